@@ -1,0 +1,42 @@
+//! The example app, and connecting its students.
+
+use std::fs;
+
+use anyhow::{Context, Result};
+use postgres::Client;
+use uuid::Uuid;
+
+use crate::workspace;
+
+pub fn create_tables(db: &mut Client) -> Result<()> {
+    run(db, "example/schema.sql")
+}
+
+pub fn load_timetable(db: &mut Client) -> Result<()> {
+    run(db, "example/timetable.sql")
+}
+
+/// The refresh token that names a student's account at the Google stand-in.
+pub fn refresh_token(student: Uuid) -> String {
+    format!("ok-{student}")
+}
+
+pub fn connect_student(db: &mut Client, student: Uuid) -> Result<()> {
+    db.query_one(
+        "SELECT FROM users, attendrix.import_google_connection(id, email, $2) WHERE id = $1",
+        &[&student, &refresh_token(student)],
+    )?;
+    Ok(())
+}
+
+/// Returns how many students there are.
+pub fn connect_everyone(db: &mut Client) -> Result<u64> {
+    let connect = "SELECT attendrix.import_google_connection(id, email, 'ok-' || id)
+                   FROM users WHERE role = 'student'";
+    Ok(db.execute(connect, &[])?)
+}
+
+fn run(db: &mut Client, file: &str) -> Result<()> {
+    let sql = fs::read_to_string(workspace::root().join(file))?;
+    db.batch_execute(&sql).with_context(|| format!("cannot load {file}"))
+}

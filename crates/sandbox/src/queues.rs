@@ -1,0 +1,35 @@
+//! What the workers have left to do.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use postgres::Client;
+
+use crate::wait::until;
+
+pub const QUEUES: [&str; 3] = ["gcal_sync_queue", "notification_queue", "scheduled_job_queue"];
+
+/// Counts the work that is due, claimed or waiting for a retry. A message that was sent with a
+/// delay and never read is for later, and so is a held push.
+pub fn outstanding(db: &mut Client) -> Result<i64> {
+    let messages = QUEUES
+        .map(|queue| {
+            format!("(SELECT count(*) FROM pgmq.q_{queue} WHERE vt <= now() OR read_ct > 0)")
+        })
+        .join(" + ");
+    // One statement, hence one snapshot: work that moves from a queue to the log is never missed.
+    let count = format!(
+        "SELECT {messages} + (SELECT count(*) FROM attendrix.notification_log
+                              WHERE outcome::text = 'sending' OR due_at <= now())"
+    );
+    Ok(db.query_one(&count, &[])?.get(0))
+}
+
+pub fn wait_until_idle(db: &mut Client, limit: Duration) -> Result<()> {
+    let mut left = 0;
+    until("the workers are idle", limit, || {
+        left = outstanding(db)?;
+        Ok(left == 0)
+    })
+    .with_context(|| format!("{left} messages and pushes were outstanding"))
+}

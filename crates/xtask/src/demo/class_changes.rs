@@ -1,0 +1,102 @@
+//! Plain SQL changes one class, and its students' phones and calendars follow.
+
+use std::collections::BTreeSet;
+use std::time::SystemTime;
+
+use anyhow::{Result, ensure};
+use attendrix_sandbox::{example, oracle};
+use attendrix_standins::Event;
+use uuid::Uuid;
+
+use super::{Demo, show};
+
+pub fn cancel(demo: &mut Demo) -> Result<()> {
+    change(demo, "is_cancelled = true", "class_cancelled")
+}
+
+pub fn restore(demo: &mut Demo) -> Result<()> {
+    change(demo, "is_cancelled = false", "class_rescheduled")
+}
+
+pub fn reschedule(demo: &mut Demo) -> Result<()> {
+    let assignments = "venue = 'Hardware Lab',\n    \
+                       scheduled_start = scheduled_start + interval '1 hour',\n    \
+                       scheduled_end = scheduled_end + interval '1 hour'";
+    change(demo, assignments, "class_rescheduled")
+}
+
+fn change(demo: &mut Demo, assignments: &str, push_type: &str) -> Result<()> {
+    // One group's lab, so that half the students must hear nothing.
+    let next_lab = "SELECT class_id FROM classes WHERE lab_group = 'L1' ORDER BY scheduled_start";
+    let class: Uuid = demo.db.query_one(&format!("{next_lab} LIMIT 1"), &[])?.get(0);
+    let standins = &demo.sandbox.standins;
+    let event_of = |student: Uuid| {
+        let account = standins.google().account(example::refresh_token(student));
+        account.event(&oracle::event_id(student, class))
+    };
+    let events_before: Vec<_> = demo.students.iter().map(|&s| (s, event_of(s))).collect();
+    let writes_before = standins.counts().google.writes;
+    // A cancelled class has no attendees, so they are those of before and after together.
+    let mut attendees = oracle::attendees(&mut demo.db, class)?;
+
+    let sent = SystemTime::now();
+    demo.sql(&format!("UPDATE classes SET {assignments}\nWHERE class_id = '{class}';"))?;
+    demo.wait_until_idle()?;
+    attendees.extend(oracle::attendees(&mut demo.db, class)?);
+    ensure!(!attendees.is_empty(), "nobody attends class {class}");
+
+    show_pushes(demo, class, push_type, sent, &attendees)?;
+    let writes = standins.counts().google.writes - writes_before;
+    for (student, before) in events_before.iter().filter(|(s, _)| attendees.contains(s)).take(1) {
+        let name = demo.who(*student)?.0;
+        show::line(format!("Google received {writes} changes. In {name}'s calendar:"));
+        show_difference(before.as_ref(), event_of(*student).as_ref());
+    }
+    show::checked(format!("its {} students got one push each, and nobody else", attendees.len()));
+    demo.check_calendars()
+}
+
+/// Shows one push in each tone, and fails unless exactly the attendees got one.
+fn show_pushes(
+    demo: &mut Demo,
+    class: Uuid,
+    push_type: &str,
+    sent: SystemTime,
+    attendees: &BTreeSet<Uuid>,
+) -> Result<()> {
+    let mut received = Vec::new();
+    for &student in &demo.students {
+        let mut pushes = demo.sandbox.standins.onesignal().deliveries(student);
+        // The cron jobs are live, so a meal's reminder may arrive in between.
+        pushes.retain(|push| push.arrived >= sent && push.data["id"] == class.to_string());
+        let due = usize::from(attendees.contains(&student));
+        ensure!(
+            pushes.len() == due && pushes.iter().all(|push| push.data["type"] == push_type),
+            "student {student} should have got {due} {push_type} push, but got {pushes:?}"
+        );
+        received.extend(pushes.pop().map(|push| (student, push)));
+    }
+
+    let last = received.iter().map(|(_, push)| push.arrived).max().unwrap_or(sent);
+    let delay = last.duration_since(sent)?.as_millis();
+    show::line(format!("OneSignal received {} pushes within {delay} ms, such as:", received.len()));
+    let mut tones = BTreeSet::new();
+    for (student, push) in received {
+        let (name, tone) = demo.who(student)?;
+        if tones.insert(tone.clone()) {
+            show::push(&name, &tone, &push);
+        }
+    }
+    println!();
+    Ok(())
+}
+
+fn show_difference(before: Option<&Event>, after: Option<&Event>) {
+    if let Some(event) = before {
+        show::line(console::style(format!("  - {}", show::event(event))).red());
+    }
+    if let Some(event) = after {
+        show::line(console::style(format!("  + {}", show::event(event))).green());
+    }
+    println!();
+}

@@ -1,0 +1,51 @@
+//! `cargo xtask install`.
+
+use std::path::Path;
+
+use anyhow::Result;
+use attendrix_sandbox::command::run as run_command;
+use attendrix_sandbox::{Extension, PgConfig, Profile, pgmq};
+use nix::unistd::{AccessFlags, access};
+
+use crate::{prepare, system, ui};
+
+pub fn run(pg_config: Option<&Path>) -> Result<()> {
+    let pg = prepare::server(pg_config)?;
+    install("attendrix", &prepare::build(&pg, Profile::Release)?, &pg)?;
+    if pg.has_extension("pgmq") {
+        ui::status("Keeping", "the server's own PGMQ");
+    } else {
+        install(&format!("PGMQ {}", pgmq::VERSION), &pgmq::extension()?, &pg)?;
+    }
+
+    let cron = if pg.has_extension("pg_cron") { "pg_cron," } else { "" };
+    println!(
+        "\nAdd to postgresql.conf, keeping any libraries that it names already, and restart:\n\n    \
+         shared_preload_libraries = '{cron}attendrix_ext'\n    \
+         attendrix.database = 'YOUR_DATABASE'\n    \
+         attendrix.secrets_file = '/PATH/TO/secrets.env'"
+    );
+    if !cron.is_empty() {
+        println!("    cron.database_name = 'YOUR_DATABASE'");
+    }
+    println!(
+        "\nThen, in that database:\n\n    CREATE EXTENSION attendrix;\n    SELECT attendrix.setup();"
+    );
+    Ok(())
+}
+
+fn install(name: &str, extension: &Extension, pg: &PgConfig) -> Result<()> {
+    let writable = |folder: &Path| access(folder, AccessFlags::W_OK).is_ok();
+    if writable(&pg.lib_dir) && writable(&pg.extension_dir()) {
+        extension.lay_down(pg)?;
+    } else {
+        // Only the copy runs as root, so the build leaves no files of root's in the checkout.
+        let draft = tempfile::tempdir()?;
+        for file in extension.lay_down(&pg.under(draft.path()))? {
+            let place = Path::new("/").join(file.strip_prefix(draft.path())?);
+            run_command(system::as_root("install").args(["-m", "644"]).arg(&file).arg(place))?;
+        }
+    }
+    ui::status("Installed", format!("{name} in {}", pg.extension_dir().display()));
+    Ok(())
+}

@@ -1,0 +1,71 @@
+//! The background process that holds the stand-ins and the server between `up` and `down`.
+
+use std::fs::{self, File, TryLockError};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use attendrix_sandbox::{Extension, Options, PgConfig, Prefix, Profile, Sandbox, workspace};
+use serde::{Deserialize, Serialize};
+use signal_hook::consts::{SIGINT, SIGTERM};
+
+/// What `down` needs to know.
+#[derive(Deserialize, Serialize)]
+pub struct Record {
+    pub pid: i32,
+    pub prefix: PathBuf,
+}
+
+/// `env` for the user, `json` for the [`Record`], `log` for the supervisor's output, and `lock`.
+pub fn file(extension: &str) -> PathBuf {
+    workspace::target_dir().join("sandbox").with_extension(extension)
+}
+
+/// Told by a lock that the supervisor holds for life, since a recorded pid may have been reused.
+pub fn is_running() -> Result<bool> {
+    match File::create(file("lock"))?.try_lock() {
+        Ok(()) => Ok(false),
+        Err(TryLockError::WouldBlock) => Ok(true),
+        Err(TryLockError::Error(error)) => Err(error.into()),
+    }
+}
+
+pub fn run(pg_config: Option<&Path>) -> Result<()> {
+    // Leaves the terminal's session, so that neither Ctrl-C nor a hang-up there reaches us.
+    nix::unistd::setsid()?;
+    let lock = File::create(file("lock"))?;
+    lock.try_lock().context("a sandbox is running already")?;
+    let stop = Arc::new(AtomicBool::new(false));
+    for signal in [SIGINT, SIGTERM] {
+        signal_hook::flag::register(signal, stop.clone())?;
+    }
+
+    let pg = PgConfig::load(pg_config)?;
+    let prefix = Prefix::stage(&pg, &Extension::last_built(&pg, Profile::Dev)?)?;
+    let record = Record { pid: std::process::id().cast_signed(), prefix: prefix.root().to_owned() };
+    fs::write(file("json"), serde_json::to_vec(&record)?)?;
+    let sandbox = Sandbox::start(&prefix, &Options::default())?;
+
+    let mut variables = sandbox.server.client_env().to_vec();
+    variables.push(("STANDIN_URL", sandbox.standins.url().to_owned()));
+    variables.push(("SERVER_LOG", sandbox.server.log_path().display().to_string()));
+    publish(&variables)?;
+
+    while !stop.load(Ordering::Relaxed) {
+        std::thread::sleep(Duration::from_millis(100));
+    }
+    Ok(())
+}
+
+/// The file's arrival tells `up` that all is ready, so it appears whole.
+fn publish(variables: &[(&str, String)]) -> Result<()> {
+    let plain = |c: char| c.is_ascii_alphanumeric() || "/:._-".contains(c);
+    let line = |(name, value): &(&str, String)| match value.chars().all(plain) {
+        true => format!("export {name}={value}\n"),
+        false => format!("export {name}='{}'\n", value.replace('\'', r"'\''")),
+    };
+    fs::write(file("draft"), variables.iter().map(line).collect::<String>())?;
+    Ok(fs::rename(file("draft"), file("env"))?)
+}

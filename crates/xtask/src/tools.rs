@@ -1,0 +1,86 @@
+//! What the tests need beyond a server.
+
+use std::fs;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use attendrix_sandbox::command::{on_path, output, run};
+use attendrix_sandbox::workspace;
+
+use crate::{system, ui};
+
+/// Each tool, after the folders of `tests/` that use it. For example:
+///
+/// ```text
+/// (&["operations"], Tool::Program { name: "chromium", debian: &["chromium"] }),
+/// (&["operations"], Tool::Python { package: "pgspot", version: "0.9.2" }),
+/// (&["gateway"], Tool::Node { folder: "tests/gateway/client" }),
+/// ```
+const TOOLS: &[(&[&str], Tool)] = &[];
+
+#[allow(dead_code, reason = "a kind stays available while no test uses it")]
+enum Tool {
+    /// A program on `PATH`, and the Debian packages that provide it.
+    Program { name: &'static str, debian: &'static [&'static str] },
+    /// A Python package, in `target/venv`. Its programs are on the tests' `PATH`.
+    Python { package: &'static str, version: &'static str },
+    /// The packages of the `package-lock.json` in a folder of the checkout.
+    Node { folder: &'static str },
+}
+
+/// Installs what the chosen test folders need, and lets `tests` find it.
+pub fn provide(chosen: impl Fn(&str) -> bool, tests: &mut Command) -> Result<()> {
+    for (folders, tool) in TOOLS {
+        if folders.iter().any(|folder| chosen(folder)) {
+            tool.install()?;
+        }
+    }
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let venv = workspace::target_dir().join("venv/bin");
+    tests
+        .env("PATH", std::env::join_paths([venv].into_iter().chain(std::env::split_paths(&path)))?);
+    Ok(())
+}
+
+impl Tool {
+    fn install(&self) -> Result<()> {
+        match *self {
+            Self::Program { name, debian } => program(name, debian),
+            Self::Python { package, version } => python(&format!("{package}=={version}")),
+            Self::Node { folder } => node(folder),
+        }
+    }
+}
+
+fn program(name: &str, debian: &[&str]) -> Result<()> {
+    if on_path(name) { Ok(()) } else { system::install(name, debian) }
+}
+
+fn python(requirement: &str) -> Result<()> {
+    let venv = workspace::target_dir().join("venv");
+    let done = venv.join(format!("installed-{requirement}"));
+    if done.exists() {
+        return Ok(());
+    }
+    if output(Command::new("python3").args(["-c", "import ensurepip"])).is_err() {
+        system::install("Python 3 with venv", &["python3-venv"])?;
+    }
+    ui::status("Installing", format!("{requirement} in {}", venv.display()));
+    run(Command::new("python3").args(["-m", "venv"]).arg(&venv))?;
+    run(Command::new(venv.join("bin/pip")).args(["install", "--quiet", requirement]))?;
+    Ok(fs::write(done, "")?)
+}
+
+fn node(folder: &str) -> Result<()> {
+    program("npm", &["nodejs", "npm"])?;
+    let path = workspace::root().join(folder);
+    let lock = fs::read(path.join("package-lock.json"))
+        .with_context(|| format!("cannot read {folder}/package-lock.json"))?;
+    let done = path.join("node_modules/.installed-lock.json");
+    if fs::read(&done).is_ok_and(|installed| installed == lock) {
+        return Ok(());
+    }
+    ui::status("Installing", format!("the Node packages of {folder}"));
+    run(Command::new("npm").args(["ci", "--no-audit", "--no-fund"]).current_dir(&path))?;
+    Ok(fs::write(done, lock)?)
+}

@@ -1,0 +1,1 @@
+//! Students' Google calendars follow the timetable.

@@ -1,0 +1,1 @@
+//! The SQL functions, each against its contract.

@@ -1,0 +1,1 @@
+//! The gateway's routes, as the phone and a calendar app call them.

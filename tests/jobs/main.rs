@@ -1,0 +1,1 @@
+//! Scheduled jobs: summaries and the picture of the day.

@@ -1,0 +1,1 @@
+//! Installing, watching, securing and upgrading the extension.

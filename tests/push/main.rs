@@ -1,0 +1,1 @@
+//! Pushes reach the right phones, once, in the right words.

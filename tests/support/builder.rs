@@ -1,0 +1,136 @@
+//! Worlds other than the usual one.
+
+use std::path::PathBuf;
+
+use attendrix_sandbox::command::output;
+use attendrix_sandbox::{Options, Prefix, Sandbox, example};
+use chrono::{Datelike, Days, Utc};
+
+use crate::{OrFail, World, shared};
+
+/// Small servers, and pauses short enough that a retry or a probe comes within a test's patience.
+const SETTINGS: [(&str, &str); 6] = [
+    ("shared_buffers", "32MB"),
+    ("full_page_writes", "off"),
+    ("jit", "off"),
+    ("attendrix.max_backoff", "1s"),
+    ("attendrix.max_wait", "1s"),
+    ("attendrix.poll_interval", "200ms"),
+];
+
+#[derive(PartialEq, PartialOrd)]
+enum Stage {
+    EmptyDatabase,
+    Installed,
+    SetUp,
+}
+
+#[must_use]
+pub struct Builder {
+    options: Options,
+    stage: Stage,
+    cron: bool,
+    example_timetable: bool,
+}
+
+impl Builder {
+    pub(crate) fn new() -> Self {
+        let settings = SETTINGS.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
+        let options = Options { durable: false, settings, ..Options::default() };
+        Self { options, stage: Stage::SetUp, cron: false, example_timetable: false }
+    }
+
+    pub fn set(mut self, name: &str, value: &str) -> Self {
+        self.options.settings.push((name.to_owned(), value.to_owned()));
+        self
+    }
+
+    /// The stand-ins speak HTTPS, and `attendrix.ca_file` trusts them.
+    pub fn tls(mut self) -> Self {
+        self.options.tls = true;
+        self
+    }
+
+    /// Leaves the cron jobs active. Otherwise a tick happens only when the test calls it.
+    pub fn with_cron(mut self) -> Self {
+        self.cron = true;
+        self
+    }
+
+    /// Loads `example/timetable.sql` before `setup()`.
+    pub fn with_example_timetable(mut self) -> Self {
+        self.example_timetable = true;
+        self
+    }
+
+    /// The app's tables and the extension, but no call of `setup()`.
+    pub fn without_setup(mut self) -> Self {
+        self.stage = Stage::Installed;
+        self
+    }
+
+    /// No workers and no `setup()`: what `CREATE EXTENSION` alone gives.
+    pub fn not_preloaded(mut self) -> Self {
+        self.options.preload = false;
+        if self.stage == Stage::SetUp { self.without_setup() } else { self }
+    }
+
+    /// No tables and no extension.
+    pub fn empty_database(mut self) -> Self {
+        self.stage = Stage::EmptyDatabase;
+        self
+    }
+
+    /// On the tables of `example/schema.sql`.
+    #[track_caller]
+    pub fn start(self) -> World {
+        let example_timetable = self.example_timetable;
+        self.start_with(|world| {
+            example::create_tables(&mut world.db()).or_fail();
+            if example_timetable {
+                example::load_timetable(&mut world.db()).or_fail();
+            }
+        })
+    }
+
+    /// On the app's own tables, with enums and row security. `None` skips the test.
+    #[track_caller]
+    pub fn start_on_app_schema(self) -> Option<World> {
+        let schema = shared("app/schema.sql")?;
+        Some(self.start_with(|world| run_file(world, schema, &[])))
+    }
+
+    /// On the app's own tables and a real semester that begins on a Monday at least a week away.
+    /// Nobody is connected yet. `None` skips the test.
+    #[track_caller]
+    pub fn start_on_semester(self) -> Option<World> {
+        let (schema, load) = (shared("app/schema.sql")?, shared("timetable/load.sql")?);
+        let today = Utc::now().date_naive();
+        let monday = today + Days::new(14 - u64::from(today.weekday().num_days_from_monday()));
+        Some(self.start_with(|world| {
+            run_file(world, schema, &[]);
+            run_file(world, load, &[format!("--set=monday={monday}")]);
+            world.sql("ANALYZE");
+        }))
+    }
+
+    #[track_caller]
+    fn start_with(self, create_app: impl FnOnce(&World)) -> World {
+        let sandbox = Sandbox::start(&Prefix::from_env().or_fail(), &self.options).or_fail();
+        let world = World::around(sandbox, self.cron);
+        if self.stage >= Stage::Installed {
+            create_app(&world);
+            world.sql("CREATE EXTENSION attendrix");
+        }
+        if self.stage == Stage::SetUp {
+            world.setup();
+        }
+        world
+    }
+}
+
+fn run_file(world: &World, file: PathBuf, arguments: &[String]) {
+    let mut psql = world.server.psql();
+    psql.current_dir(file.parent().expect("a file is in a folder"));
+    output(psql.args(arguments).arg("--file").arg(&file)).or_fail();
+}

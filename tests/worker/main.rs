@@ -1,0 +1,1 @@
+//! The worker loop under faults, and under what an administrator does to a server.
