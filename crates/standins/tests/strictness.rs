@@ -22,11 +22,18 @@ fn try_send(
     let (method, path) = line.split_once(' ').unwrap();
     let roots: Vec<_> =
         s.ca_pem().iter().map(|pem| Certificate::from_pem(pem.as_bytes()).unwrap()).collect();
+    #[allow(deprecated, reason = "the stand-ins use ring too")]
+    let ring = tokio_rustls::rustls::crypto::ring::default_provider().into();
     let config = ureq::Agent::config_builder()
         .http_status_as_error(false)
         .max_redirects(0)
         .proxy(None)
-        .tls_config(TlsConfig::builder().root_certs(RootCerts::new_with_certs(&roots)).build());
+        .tls_config(
+            TlsConfig::builder()
+                .unversioned_rustls_crypto_provider(ring)
+                .root_certs(RootCerts::new_with_certs(&roots))
+                .build(),
+        );
     let mut request =
         ureq::http::Request::builder().method(method).uri(format!("{}{path}", s.url()));
     for (name, value) in headers {

@@ -189,7 +189,10 @@ pub(super) fn token(store: &mut Store, request: &Request) -> Answer {
             ));
         }
         None => {
-            return Err(malformed("invalid_request", "Could not determine client ID from request."));
+            return Err(malformed(
+                "invalid_request",
+                "Could not determine client ID from request.",
+            ));
         }
     }
     if required(&form, "client_secret")? != GOOGLE_CLIENT_SECRET {
