@@ -8,6 +8,7 @@ mod account;
 pub mod command;
 pub mod example;
 mod extension;
+mod gateway;
 pub mod oracle;
 mod pg_config;
 pub mod pgmq;
@@ -19,6 +20,7 @@ pub mod wait;
 pub mod workspace;
 
 pub use extension::{Extension, Profile};
+pub use gateway::Gateway;
 pub use pg_config::PgConfig;
 pub use prefix::Prefix;
 pub use sandbox::{Options, Sandbox};

@@ -7,7 +7,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use attendrix_sandbox::{Extension, Options, PgConfig, Prefix, Profile, Sandbox, workspace};
+use attendrix_sandbox::{
+    Extension, Gateway, Options, PgConfig, Prefix, Profile, Sandbox, workspace,
+};
 use serde::{Deserialize, Serialize};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
@@ -47,10 +49,14 @@ pub fn run(pg_config: Option<&Path>) -> Result<()> {
     let record = Record { pid: std::process::id().cast_signed(), prefix: prefix.root().to_owned() };
     fs::write(file("json"), serde_json::to_vec(&record)?)?;
     let sandbox = Sandbox::start(&prefix, &Options::default())?;
+    let gateway = Gateway::start(&sandbox.server, &[])?;
 
     let mut variables = sandbox.server.client_env().to_vec();
     variables.push(("STANDIN_URL", sandbox.standins.url().to_owned()));
     variables.push(("SERVER_LOG", sandbox.server.log_path().display().to_string()));
+    variables.push(("GATEWAY_URL", gateway.url().to_owned()));
+    variables.push(("GATEWAY_LOG", gateway.log_path().display().to_string()));
+    variables.push(("JWT_SECRET", gateway.jwt_secret().to_owned()));
     publish(&variables)?;
 
     while !stop.load(Ordering::Relaxed) {

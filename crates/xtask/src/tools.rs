@@ -5,7 +5,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use attendrix_sandbox::command::{on_path, output, run};
-use attendrix_sandbox::workspace;
+use attendrix_sandbox::{Gateway, workspace};
 
 use crate::{system, ui};
 
@@ -14,17 +14,20 @@ use crate::{system, ui};
 /// ```text
 /// (&["operations"], Tool::Program { name: "chromium", debian: &["chromium"] }),
 /// (&["operations"], Tool::Python { package: "pgspot", version: "0.9.2" }),
-/// (&["gateway"], Tool::Node { folder: "tests/gateway/client" }),
 /// ```
-const TOOLS: &[(&[&str], Tool)] = &[];
+const TOOLS: &[(&[&str], Tool)] =
+    &[(&["gateway"], Tool::Gateway), (&["gateway"], Tool::Node { folder: "tests/gateway/client" })];
 
 #[allow(dead_code, reason = "a kind stays available while no test uses it")]
 enum Tool {
+    /// Our own gateway, which `cargo test` would not build for another package's tests.
+    Gateway,
     /// A program on `PATH`, and the Debian packages that provide it.
     Program { name: &'static str, debian: &'static [&'static str] },
     /// A Python package, in `target/venv`. Its programs are on the tests' `PATH`.
     Python { package: &'static str, version: &'static str },
-    /// The packages of the `package-lock.json` in a folder of the checkout.
+    /// The packages of the `package-lock.json` in a folder of the checkout. They go to
+    /// `target/node/FOLDER/node_modules`, which a test names in `NODE_PATH`.
     Node { folder: &'static str },
 }
 
@@ -45,6 +48,7 @@ pub fn provide(chosen: impl Fn(&str) -> bool, tests: &mut Command) -> Result<()>
 impl Tool {
     fn install(&self) -> Result<()> {
         match *self {
+            Self::Gateway => Gateway::build(),
             Self::Program { name, debian } => program(name, debian),
             Self::Python { package, version } => python(&format!("{package}=={version}")),
             Self::Node { folder } => node(folder),
@@ -73,14 +77,19 @@ fn python(requirement: &str) -> Result<()> {
 
 fn node(folder: &str) -> Result<()> {
     program("npm", &["nodejs", "npm"])?;
-    let path = workspace::root().join(folder);
-    let lock = fs::read(path.join("package-lock.json"))
+    let source = workspace::root().join(folder);
+    let path = workspace::target_dir().join("node").join(folder);
+    let lock = fs::read(source.join("package-lock.json"))
         .with_context(|| format!("cannot read {folder}/package-lock.json"))?;
     let done = path.join("node_modules/.installed-lock.json");
     if fs::read(&done).is_ok_and(|installed| installed == lock) {
         return Ok(());
     }
     ui::status("Installing", format!("the Node packages of {folder}"));
+    fs::create_dir_all(&path)?;
+    for file in ["package.json", "package-lock.json"] {
+        fs::copy(source.join(file), path.join(file))?;
+    }
     run(Command::new("npm").args(["ci", "--no-audit", "--no-fund"]).current_dir(&path))?;
     Ok(fs::write(done, lock)?)
 }

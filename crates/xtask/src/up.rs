@@ -5,6 +5,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anyhow::{Result, bail};
+use attendrix_sandbox::Gateway;
 use attendrix_sandbox::wait::{PATIENCE, until};
 
 use crate::supervisor::file;
@@ -14,9 +15,14 @@ pub fn run(pg_config: Option<&Path>, build: &prepare::Build) -> Result<()> {
     let pg = prepare::server(pg_config)?;
     // The supervisor takes this build from where it is kept.
     build.extension(&pg)?;
+    ui::status("Building", "the gateway");
+    Gateway::build()?;
     down::remove()?;
 
-    ui::status("Starting", format!("a private PostgreSQL {} and the stand-ins", pg.major));
+    ui::status(
+        "Starting",
+        format!("a private PostgreSQL {}, the gateway and the stand-ins", pg.major),
+    );
     // None of our own streams, or whoever reads them through a pipe would wait until `down`.
     let log = File::create(file("log"))?;
     let mut supervisor = Command::new(std::env::current_exe()?)

@@ -1,0 +1,137 @@
+//! Connections to Postgres, and what its errors mean to a student.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use deadpool_postgres::{Manager, Object, PoolError};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use rustls::{ClientConfig, RootCertStore};
+use tokio::time::{Instant, timeout, timeout_at};
+use tokio_postgres::types::{ToSql, Type};
+use tokio_postgres::{Config, Row};
+use tokio_postgres_rustls::MakeRustlsConnect;
+use tracing::warn;
+
+use crate::options::{self, DATABASE_URL, Options};
+use crate::refusal::Refusal;
+
+pub type Argument = (Box<dyn ToSql + Send + Sync>, Type);
+
+#[derive(Clone)]
+pub struct Pool {
+    connections: deadpool_postgres::Pool,
+    tls: MakeRustlsConnect,
+    timeout: Duration,
+}
+
+impl Pool {
+    pub fn new(options: &Options) -> Result<Self> {
+        let url = options::secret(DATABASE_URL, options.database_url_file.as_deref())?
+            .with_context(|| format!("set {DATABASE_URL} or --database-url-file"))?;
+        // The parser's own message may quote a piece of the password.
+        let mut config: Config = url.parse().ok().context(
+            "the database URL is not like postgres://USER:PASSWORD@HOST:PORT/DATABASE \
+             (sslmode, if given, is disable, prefer or require)",
+        )?;
+        if config.get_application_name().is_none() {
+            config.application_name("attendrix-gateway");
+        }
+        let tls = tls(options.database_ca_file.as_deref())?;
+        let connections = deadpool_postgres::Pool::builder(Manager::new(config, tls.clone()))
+            .max_size(options.pool_size.get().into())
+            .build()?;
+        Ok(Self { connections, tls, timeout: options.timeout })
+    }
+
+    /// Runs a statement that returns one row, within the time limit.
+    pub async fn call(&self, sql: &'static str, arguments: Vec<Argument>) -> Result<Row, Refusal> {
+        let deadline = Instant::now() + self.timeout;
+        let connection = match timeout_at(deadline, self.connections.get()).await {
+            Ok(Ok(connection)) => connection,
+            Ok(Err(PoolError::Backend(error))) => return Err(unavailable(&cause(error))),
+            Ok(Err(error)) => return Err(unavailable(&error.to_string())),
+            Err(_) => return Err(unavailable("no connection within the time limit")),
+        };
+        // A task of its own: if the client hangs up, a busy connection must not rejoin the pool.
+        let task = tokio::spawn(self.clone().run(connection, sql, arguments, deadline));
+        task.await.map_err(|_| Refusal::Internal)?
+    }
+
+    async fn run(
+        self,
+        connection: Object,
+        sql: &str,
+        arguments: Vec<Argument>,
+        deadline: Instant,
+    ) -> Result<Row, Refusal> {
+        let arguments: Vec<(&(dyn ToSql + Sync), Type)> =
+            arguments.iter().map(|(value, kind)| (&**value as _, kind.clone())).collect();
+        // Unnamed statements take one round trip, and work through a transaction pooler.
+        match timeout_at(deadline, connection.query_typed(sql, &arguments)).await {
+            Ok(rows) => rows.map_err(refusal)?.pop().ok_or(Refusal::Internal),
+            Err(_) => {
+                let cancel = Object::take(connection).cancel_token();
+                tokio::spawn(
+                    async move { timeout(self.timeout, cancel.cancel_query(self.tls)).await },
+                );
+                Err(unavailable("no answer within the time limit"))
+            }
+        }
+    }
+}
+
+fn refusal(error: tokio_postgres::Error) -> Refusal {
+    let code = error.code().map_or("", |code| code.code());
+    let refusal = match code {
+        "P0002" => return Refusal::UnknownStudent,
+        "54000" => return Refusal::TooManyAttempts,
+        "55000" => Refusal::NotConfigured,
+        // A lost connection; no extension, adapter or grant yet; a standby; a held lock.
+        "" | "3F000" | "42883" | "42P01" | "42501" | "25006" | "55P03" => Refusal::Unavailable,
+        // Connections, deadlocks, resources and shutdowns.
+        _ if ["08", "40", "53", "57"].iter().any(|class| code.starts_with(class)) => {
+            Refusal::Unavailable
+        }
+        _ => Refusal::Internal,
+    };
+    warn!("the database refused a call: {}", cause(error));
+    refusal
+}
+
+fn unavailable(cause: &str) -> Refusal {
+    warn!("the database is not available: {cause}");
+    Refusal::Unavailable
+}
+
+/// Leaves out a server error's DETAIL, which can quote a row.
+fn cause(error: tokio_postgres::Error) -> String {
+    match error.as_db_error() {
+        Some(error) => format!("{} (SQLSTATE {})", error.message(), error.code().code()),
+        None => format!("{:#}", anyhow::Error::new(error)),
+    }
+}
+
+fn tls(ca_file: Option<&Path>) -> Result<MakeRustlsConnect> {
+    let roots = match ca_file {
+        Some(path) => authorities(path).with_context(|| format!("{}", path.display()))?,
+        None => webpki_roots::TLS_SERVER_ROOTS.iter().cloned().collect(),
+    };
+    #[expect(deprecated, reason = "the project keeps to ring, which has no post-quantum exchange")]
+    let provider = rustls::crypto::ring::default_provider();
+    let config = ClientConfig::builder_with_provider(provider.into())
+        .with_safe_default_protocol_versions()?
+        .with_root_certificates(roots)
+        .with_no_client_auth();
+    Ok(MakeRustlsConnect::new(config))
+}
+
+fn authorities(path: &Path) -> Result<RootCertStore> {
+    let mut roots = RootCertStore::empty();
+    for certificate in CertificateDer::pem_file_iter(path)? {
+        roots.add(certificate?)?;
+    }
+    ensure!(!roots.is_empty(), "the file holds no PEM certificate");
+    Ok(roots)
+}

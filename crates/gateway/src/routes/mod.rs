@@ -1,0 +1,97 @@
+//! The routes, and what wraps all of them.
+
+mod call;
+mod callback;
+mod feed;
+mod phone;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use axum::extract::{DefaultBodyLimit, MatchedPath, Request, State};
+use axum::http::{HeaderValue, Method, header};
+use axum::middleware::{self, Next};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use serde_json::{Value, json};
+use tokio::time::timeout;
+use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
+use tower_http::set_header::SetResponseHeaderLayer;
+use tracing::info;
+
+use crate::Gateway;
+use crate::refusal::Refusal;
+
+const AUTH: &str = "/functions/v1/google-calendar-auth";
+const SYNC: &str = "/functions/v1/google-calendar-sync-worker";
+const DISCONNECT: &str = "/functions/v1/google-calendar-disconnect";
+const MANAGE_FEED: &str = "/functions/v1/calendar-feed";
+const FEEDS: &str = "/calendar/";
+const HEALTH: &str = "/health";
+
+const MAX_BODY_BYTES: usize = 16 * 1024;
+
+type Shared = State<Arc<Gateway>>;
+
+pub fn is_taken(path: &str) -> bool {
+    [AUTH, SYNC, DISCONNECT, MANAGE_FEED, HEALTH].contains(&path) || path.starts_with(FEEDS)
+}
+
+pub fn public(gateway: &Arc<Gateway>) -> Router {
+    let unless_set =
+        |name, value| SetResponseHeaderLayer::if_not_present(name, HeaderValue::from_static(value));
+    Router::new()
+        .route(AUTH, post(phone::connect))
+        .route(SYNC, post(phone::sync_now))
+        .route(DISCONNECT, post(phone::disconnect))
+        .route(MANAGE_FEED, post(feed::manage))
+        .route(&gateway.options.callback_path, get(callback::land))
+        .route(&format!("{FEEDS}{{file}}"), get(feed::serve))
+        .route(HEALTH, get(health))
+        .fallback(async || Refusal::NotFound)
+        .method_not_allowed_fallback(async || Refusal::WrongMethod)
+        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+        .layer(cors(&gateway.options.origins))
+        .layer(unless_set(header::CACHE_CONTROL, "no-store"))
+        .layer(unless_set(header::REFERRER_POLICY, "no-referrer"))
+        .layer(unless_set(header::X_CONTENT_TYPE_OPTIONS, "nosniff"))
+        .layer(middleware::from_fn(log))
+        .with_state(gateway.clone())
+}
+
+pub fn metrics(gateway: &Arc<Gateway>) -> Router {
+    let scrape = async |State(gateway): Shared| {
+        let kind = [(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")];
+        gateway.database.metrics().await.map(|text| (kind, text)).into_response()
+    };
+    Router::new().route("/metrics", get(scrape)).with_state(gateway.clone())
+}
+
+async fn health(State(gateway): Shared) -> Result<Json<Value>, Refusal> {
+    match timeout(gateway.options.timeout, gateway.database.check()).await {
+        Ok(Ok(())) => Ok(Json(json!({ "status": "ok" }))),
+        _ => Err(Refusal::Unavailable),
+    }
+}
+
+fn cors(origins: &[String]) -> CorsLayer {
+    CorsLayer::new()
+        .allow_origin(AllowOrigin::list(origins.iter().filter_map(|origin| origin.parse().ok())))
+        .allow_methods([Method::POST])
+        // Supabase's clients add headers from one release to the next.
+        .allow_headers(AllowHeaders::mirror_request())
+        .expose_headers([header::RETRY_AFTER])
+        .max_age(Duration::from_secs(3600))
+}
+
+/// Logs the route's pattern and never the address, which may hold a code or a feed's secret.
+async fn log(route: Option<MatchedPath>, request: Request, next: Next) -> Response {
+    let (method, began) = (request.method().clone(), Instant::now());
+    let response = next.run(request).await;
+    let route = route.as_ref().map_or("(no route)", MatchedPath::as_str);
+    if route != HEALTH {
+        info!("{method} {route} {} {} ms", response.status().as_u16(), began.elapsed().as_millis());
+    }
+    response
+}
