@@ -1,1 +1,30 @@
-::pgrx::pg_module_magic!();
+//! attendrix keeps students' calendars and phones in step with a Postgres database.
+//!
+//! This crate is the thin layer between Postgres and the crates that know nothing of it. Its SQL
+//! objects, those written in Rust too, are declared in `sql/`.
+
+mod calendar;
+mod credentials;
+mod datum;
+mod db;
+mod error;
+mod functions;
+mod jobs;
+mod push;
+mod schema;
+mod settings;
+mod worker;
+
+use pgrx::prelude::*;
+
+pgrx::pg_module_magic!();
+
+#[pg_guard]
+pub extern "C-unwind" fn _PG_init() {
+    let preloading = worker::shared::preloading();
+    settings::define(preloading);
+    if preloading {
+        worker::shared::request();
+        worker::launcher::register();
+    }
+}

@@ -1,1 +1,18 @@
-//! The rules of attendrix.
+//! The rules of attendrix, free of Postgres and the network. Rules that need the time take it as
+//! an argument.
+
+pub mod breaker;
+pub mod calendar;
+pub mod endpoint;
+pub mod enrolment;
+pub mod message;
+pub mod pacing;
+pub mod push;
+pub mod retry;
+pub mod seal;
+pub mod secrets;
+pub mod text;
+pub mod zone;
+
+/// A point in time, as Postgres's `timestamptz` holds it.
+pub type Instant = chrono::DateTime<chrono::Utc>;

@@ -1,0 +1,57 @@
+//! Google's OAuth and Calendar APIs.
+
+mod batch;
+pub mod calendar;
+mod errors;
+mod event;
+pub mod oauth;
+
+use std::time::Duration;
+
+use attendrix_rules::breaker::Health;
+use attendrix_rules::secrets::Secret;
+
+use crate::Trouble;
+use crate::http::Http;
+
+const NAME: &str = "Google";
+
+pub struct Google {
+    pub http: Http,
+    pub oauth_url: String,
+    pub api_url: String,
+    pub client_id: String,
+    pub client_secret: Secret,
+}
+
+/// What stops a student's sync, beyond any single event.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Stop {
+    /// Trouble for all students.
+    Provider(Trouble),
+    /// A 401 for the access token.
+    Unauthorised,
+    /// Only new consent helps. The text is fit to show to the student.
+    GrantLost(&'static str),
+    /// This student must wait at least so long.
+    Slow(String, Duration),
+    /// The calendar was deleted, or is no longer ours.
+    CalendarGone,
+    /// Google turned the request down for a reason that we have no remedy for.
+    Rejected(String),
+}
+
+impl From<Trouble> for Stop {
+    fn from(trouble: Trouble) -> Self {
+        Self::Provider(trouble)
+    }
+}
+
+impl Stop {
+    pub fn health(&self) -> Health {
+        match self {
+            Self::Provider(trouble) => trouble.health(),
+            _ => Health::Up,
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! Creates a push at OneSignal.
+
+use attendrix_rules::Instant;
+use attendrix_rules::push::batch::Call;
+use attendrix_rules::secrets::Secret;
+use data_encoding::HEXLOWER;
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+use uuid::Uuid;
+
+use crate::Trouble;
+use crate::http::{Http, Reply, Request};
+
+const NAME: &str = "OneSignal";
+const MAX_TTL_SECONDS: i64 = 2_419_200;
+const MAX_COLLAPSE_ID_BYTES: usize = 64;
+
+pub struct OneSignal {
+    pub http: Http,
+    pub url: String,
+    pub app_id: Uuid,
+    pub api_key: Secret,
+    pub small_icon: Option<String>,
+    pub android_channel_id: Option<String>,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Sent {
+    /// `unsubscribed` have a device that was skipped, and may have another that was reached.
+    Created { message_id: String, unsubscribed: Vec<Uuid> },
+    /// No recipient has a subscribed device.
+    NobodySubscribed,
+    /// The request is at fault, and nothing was sent.
+    Rejected(String),
+}
+
+impl OneSignal {
+    pub fn send(&self, call: &Call, now: Instant) -> Result<Sent, Trouble> {
+        let request = Request::post(format!("{}/notifications", self.url))
+            .header("authorization", format!("Key {}", self.api_key.expose()))
+            .header("content-type", "application/json");
+        self.read(&self.http.send(
+            NAME,
+            request,
+            Some(self.body(call, now).to_string().as_bytes()),
+        )?)
+    }
+
+    fn body(&self, call: &Call, now: Instant) -> Value {
+        let content = &call.content;
+        let mut body = json!({
+            "app_id": self.app_id,
+            "idempotency_key": call.idempotency_key,
+            "target_channel": "push",
+            "include_aliases": {"external_id": call.user_ids},
+            "contents": {"en": literal(&content.text.body)},
+            "data": {"type": content.notification_type, "id": content.data_id},
+            // Counted from this attempt, so that a retried push does not outlive its subject.
+            "ttl": (call.expires_at - now).num_seconds().clamp(1, MAX_TTL_SECONDS),
+            "priority": if content.urgent { 10 } else { 5 },
+            "ios_interruption_level": if content.urgent { "time_sensitive" } else { "active" },
+            "collapse_id": collapse_id(call),
+        });
+        if !content.text.title.is_empty() {
+            body["headings"] = json!({"en": literal(&content.text.title)});
+        }
+        let link = content
+            .text
+            .deep_link
+            .as_ref()
+            .map(|link| link.replace('{', "%7B").replace('}', "%7D"));
+        let optional = [
+            ("app_url", &link),
+            ("small_icon", &self.small_icon),
+            ("android_channel_id", &self.android_channel_id),
+        ];
+        for (field, value) in optional {
+            if let Some(value) = value {
+                body[field] = value.as_str().into();
+            }
+        }
+        body
+    }
+
+    fn read(&self, reply: &Reply) -> Result<Sent, Trouble> {
+        let describe = || reply.describe(NAME, &[&self.api_key]);
+        match (reply.status, reply.json::<Value>()) {
+            (200, Some(body)) => match body["id"].as_str().filter(|id| !id.is_empty()) {
+                Some(id) => {
+                    let listed = body["errors"]["invalid_aliases"]["external_id"].as_array();
+                    let unsubscribed =
+                        listed.into_iter().flatten().filter_map(|id| id.as_str()?.parse().ok());
+                    Ok(Sent::Created {
+                        message_id: attendrix_rules::text::one_line(id),
+                        unsubscribed: unsubscribed.collect(),
+                    })
+                }
+                None if body["id"] == "" || !body["errors"].is_null() => Ok(Sent::NobodySubscribed),
+                None => Err(Trouble::Garbled(describe())),
+            },
+            (400 | 413 | 422, _) => {
+                // These are faults of the set-up: every push would fail until someone mends it.
+                let reason = describe();
+                let of_set_up = ["android_channel_id", "app_id", "Authorization"]
+                    .iter()
+                    .any(|word| reason.contains(word));
+                if of_set_up { Err(Trouble::Refused(reason)) } else { Ok(Sent::Rejected(reason)) }
+            }
+            // The same key is being worked on; asking again later gets its result.
+            (409, _) => Err(Trouble::Outage(describe())),
+            _ => Err(reply.trouble(NAME, &[&self.api_key])),
+        }
+    }
+}
+
+/// OneSignal evaluates Liquid in a push's text, and has no switch for it. A zero-width space after
+/// the opening brace keeps `{{` and `{%` as the reader's text.
+fn literal(text: &str) -> String {
+    let mut out = String::with_capacity(text.len());
+    for character in text.chars() {
+        if matches!(character, '{' | '%') && out.ends_with('{') {
+            out.push('\u{200b}');
+        }
+        out.push(character);
+    }
+    out
+}
+
+/// A push replaces an earlier one about the same subject on the phone. One with no subject
+/// replaces only a copy of itself.
+fn collapse_id(call: &Call) -> String {
+    match &call.content.subject {
+        Some(subject) if subject.is_ascii() && subject.len() <= MAX_COLLAPSE_ID_BYTES => {
+            subject.clone()
+        }
+        Some(subject) => HEXLOWER.encode(&Sha256::digest(subject)),
+        None => call.idempotency_key.to_string(),
+    }
+}

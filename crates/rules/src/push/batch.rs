@@ -1,0 +1,148 @@
+//! Turns due log rows into calls to make and rows to set aside.
+
+use std::collections::{HashMap, HashSet};
+
+use chrono::TimeDelta;
+use chrono_tz::Tz;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::cap::Cap;
+use super::decide::{Candidate, Content, Outcome, Withheld, decide};
+use super::{Catalogue, group};
+use crate::Instant;
+
+/// One request to OneSignal. It is stored before the first attempt and never changed.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Call {
+    pub idempotency_key: Uuid,
+    pub content: Content,
+    pub frozen_at: Instant,
+    pub expires_at: Instant,
+    pub user_ids: Vec<Uuid>,
+    /// Each recipient's log row, in the order of `user_ids`.
+    pub dedup_keys: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct SetAside {
+    pub user_id: Uuid,
+    pub dedup_key: String,
+    #[serde(flatten)]
+    pub why: Withheld,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Batch {
+    pub calls: Vec<Call>,
+    pub set_aside: Vec<SetAside>,
+}
+
+pub struct Context<'a> {
+    pub catalogue: &'a Catalogue,
+    pub cap: &'a Cap,
+    /// Students and subjects with a call under way. A second push about the same thing waits for
+    /// it, or the older could arrive last and replace the newer on the phone.
+    pub under_way: &'a HashSet<(Uuid, String)>,
+    pub default_zone: Tz,
+    pub now: Instant,
+}
+
+pub fn plan(candidates: &[Candidate], context: &Context<'_>) -> Batch {
+    let now = context.now;
+    let mut set_aside = Vec::new();
+    let mut planned: HashMap<Uuid, usize> = HashMap::new();
+    let mut sendable = Vec::new();
+    for candidate in candidates {
+        let student = candidate.user_id;
+        let earlier = planned.entry(student).or_default();
+        let decision =
+            decide(candidate, context.catalogue, context.default_zone, now).and_then(|content| {
+                let hold = |until, cause, otherwise| {
+                    Err(Withheld::until(until, candidate.expires_at, cause, otherwise))
+                };
+                if let Some(until) =
+                    context.cap.full_until(student, candidate.urgent, *earlier, now)
+                {
+                    hold(
+                        until,
+                        "capped: the student has had too many pushes in 15 minutes",
+                        Outcome::Capped,
+                    )
+                } else if content
+                    .subject
+                    .as_ref()
+                    .is_some_and(|about| context.under_way.contains(&(student, about.clone())))
+                {
+                    hold(
+                        now + TimeDelta::milliseconds(250),
+                        "an earlier push about this is on its way",
+                        Outcome::Expired,
+                    )
+                } else {
+                    Ok(content)
+                }
+            });
+        match decision {
+            Ok(content) => {
+                *earlier += 1;
+                sendable.push((content, candidate));
+            }
+            Err(why) => set_aside.push(SetAside {
+                user_id: student,
+                dedup_key: candidate.dedup_key.clone(),
+                why,
+            }),
+        }
+    }
+
+    // A call reaches a student once, so their second push with the same words needs another. And a
+    // call expires with its first recipient, so only rows with a like time left may share one.
+    let mut seen: HashMap<(Uuid, &Content), usize> = HashMap::new();
+    let keyed = sendable.iter().map(|(content, candidate)| {
+        let repeat = match planned[&candidate.user_id] {
+            1 => 1,
+            _ => *seen
+                .entry((candidate.user_id, content))
+                .and_modify(|count| *count += 1)
+                .or_insert(1),
+        };
+        ((content, repeat, (candidate.expires_at - now).num_seconds().max(1).ilog2()), *candidate)
+    });
+    let calls = group::by_content(keyed, group::MAX_RECIPIENTS).into_iter().map(
+        |((content, ..), members)| Call {
+            idempotency_key: Uuid::new_v4(),
+            content: content.clone(),
+            frozen_at: now,
+            expires_at: members.iter().map(|member| member.expires_at).min().unwrap_or(now),
+            user_ids: members.iter().map(|member| member.user_id).collect(),
+            dedup_keys: members.iter().map(|member| member.dedup_key.clone()).collect(),
+        },
+    );
+    Batch { calls: calls.collect(), set_aside }
+}
+
+/// Why a frozen call should not be tried again now, if no recipient should still get it. Its
+/// recipients cannot change, so it goes to all of them or to none.
+pub fn reconsider(
+    call: &Call,
+    recipients: &[Candidate],
+    catalogue: &Catalogue,
+    default_zone: Tz,
+    now: Instant,
+) -> Option<Withheld> {
+    let reasons =
+        recipients.iter().map(|recipient| decide(recipient, catalogue, default_zone, now).err());
+    let reasons: Option<Vec<Withheld>> = reasons.collect();
+    let expired = || Withheld::finally(Outcome::Expired, "it expired before it could be sent");
+    match reasons {
+        None if call.expires_at > now => None,
+        None => Some(expired()),
+        Some(reasons) => Some(
+            reasons
+                .into_iter()
+                .min_by_key(|why| (why.due_at.is_none(), why.due_at))
+                .unwrap_or_else(expired),
+        ),
+    }
+}

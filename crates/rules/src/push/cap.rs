@@ -1,0 +1,68 @@
+//! The per-student cap. OneSignal disables an app that sends more than ten messages per
+//! subscription in 15 minutes; holding each student below ten keeps the sum below that too.
+
+use std::collections::HashMap;
+
+use chrono::TimeDelta;
+use uuid::Uuid;
+
+use crate::Instant;
+
+const WINDOW: TimeDelta = TimeDelta::minutes(15);
+
+/// The times of each student's recent pushes, oldest first.
+#[derive(Default)]
+pub struct Cap {
+    /// Pushes allowed in the window; 0 lifts the cap.
+    pub limit: usize,
+    recent: HashMap<Uuid, Vec<Instant>>,
+    tidied_at: Option<Instant>,
+}
+
+impl Cap {
+    pub fn new(limit: usize) -> Self {
+        Self { limit, ..Self::default() }
+    }
+
+    /// When the student next has room, if not now. `planned` pushes are about to leave. A third of
+    /// the cap is kept for urgent types, so that bulk cannot crowd out a cancellation.
+    pub fn full_until(
+        &self,
+        student: Uuid,
+        urgent: bool,
+        planned: usize,
+        now: Instant,
+    ) -> Option<Instant> {
+        if self.limit == 0 {
+            return None;
+        }
+        let allowed = if urgent { self.limit } else { self.limit - self.limit / 3 };
+        let Some(left) = allowed.checked_sub(planned + 1) else { return Some(now + WINDOW) };
+        let blocking = self.recent.get(&student)?.iter().nth_back(left)?;
+        Some(*blocking + WINDOW).filter(|free_at| *free_at > now)
+    }
+
+    pub fn record(&mut self, student: Uuid, at: Instant) {
+        if self.limit == 0 {
+            return;
+        }
+        if self.tidied_at.is_none_or(|last| at - last > WINDOW) {
+            self.recent.retain(|_, times| times.last().is_some_and(|last| at - *last < WINDOW));
+            self.tidied_at = Some(at);
+        }
+        let times = self.recent.entry(student).or_default();
+        times.retain(|time| at - *time < WINDOW);
+        times.push(at);
+    }
+
+    /// A push counted at `first` is tried again at `now`, and may only then be delivered.
+    pub fn postpone(&mut self, student: Uuid, first: Instant, now: Instant) {
+        if let Some(times) = self.recent.get_mut(&student)
+            && let Some(index) =
+                times.iter().position(|time| (*time - first).abs() < TimeDelta::milliseconds(1))
+        {
+            times.remove(index);
+        }
+        self.record(student, now);
+    }
+}

@@ -1,0 +1,42 @@
+//! Quiet hours.
+
+use chrono::{NaiveTime, TimeZone};
+use chrono_tz::Tz;
+use serde::Deserialize;
+
+use crate::{Instant, zone};
+
+/// What quiet hours do to a type of push.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
+#[serde(rename_all = "snake_case")]
+pub enum Policy {
+    Bypass,
+    Drop,
+    Hold,
+}
+
+/// A daily window of local time: start included, end excluded. It may wrap midnight, and equal
+/// ends make it empty.
+#[derive(Clone, Copy, Debug)]
+pub struct Window {
+    pub start: NaiveTime,
+    pub end: NaiveTime,
+}
+
+impl Window {
+    /// When the quiet that covers `at` ends; none if `at` is not quiet.
+    pub fn quiet_until(self, at: Instant, zone: Tz) -> Option<Instant> {
+        let local = at.with_timezone(&zone).naive_local();
+        let (started, ended) = (local.time() >= self.start, local.time() >= self.end);
+        let quiet = if self.start <= self.end { started && !ended } else { started || !ended };
+        if !quiet {
+            return None;
+        }
+        let day = if ended { local.date().succ_opt()? } else { local.date() };
+        let end = day.and_time(self.end);
+        // In the second pass through a repeated hour, the end's first occurrence is already past.
+        Some(zone::instant(end, zone))
+            .filter(|first| *first > at)
+            .or_else(|| zone.from_local_datetime(&end).latest().map(|second| second.to_utc()))
+    }
+}

@@ -1,0 +1,47 @@
+//! Prepares a push's variables for one student.
+
+use chrono::DateTime;
+use chrono_tz::Tz;
+use serde_json::{Map, Value};
+
+pub type Vars = Map<String, Value>;
+
+/// How a student reads times.
+#[derive(Clone, Copy, Debug)]
+pub struct Clock {
+    pub zone: Tz,
+    pub twelve_hour: bool,
+}
+
+/// Drops null and blank values, so that templates have one kind of "missing", and gives each
+/// instant named `x_at` the local forms `x_time` and `x_date` unless they are there already.
+pub fn prepare(vars: &mut Vars, clock: Clock) {
+    vars.retain(|_, value| {
+        !value.is_null() && value.as_str().is_none_or(|text| !text.trim().is_empty())
+    });
+    let mut local = Vec::new();
+    for (name, value) in vars.iter_mut() {
+        match value {
+            Value::String(text) => {
+                if let Some(stem) = name.strip_suffix("_at")
+                    && let Ok(at) = DateTime::parse_from_rfc3339(text)
+                {
+                    let at = at.with_timezone(&clock.zone);
+                    let time = at.format(if clock.twelve_hour { "%-I:%M %p" } else { "%H:%M" });
+                    local.push((format!("{stem}_time"), time.to_string()));
+                    local.push((format!("{stem}_date"), at.format("%a %-d %b").to_string()));
+                }
+            }
+            Value::Array(items) => {
+                items
+                    .iter_mut()
+                    .filter_map(Value::as_object_mut)
+                    .for_each(|item| prepare(item, clock));
+            }
+            _ => {}
+        }
+    }
+    for (name, text) in local {
+        vars.entry(name).or_insert(text.into());
+    }
+}

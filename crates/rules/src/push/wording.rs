@@ -1,0 +1,143 @@
+//! Chooses a template by type, language and tone, and renders it.
+
+use std::collections::HashMap;
+
+use minijinja::{Environment, Value};
+use serde::Deserialize;
+use sha2::{Digest, Sha256};
+use url::form_urlencoded::byte_serialize;
+
+use super::vars::Vars;
+use super::{Text, template};
+use crate::text::cut;
+
+/// With the link and the data these stay well inside the 4 kB that Apple and Google deliver, even
+/// if every character needs escaping.
+pub const MAX_TITLE_BYTES: usize = 200;
+pub const MAX_BODY_BYTES: usize = 1000;
+const MAX_LINK_BYTES: usize = 500;
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq)]
+#[serde(rename_all = "snake_case")]
+pub enum Tone {
+    Direct,
+    #[default]
+    Playful,
+    Roast,
+    Motivational,
+}
+
+impl Tone {
+    pub const ALL: [Self; 4] = [Self::Direct, Self::Playful, Self::Motivational, Self::Roast];
+
+    /// Any letter case; anything unknown is the app's default.
+    pub fn read(name: Option<&str>) -> Self {
+        match name.unwrap_or_default().trim().to_ascii_lowercase().as_str() {
+            "direct" => Self::Direct,
+            "roast" => Self::Roast,
+            "motivational" => Self::Motivational,
+            _ => Self::default(),
+        }
+    }
+}
+
+/// A row of `attendrix.active_notification_templates`.
+#[derive(Clone, Debug, Deserialize)]
+pub struct TemplateRow {
+    pub notification_type: String,
+    pub tone: Tone,
+    pub language: String,
+    pub title: String,
+    pub body: String,
+    pub deep_link: Option<String>,
+}
+
+/// Which words are wanted.
+pub struct Voice<'a> {
+    pub notification_type: &'a str,
+    pub tone: Tone,
+    pub language: Option<&'a str>,
+    /// Picks among variants; none picks the first. Equal seeds let equal pushes share a call.
+    pub seed: Option<&'a str>,
+}
+
+#[derive(Default)]
+pub struct Wording {
+    /// Templates are named by their own source.
+    env: Option<Environment<'static>>,
+    by_type: HashMap<String, Vec<TemplateRow>>,
+}
+
+impl Wording {
+    /// Variants keep the order of `rows`.
+    pub fn new(rows: Vec<TemplateRow>) -> Self {
+        let mut env = template::environment();
+        env.set_loader(|source| Ok(Some(source.to_owned())));
+        let mut by_type: HashMap<String, Vec<TemplateRow>> = HashMap::new();
+        for row in rows {
+            by_type.entry(row.notification_type.clone()).or_default().push(row);
+        }
+        Self { env: Some(env), by_type }
+    }
+
+    pub fn render(&self, voice: &Voice<'_>, vars: &Vars) -> Result<Text, String> {
+        let (Some(env), Some(row)) = (&self.env, self.choose(voice)) else {
+            return Err(format!(
+                "notification type \"{}\" has no English template",
+                voice.notification_type
+            ));
+        };
+        let run = |source: &str, vars: &Value| {
+            let compiled = env.get_template(source).map_err(template::describe)?;
+            template::run(&compiled, vars).map_err(|why| format!("the template failed: {why}"))
+        };
+        let plain = Value::from_serialize(vars);
+        let body = tidy(&run(&row.body, &plain)?, MAX_BODY_BYTES);
+        if body.is_empty() {
+            return Err("the template gave an empty body".into());
+        }
+        let deep_link = match &row.deep_link {
+            Some(link) if link.contains('{') => {
+                Some(run(link, &percent_encoded(vars))?.trim().to_owned())
+            }
+            link => link.clone(),
+        };
+        Ok(Text {
+            title: tidy(&run(&row.title, &plain)?.replace('\n', " "), MAX_TITLE_BYTES),
+            body,
+            // A cut link would lead somewhere else; without one, a tap opens the app.
+            deep_link: deep_link.filter(|link| (1..=MAX_LINK_BYTES).contains(&link.len())),
+        })
+    }
+
+    /// Language matters more than tone: region, then language, then English, each in the wanted
+    /// tone or else the plainest there is.
+    fn choose(&self, voice: &Voice<'_>) -> Option<&TemplateRow> {
+        let rows = self.by_type.get(voice.notification_type)?;
+        let tag = voice.language.unwrap_or_default().trim().to_ascii_lowercase().replace('_', "-");
+        let tags = std::iter::successors(Some(tag.as_str()), |tag| Some(tag.rsplit_once('-')?.0));
+        let number = voice.seed.map_or(0, |seed| usize::from(Sha256::digest(seed)[0]));
+        tags.chain(["en"]).find_map(|tag| {
+            std::iter::once(voice.tone).chain(Tone::ALL).find_map(|tone| {
+                let variants: Vec<_> =
+                    rows.iter().filter(|row| row.tone == tone && row.language == tag).collect();
+                let pick = number.checked_rem(variants.len())?;
+                Some(variants[pick])
+            })
+        })
+    }
+}
+
+fn tidy(text: &str, bytes: usize) -> String {
+    let printable = text.replace('\t', " ").replace(|c: char| c.is_control() && c != '\n', "");
+    cut(printable.trim(), bytes)
+}
+
+/// In a link a variable can fill one segment or parameter, and never change the link's shape.
+fn percent_encoded(vars: &Vars) -> Value {
+    let encoded = vars.iter().map(|(name, value)| {
+        let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        (name.as_str(), byte_serialize(text.as_bytes()).collect::<String>().replace('+', "%20"))
+    });
+    encoded.collect()
+}

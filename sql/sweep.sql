@@ -1,0 +1,97 @@
+-- The tick that catches what the triggers missed, as when they were disabled or a queue was purged.
+
+CREATE TABLE attendrix_impl.fingerprint (
+    audience jsonb PRIMARY KEY,
+    hash numeric NOT NULL
+);
+COMMENT ON TABLE attendrix_impl.fingerprint IS 'A checksum of what each audience''s calendars held at the last sweep.';
+
+CREATE TABLE attendrix_impl.sweep_cursor (
+    only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),
+    after_user uuid NOT NULL
+);
+COMMENT ON TABLE attendrix_impl.sweep_cursor IS 'Where the sweep''s round of the students has got to.';
+
+CREATE FUNCTION attendrix_impl.queue_courses(course_ids text[]) RETURNS void
+BEGIN ATOMIC
+    SELECT attendrix_impl.queue_audience(jsonb_build_object('groups', (SELECT jsonb_agg(jsonb_build_array(id, NULL)) FROM unnest(course_ids) id)));
+END;
+COMMENT ON FUNCTION attendrix_impl.queue_courses IS 'One message about all students of these offerings.';
+
+CREATE FUNCTION attendrix_impl.changed_audiences() RETURNS SETOF jsonb
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' AS $$
+DECLARE
+    -- A bound that seldom moves, since each move changes every checksum.
+    since timestamptz := date_trunc('month', now());
+BEGIN
+    RETURN QUERY
+    WITH present (audience, hash) AS (
+        SELECT jsonb_build_object('groups', jsonb_build_array(jsonb_build_array(course_id, NULL))), sum(hash_record_extended(c, 0))
+        FROM attendrix_app.classes c WHERE c.starts_at > since AND course_id IS NOT NULL GROUP BY course_id
+        UNION ALL
+        SELECT jsonb_build_object('course_codes', jsonb_build_array(code)), sum(hash)
+        FROM (SELECT t.course_code, hash_record_extended(t, 0) FROM attendrix_app.tasks t WHERE coalesce(t.exam_starts_at, t.due_at) > since
+              UNION ALL SELECT c.course_code, hash_record_extended(c, 0) FROM attendrix_app.courses c) k (code, hash)
+        WHERE code IS NOT NULL GROUP BY code
+        UNION ALL
+        SELECT '{"everyone": true}', sum(hash_record_extended(a, 0)) FROM attendrix_app.academic_events a HAVING count(*) > 0
+    ), difference AS (
+        SELECT audience, p.hash FROM present p FULL JOIN attendrix_impl.fingerprint f USING (audience) WHERE p.hash IS DISTINCT FROM f.hash
+    ), gone AS (
+        DELETE FROM attendrix_impl.fingerprint f USING difference d WHERE f.audience = d.audience AND d.hash IS NULL
+    ), noted AS (
+        INSERT INTO attendrix_impl.fingerprint SELECT * FROM difference WHERE hash IS NOT NULL ON CONFLICT (audience) DO UPDATE SET hash = excluded.hash
+    )
+    SELECT audience FROM difference;
+END $$;
+COMMENT ON FUNCTION attendrix_impl.changed_audiences IS 'The audiences whose classes, tasks, names or academic events changed since the last call.';
+
+CREATE FUNCTION attendrix.sweep(at timestamptz DEFAULT now()) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off SET lock_timeout = '10s' AS $$
+DECLARE
+    nil uuid := '00000000-0000-0000-0000-000000000000';
+    round uuid[];
+    due uuid[];
+BEGIN
+    IF NOT pg_try_advisory_xact_lock('attendrix_impl.fingerprint'::regclass::oid::integer, 0) THEN
+        RETURN;
+    ELSIF to_regclass('attendrix_app.students') IS NULL OR to_regclass('pgmq.q_gcal_sync_queue') IS NULL THEN
+        RAISE WARNING 'attendrix: %', attendrix_impl.obstacle('gcal_sync_queue');
+        RETURN;
+    END IF;
+    -- While changes wait to be read, the checksums would only repeat them.
+    IF NOT EXISTS (SELECT FROM pgmq.q_gcal_sync_queue WHERE message ->> 'user_id' IS NULL AND message ->> 'errand' IS NULL) THEN
+        PERFORM attendrix_impl.queue_audience(audience) FROM attendrix_impl.changed_audiences() audience;
+    END IF;
+    PERFORM attendrix_impl.queue_courses(attendrix_impl.refresh_offerings());
+
+    round := ARRAY(SELECT s.user_id FROM attendrix_app.students s
+                   WHERE s.user_id > coalesce((SELECT after_user FROM attendrix_impl.sweep_cursor), nil) ORDER BY 1 LIMIT 2000);
+    INSERT INTO attendrix_impl.sweep_cursor VALUES (true, coalesce(round[2000], nil)) ON CONFLICT (only_row) DO UPDATE SET after_user = excluded.after_user;
+    PERFORM attendrix_impl.queue_students(attendrix_impl.refresh_enrolments(round));
+    PERFORM attendrix_impl.forget_students(attendrix_impl.vanished_students());
+
+    -- About once a day for each student, never at a common hour, and few at a time after downtime.
+    WITH chosen AS (
+        UPDATE attendrix_impl.connection SET next_repair_at = at + interval '1 day' * (0.75 + random() / 2)
+        WHERE user_id IN (SELECT user_id FROM attendrix_impl.connection WHERE status = 'active' AND next_repair_at <= at
+                          ORDER BY next_repair_at LIMIT 200 FOR UPDATE SKIP LOCKED)
+        RETURNING user_id
+    )
+    SELECT array_agg(user_id) INTO due FROM chosen;
+    PERFORM attendrix_impl.queue_students(due, true);
+    -- A first sync whose message was lost, and not given up, should not wait for that.
+    PERFORM attendrix_impl.queue_students(ARRAY(
+        SELECT c.user_id FROM attendrix_impl.connection c LEFT JOIN attendrix_app.google_integrations g USING (user_id)
+        WHERE c.status = 'active' AND c.last_synced_at IS NULL AND c.last_error IS NULL AND g.is_sync_enabled IS NOT FALSE
+          AND NOT EXISTS (SELECT FROM pgmq.q_gcal_sync_queue q WHERE q.message ->> 'user_id' = c.user_id::text)));
+
+    PERFORM attendrix_impl.show_status(user_id) FROM (SELECT user_id FROM attendrix_impl.connection WHERE NOT shown LIMIT 50) stale;
+    -- Tokens and codes do not outlive their use, even if no worker ran.
+    UPDATE attendrix_impl.farewell SET refresh_token = NULL WHERE give_up_at < at AND refresh_token IS NOT NULL;
+    DELETE FROM attendrix_impl.farewell WHERE give_up_at < at - interval '1 hour';
+    DELETE FROM attendrix_impl.consent WHERE expires_at < at - interval '1 hour';
+    DELETE FROM attendrix.gcal_user_sync_leases WHERE user_id IN (
+        SELECT user_id FROM attendrix.gcal_user_sync_leases WHERE expires_at < now() - interval '1 hour' FOR UPDATE SKIP LOCKED);
+END $$;
+COMMENT ON FUNCTION attendrix.sweep IS 'The minute tick for calendars: queues what the triggers missed, and each student''s daily repair.';

@@ -1,0 +1,167 @@
+//! Errands at Google: trading a code for a grant, and saying farewell to one.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use attendrix_clients::google::Stop;
+use attendrix_clients::google::calendar::Session;
+use attendrix_rules::Instant;
+use attendrix_rules::breaker::Health;
+use attendrix_rules::retry::Setback;
+use attendrix_rules::secrets::Secret;
+use chrono::Utc;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use uuid::Uuid;
+
+use super::{Calendars, Call, Client, ERRAND_THREADS, PROVIDER};
+use crate::db;
+use crate::error::Result;
+use crate::worker::claims::Ticket;
+use crate::worker::{Job, Report, Turn, transaction};
+
+#[derive(Deserialize)]
+pub struct Errand {
+    id: Uuid,
+    user_id: Uuid,
+    #[serde(flatten)]
+    task: Task,
+}
+
+/// Secrets arrive sealed.
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case", tag = "do")]
+enum Task {
+    Exchange {
+        code: String,
+        verifier: String,
+        redirect_uri: String,
+    },
+    Farewell {
+        /// Present only the first time: claiming the errand erases it.
+        refresh_token: Option<String>,
+        /// The calendar to remove first.
+        calendar_id: Option<String>,
+        /// False if another connection shares the grant.
+        revoke: bool,
+        give_up_at: Instant,
+        /// Why it must not run yet.
+        wait: Option<String>,
+        #[serde(skip)]
+        opened: Option<Secret>,
+    },
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+pub enum Outcome {
+    Granted { user_id: Uuid, refresh_token: String, subject: String, email: String },
+    Failed { error: &'static str },
+    Parted {},
+}
+
+impl Calendars {
+    pub(super) fn claim_errands(
+        &mut self,
+        turn: &mut Turn<Self>,
+        client: &Arc<Client>,
+    ) -> Result<()> {
+        let busy: Vec<_> =
+            turn.in_flight().filter(|job| job.urgent).map(|job| job.ticket.msg_id).collect();
+        let room = ERRAND_THREADS.saturating_sub(busy.len()).min(turn.room_despite_breaker());
+        let request = json!({"room": room, "busy": busy, "suspects_only": turn.suspects_only()});
+        let claimed: Vec<(Ticket, Option<Errand>)> = transaction::run("claiming errands", || {
+            db::query("SELECT attendrix_impl.claim_errands($1)", request)
+        })?;
+        self.to_revoke.retain(|_, (_, give_up_at)| *give_up_at > Utc::now());
+        let mut setbacks = Vec::new();
+        for (ticket, errand) in claimed {
+            turn.wake_in(Duration::ZERO);
+            let Some(mut errand) = errand else { continue };
+            if let Task::Farewell { refresh_token, give_up_at, wait, opened, .. } = &mut errand.task
+            {
+                if let Some(Ok(token)) =
+                    refresh_token.take().map(|sealed| client.keyring.open(errand.user_id, &sealed))
+                {
+                    self.to_revoke.insert(errand.id, (token, *give_up_at));
+                }
+                *opened = self.to_revoke.get(&errand.id).map(|(token, _)| token.clone());
+                if opened.is_none() {
+                    let why = "the token was erased before Google confirmed its revocation; the student can remove the app's access in their Google account";
+                    setbacks.push((ticket, Setback::Fatal(why.into())));
+                    continue;
+                }
+                if let Some(why) = wait.take() {
+                    setbacks.push((ticket, Setback::wait(why)));
+                    continue;
+                }
+            }
+            turn.submit([Job {
+                ticket,
+                provider: PROVIDER,
+                urgent: true,
+                call: (Arc::clone(client), Call::Errand(errand)),
+            }]);
+        }
+        turn.set_back(&setbacks)
+    }
+
+    pub(super) fn settle_errand(
+        &mut self,
+        ticket: &Ticket,
+        errand: &Errand,
+        outcome: &Outcome,
+    ) -> Result<()> {
+        self.to_revoke.remove(&errand.id);
+        // A code works only once.
+        transaction::commit_durably();
+        db::run(
+            "SELECT attendrix_impl.settle_errand($1 -> 0, ($1 ->> 1)::uuid, $1 -> 2)",
+            (ticket, errand.id, outcome),
+        )
+    }
+}
+
+impl Errand {
+    pub(super) fn run(&self, client: &Client) -> Report<Outcome> {
+        let open = |sealed| client.keyring.open(self.user_id, sealed);
+        match &self.task {
+            Task::Exchange { code, verifier, redirect_uri } => {
+                let (Ok(code), Ok(verifier)) = (open(code), open(verifier)) else {
+                    return Report {
+                        health: Health::Unknown,
+                        ..Report::done(Outcome::Failed { error: "expired_state" })
+                    };
+                };
+                match client.google.exchange(&code, &verifier, redirect_uri) {
+                    Ok(Ok(grant)) => Report::done(Outcome::Granted {
+                        user_id: self.user_id,
+                        refresh_token: client.keyring.seal(self.user_id, &grant.refresh_token),
+                        subject: grant.subject,
+                        email: grant.email,
+                    }),
+                    Ok(Err(error)) => Report::done(Outcome::Failed { error }),
+                    Err(trouble) => trouble.into(),
+                }
+            }
+            Task::Farewell { opened, calendar_id, revoke, .. } => {
+                let token = opened.as_ref().expect("only an errand with a token is submitted");
+                // The calendar first: revoking takes away the right to delete it.
+                let removed = calendar_id.as_ref().map(|id| {
+                    Session::new(&client.google, token.clone(), None).delete_calendar(id)
+                });
+                match removed {
+                    Some(Err(Stop::Provider(trouble))) => trouble.into(),
+                    Some(Err(Stop::Slow(reason, at_least))) => {
+                        Report::set_back(Setback::Wait { reason, at_least }, Health::Up)
+                    }
+                    _ if *revoke => client
+                        .google
+                        .revoke(token)
+                        .map_or_else(Report::from, |()| Report::done(Outcome::Parted {})),
+                    _ => Report { health: Health::Unknown, ..Report::done(Outcome::Parted {}) },
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,187 @@
+//! One pass for one student: a single step at Google, and what its result means for their sync.
+
+use std::time::Duration;
+
+use attendrix_clients::google::Stop;
+use attendrix_clients::google::calendar::{Listing, Session};
+use attendrix_clients::google::oauth::AccessToken;
+use attendrix_rules::breaker::Health;
+use attendrix_rules::calendar::BATCH_SIZE;
+use attendrix_rules::calendar::ledger::{Answer, Change, Entry};
+use attendrix_rules::retry::Setback;
+use attendrix_rules::zone;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::Client;
+use crate::error::Result;
+use crate::settings;
+use crate::worker::Report;
+
+/// What `attendrix_impl.plan_passes` made of a student's message.
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Planned {
+    Finished,
+    Wait(String),
+    Pass(Box<Pass>),
+}
+
+#[derive(Deserialize, Serialize)]
+pub struct Pass {
+    pub user_id: Uuid,
+    /// Changes whenever the student connects, so that a result from before then counts for nothing.
+    pub grant_id: Uuid,
+    /// The start of the first change that is left for a later pass.
+    next: Option<attendrix_rules::Instant>,
+    #[serde(skip_serializing)]
+    refresh_token: String,
+    #[serde(skip_serializing)]
+    step: Step,
+    #[serde(skip)]
+    access_token: Option<AccessToken>,
+    /// How long each unit used keeps the student's next pass waiting.
+    #[serde(skip)]
+    pause_per_unit: Duration,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case", tag = "do")]
+enum Step {
+    Create {
+        time_zone: Option<String>,
+        #[serde(skip)]
+        name: String,
+    },
+    Colour {
+        calendar_id: String,
+        colour: String,
+    },
+    List {
+        calendar_id: String,
+        sync_token: Option<String>,
+    },
+    Write {
+        calendar_id: String,
+        changes: Vec<Change>,
+    },
+}
+
+#[derive(Default, Serialize)]
+pub struct Outcome {
+    pub calendar_id: Option<String>,
+    colour: Option<String>,
+    listing: Option<Listing>,
+    entries: Option<Vec<Entry>>,
+    calendar_gone: bool,
+    /// Why the student must connect again.
+    grant_lost: Option<&'static str>,
+    /// Sealed.
+    pub refresh_token: Option<String>,
+    pause_seconds: f64,
+    #[serde(skip)]
+    pub access_token: Option<AccessToken>,
+    #[serde(skip)]
+    pub units: usize,
+}
+
+impl Pass {
+    /// Adds what only the main thread can read.
+    pub(super) fn prepare(&mut self, access_token: Option<AccessToken>) -> Result<()> {
+        self.access_token = access_token;
+        // The pause follows the batch, so a minute holds one batch more than the steady rate.
+        let quota = settings::GOOGLE_USER_QUOTA.get();
+        let steady = quota.saturating_sub(BATCH_SIZE + 5).max(quota.div_ceil(4));
+        self.pause_per_unit =
+            Duration::from_secs(60).checked_div(steady as u32).unwrap_or_default();
+        if let Step::Create { time_zone, name } = &mut self.step {
+            let zone = time_zone
+                .as_deref()
+                .and_then(|name| zone::parse(name).ok())
+                .map_or_else(settings::default_zone, Ok)?;
+            *time_zone = Some(zone.name().to_owned());
+            *name = settings::CALENDAR_NAME.require()?;
+        }
+        Ok(())
+    }
+
+    /// Quota units that the step is expected to use.
+    pub fn units(&self) -> usize {
+        if let Step::Write { changes, .. } = &self.step { changes.len() } else { 1 }
+    }
+
+    pub(super) fn run(&self, client: &Client) -> Report<Outcome> {
+        let refresh_token = match client.keyring.open(self.user_id, &self.refresh_token) {
+            Ok(token) => token,
+            // The operator can put the right key back; the student need not connect again.
+            Err(why) => return Report::set_back(Setback::wait(why), Health::Unknown),
+        };
+        let mut session = Session::new(&client.google, refresh_token, self.access_token.clone());
+        let mut outcome = Outcome::default();
+        let mut progressed = false;
+        let stop = match &self.step {
+            Step::Create { time_zone, name } => session
+                .create_calendar(name, time_zone.as_deref().unwrap_or("UTC"))
+                .map(|id| outcome.calendar_id = Some(id))
+                .err(),
+            // A colour that Google does not know is not worth holding up the classes for.
+            Step::Colour { calendar_id, colour } => match session.set_colour(calendar_id, colour) {
+                Ok(()) | Err(Stop::Rejected(_)) => {
+                    outcome.colour = Some(colour.clone());
+                    None
+                }
+                Err(stop) => Some(stop),
+            },
+            Step::List { calendar_id, sync_token } => session
+                .list(calendar_id, sync_token.as_deref())
+                .map(|listing| outcome.listing = Some(listing))
+                .err(),
+            Step::Write { calendar_id, changes } => {
+                let (answers, stop) = session.write(calendar_id, changes);
+                progressed = answers.iter().any(|answer| *answer != Answer::Unsettled);
+                outcome.entries = Some(
+                    changes
+                        .iter()
+                        .zip(&answers)
+                        .map(|(change, answer)| change.after(answer))
+                        .collect(),
+                );
+                stop
+            }
+        };
+
+        let mut pause = self.pause_per_unit * session.units as u32;
+        let health = match &stop {
+            // Parts that fail beside parts that succeed are no outage, but a rate limit is still one.
+            Some(stop) if !(progressed && matches!(stop.health(), Health::Down(_))) => {
+                stop.health()
+            }
+            _ => Health::Up,
+        };
+        let setback = stop.and_then(|stop| match stop {
+            Stop::Provider(trouble) => Some(trouble.setback()),
+            Stop::Unauthorised => Some(Setback::Failed(
+                "Google refused an access token that it had just issued".into(),
+            )),
+            Stop::Rejected(why) => Some(Setback::Failed(why)),
+            Stop::Slow(reason, at_least) => {
+                pause = pause.max(at_least);
+                Some(Setback::Wait { reason, at_least })
+            }
+            Stop::GrantLost(why) => {
+                outcome.grant_lost = Some(why);
+                None
+            }
+            Stop::CalendarGone => {
+                outcome.calendar_gone = true;
+                // Waits grow until an event lands, so a run of lost calendars cannot become a flood.
+                Some(Setback::wait("the calendar is gone; a new one will be made"))
+            }
+        });
+        outcome.pause_seconds = pause.as_secs_f64();
+        outcome.refresh_token =
+            session.new_refresh_token.map(|token| client.keyring.seal(self.user_id, &token));
+        (outcome.access_token, outcome.units) = (session.access_token, session.units);
+        Report { outcome: Some(outcome), setback, progressed, health }
+    }
+}

@@ -1,0 +1,66 @@
+//! Builds the providers' clients from the settings and the secrets file.
+
+use std::path::Path;
+
+use attendrix_clients::google::Google;
+use attendrix_clients::http::Http;
+use attendrix_clients::onesignal::OneSignal;
+use attendrix_rules::seal::Keyring;
+use attendrix_rules::secrets::{Secret, Secrets};
+
+use crate::error::{Error, Result};
+use crate::settings;
+
+/// The secrets file as it was when read, or why it could not be. Only work that needs a secret is
+/// stopped by the latter.
+#[derive(PartialEq)]
+pub struct Credentials(Result<Secrets, String>);
+
+impl Credentials {
+    pub fn read() -> Self {
+        let path = settings::SECRETS_FILE.require().map_err(|error| error.to_string());
+        Self(path.and_then(|path| Secrets::read(Path::new(&path))))
+    }
+
+    pub fn secrets(&self) -> Result<&Secrets> {
+        self.0.as_ref().map_err(Error::not_ready)
+    }
+
+    pub fn require(&self, key: &str) -> Result<Secret> {
+        self.secrets()?.require(key).map_err(Error::not_ready)
+    }
+
+    pub fn keyring(&self) -> Result<Keyring> {
+        Keyring::new(self.secrets()?).map_err(Error::not_ready)
+    }
+
+    pub fn google(&self, http: Http) -> Result<Google> {
+        Ok(Google {
+            http,
+            oauth_url: settings::GOOGLE_OAUTH_URL.url()?,
+            api_url: settings::GOOGLE_API_URL.url()?,
+            client_id: self.require("GOOGLE_CLIENT_ID")?.expose().to_owned(),
+            client_secret: self.require("GOOGLE_CLIENT_SECRET")?,
+        })
+    }
+
+    pub fn onesignal(&self, http: Http) -> Result<OneSignal> {
+        let app_id = self.require("ONESIGNAL_APP_ID")?.expose().parse();
+        Ok(OneSignal {
+            http,
+            url: settings::ONESIGNAL_URL.url()?,
+            app_id: app_id.map_err(|_| {
+                Error::not_ready("ONESIGNAL_APP_ID in the secrets file is not a UUID")
+            })?,
+            api_key: self.require("ONESIGNAL_API_KEY")?,
+            small_icon: settings::ANDROID_ICON.get(),
+            android_channel_id: settings::ANDROID_CHANNEL_ID.get(),
+        })
+    }
+}
+
+/// A new pool of up to `connections` to each host.
+pub fn http(timeout: std::time::Duration, connections: usize) -> Result<Http> {
+    Http::new(timeout, connections, settings::CA_FILE.get().as_deref().map(Path::new))
+        .map_err(Error::not_ready)
+}

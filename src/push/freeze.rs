@@ -1,0 +1,139 @@
+//! Decides due log rows, and commits each call's recipients, text and key before its first attempt.
+
+use std::collections::HashSet;
+
+use attendrix_rules::push::batch::{self, Batch, Call, Context};
+use attendrix_rules::push::decide::Candidate;
+use attendrix_rules::push::group::MAX_RECIPIENTS;
+use attendrix_rules::retry::{History, Setback};
+use chrono::Utc;
+use serde_json::json;
+use uuid::Uuid;
+
+use super::{Pushes, come_back};
+use crate::error::{Blame, Result};
+use crate::worker::claims::{Ruling, Ticket};
+use crate::worker::{Turn, transaction};
+use crate::{db, settings};
+
+/// Rows decided in one transaction: enough to see that they share their text, and to fill calls.
+const FEWEST_ROWS: usize = 32;
+const MOST_ROWS: usize = 3 * MAX_RECIPIENTS;
+
+impl Pushes {
+    /// Freezes at most `room` calls.
+    pub(super) fn freeze(
+        &mut self,
+        turn: &mut Turn<Self>,
+        urgent: bool,
+        room: usize,
+    ) -> Result<Vec<(Call, History)>> {
+        come_back(turn);
+        let frozen = transaction::run("deciding pushes", || {
+            let mut limit = room.clamp(FEWEST_ROWS, MOST_ROWS);
+            loop {
+                let candidates = due(urgent, limit)?;
+                let mut batch = self.decide(turn, &candidates)?;
+                let more = candidates.len() == limit;
+                let sharing = batch.calls.iter().any(|call| call.user_ids.len() * 4 >= limit);
+                if more && limit < MOST_ROWS && (sharing || batch.calls.len() * 4 <= limit) {
+                    limit = (limit * 16).min(MOST_ROWS);
+                    continue;
+                }
+                // A call that is not full may find more recipients among the rows not yet read.
+                let is_full = |call: &Call| call.user_ids.len() == MAX_RECIPIENTS;
+                if more && !urgent && batch.calls.iter().any(is_full) {
+                    batch.calls.retain(is_full);
+                }
+                batch.calls.truncate(room);
+                return store(batch);
+            }
+        });
+        match frozen {
+            Err(error) if error.blame() == Blame::Work => {
+                self.set_aside_culprits(turn, urgent, room)
+            }
+            other => other.map(|calls| self.count(calls)),
+        }
+    }
+
+    fn decide(&self, turn: &Turn<Self>, candidates: &[Candidate]) -> Result<Batch> {
+        let subjects: HashSet<_> =
+            candidates.iter().filter_map(|candidate| candidate.subject.as_ref()).collect();
+        let under_way = turn.in_flight().map(|job| &job.call.1).filter_map(|call| {
+            let subject =
+                call.content.subject.as_ref().filter(|subject| subjects.contains(subject))?;
+            Some(call.user_ids.iter().map(|student| (*student, subject.clone())))
+        });
+        let context = Context {
+            catalogue: &self.catalogue,
+            cap: &self.cap,
+            under_way: &under_way.flatten().collect(),
+            default_zone: settings::default_zone()?,
+            now: Utc::now(),
+        };
+        Ok(batch::plan(candidates, &context))
+    }
+
+    fn count(&mut self, calls: Vec<Call>) -> Vec<(Call, History)> {
+        for call in &calls {
+            call.user_ids.iter().for_each(|student| self.cap.record(*student, call.frozen_at));
+        }
+        calls.into_iter().map(|call| (call, History::default())).collect()
+    }
+
+    /// After an error in a batch, finds the rows that cause it, as when a team's view fails for
+    /// one student. They spend an attempt; the others go ahead.
+    fn set_aside_culprits(
+        &mut self,
+        turn: &mut Turn<Self>,
+        urgent: bool,
+        room: usize,
+    ) -> Result<Vec<(Call, History)>> {
+        let keys: Vec<(Uuid, String, u32)> = transaction::run("listing due pushes", || {
+            db::query(
+                "SELECT attendrix_impl.due_push_keys(($1 -> 0)::boolean, ($1 -> 1)::integer)",
+                (urgent, MOST_ROWS),
+            )
+        })?;
+        let mut calls = Vec::new();
+        let failed = transaction::isolate(&keys, |part| {
+            let frozen = transaction::run("deciding pushes apart", || {
+                let candidates: Vec<Candidate> =
+                    db::query("SELECT attendrix_impl.named_pushes($1)", part)?;
+                let mut batch = self.decide(turn, &candidates)?;
+                batch.calls.truncate(room - calls.len());
+                store(batch)
+            })?;
+            calls.extend(self.count(frozen));
+            Ok(())
+        })?;
+        let rulings = failed.iter().map(|(index, error)| {
+            let (user_id, dedup_key, attempts) = &keys[*index];
+            let history = History { attempts: *attempts, ..History::default() };
+            let ticket = Ticket { msg_id: None, claim: Uuid::nil(), history, expires_at: None };
+            let verdict = Ruling::new(&ticket, &Setback::from(error), None).verdict;
+            json!({"user_id": user_id, "dedup_key": dedup_key, "attempts": verdict.history.attempts, "reason": verdict.reason, "delay": verdict.delay})
+        });
+        let rulings: Vec<_> = rulings.collect();
+        transaction::run("rescheduling pushes", || {
+            db::run("SELECT attendrix_impl.set_back_log_rows($1)", &rulings)
+        })?;
+        Ok(calls)
+    }
+}
+
+fn due(urgent: bool, limit: usize) -> Result<Vec<Candidate>> {
+    db::query(
+        "SELECT attendrix_impl.due_pushes(($1 -> 0)::boolean, ($1 -> 1)::integer)",
+        (urgent, limit),
+    )
+}
+
+fn store(batch: Batch) -> Result<Vec<Call>> {
+    db::run("SELECT attendrix_impl.freeze_pushes($1 -> 'calls', $1 -> 'set_aside')", &batch)?;
+    if !batch.calls.is_empty() {
+        transaction::commit_durably();
+    }
+    Ok(batch.calls)
+}

@@ -1,0 +1,222 @@
+//! The notify worker: queue messages become log rows, due rows become calls to OneSignal.
+
+mod freeze;
+mod functions;
+mod intake;
+mod retry;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use attendrix_clients::onesignal::{OneSignal, Sent};
+use attendrix_rules::Instant;
+use attendrix_rules::breaker::Health;
+use attendrix_rules::pacing::Pacer;
+use attendrix_rules::push::batch::Call;
+use attendrix_rules::push::cap::Cap;
+use attendrix_rules::push::{Catalogue, CatalogueRows};
+use attendrix_rules::retry::{History, Setback};
+use chrono::Utc;
+use serde::Deserialize;
+use serde_json::json;
+use uuid::Uuid;
+
+use crate::error::Result;
+use crate::worker::claims::Ticket;
+use crate::worker::{Done, Feature, Job, Kind, Report, Turn, transaction};
+use crate::{db, settings};
+
+const PROVIDER: &str = "onesignal";
+/// Calls frozen ahead for each thread, so that threads stay busy while the next batch is decided.
+const AHEAD: usize = 8;
+
+#[derive(Default)]
+pub struct Pushes {
+    catalogue: Catalogue,
+    catalogue_version: String,
+    cap: Cap,
+    pacer: Pacer,
+}
+
+/// When each kind of work is next due.
+#[derive(Deserialize)]
+struct Outlook {
+    message: Option<Instant>,
+    urgent: Option<Instant>,
+    retry: Option<Instant>,
+    bulk: Option<Instant>,
+    catalogue_version: String,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Lane {
+    Urgent,
+    Retry,
+    Bulk,
+}
+
+impl Feature for Pushes {
+    const KIND: Kind = Kind::Notify;
+    const PROVIDERS: &'static [&'static str] = &[PROVIDER];
+    type Call = (Arc<OneSignal>, Call);
+    type Outcome = Sent;
+
+    fn threads() -> usize {
+        settings::PUSH_CONCURRENCY.get()
+    }
+
+    fn plan(&mut self, turn: &mut Turn<Self>) -> Result<()> {
+        let more_to_read = intake::split(turn)?;
+        let outlook = transaction::run("looking for due pushes", || self.look_ahead())?;
+        turn.wake_at(outlook.message);
+        let http = turn.http()?;
+        let client = Arc::new(turn.credentials.onesignal(http)?);
+
+        let (urgent, retry, bulk) = (
+            (Lane::Urgent, outlook.urgent),
+            (Lane::Retry, outlook.retry),
+            (Lane::Bulk, outlook.bulk),
+        );
+        // A probe prefers new work, since a call that has failed may be at fault itself.
+        let lanes =
+            if turn.room(PROVIDER) == 1 { [urgent, bulk, retry] } else { [urgent, retry, bulk] };
+        for (lane, due_at) in lanes {
+            if due_at.is_none_or(|at| at > Utc::now()) {
+                turn.wake_at(due_at);
+                continue;
+            }
+            // The queue is first in, first out: an urgent message may be behind those just read.
+            if (turn.suspects_only() && lane != Lane::Retry) || (more_to_read && lane == Lane::Bulk)
+            {
+                continue;
+            }
+            let room = self.room(turn, lane);
+            if room == 0 {
+                continue;
+            }
+            let calls = match lane {
+                Lane::Retry => self.reclaim(turn, room)?,
+                _ => self.freeze(turn, lane == Lane::Urgent, room)?,
+            };
+            self.pacer.spend(calls.len());
+            turn.submit(calls.into_iter().map(|(call, history)| job(&client, call, history)));
+        }
+        Ok(())
+    }
+
+    fn call((client, call): &Self::Call) -> Report<Sent> {
+        let now = Utc::now();
+        if now >= call.expires_at {
+            return Report::set_back(
+                Setback::wait("it expired while it waited for a connection"),
+                Health::Unknown,
+            );
+        }
+        match client.send(call, now) {
+            Ok(Sent::Rejected(why)) => Report::set_back(Setback::Fatal(why), Health::Up),
+            Ok(sent) => Report::done(sent),
+            Err(trouble) => trouble.into(),
+        }
+    }
+
+    fn settle(&mut self, done: &[&Done<Self>]) -> Result<()> {
+        let results = done.iter().filter_map(|done| {
+            let key = done.job.ticket.claim;
+            Some(match done.report.outcome.as_ref()? {
+                Sent::Created { message_id, unsubscribed } => {
+                    (key, Some(message_id.as_str()), &unsubscribed[..])
+                }
+                _ => (key, None, &[][..]),
+            })
+        });
+        db::run("SELECT attendrix_impl.settle_pushes($1)", results.collect::<Vec<_>>())
+    }
+}
+
+impl Pushes {
+    /// Also brings the templates and the cap up to date.
+    fn look_ahead(&mut self) -> Result<Outlook> {
+        let outlook: Outlook = db::query("SELECT attendrix_impl.push_outlook()", ())?;
+        if outlook.catalogue_version != self.catalogue_version {
+            self.catalogue = catalogue(None)?;
+            self.catalogue_version.clone_from(&outlook.catalogue_version);
+        }
+        let limit = settings::PUSH_CAP.get();
+        if limit != self.cap.limit {
+            let mut cap = Cap::new(limit);
+            let recent: Vec<(Uuid, Instant)> =
+                db::query("SELECT attendrix_impl.recent_pushes()", ())?;
+            recent.into_iter().for_each(|(student, at)| cap.record(student, at));
+            self.cap = cap;
+        }
+        Ok(outlook)
+    }
+
+    /// How many calls may be claimed now. If none, a reply or a timer brings the next turn.
+    fn room(&mut self, turn: &mut Turn<Self>, lane: Lane) -> usize {
+        // Any one second holds at most 85% of the limit at the steady rate, two bursts of 3%, and
+        // the 8% that may have been waiting for a thread.
+        let limit = settings::PUSH_RATE.get();
+        let burst = (limit * 3 / 100).max(1);
+        self.pacer.set((limit * 60 * 85 / 100) as u32, burst as u32);
+        let by_rate = self.pacer.available();
+        if by_rate < burst.div_ceil(2) {
+            turn.wake_in(self.pacer.time_until(burst.div_ceil(2)));
+            return 0;
+        }
+        let most_waiting = if limit == 0 {
+            AHEAD * Self::threads()
+        } else {
+            (limit * 8 / 100).clamp(1, AHEAD * Self::threads())
+        };
+        // Bulk that waits for a thread takes no room from urgent calls, which go ahead of it.
+        let waiting = match lane {
+            Lane::Urgent => turn.waiting().min(turn.in_flight().filter(|job| job.urgent).count()),
+            _ => turn.waiting(),
+        };
+        // Few large batches cost less than many small ones.
+        if waiting > most_waiting / 2 {
+            return 0;
+        }
+        (most_waiting - waiting).min(by_rate).min(turn.room(PROVIDER))
+    }
+}
+
+impl Ticket {
+    fn of_call(call: &Call, history: History) -> Self {
+        Self {
+            msg_id: None,
+            claim: call.idempotency_key,
+            history,
+            expires_at: Some(call.expires_at),
+        }
+    }
+}
+
+fn job(client: &Arc<OneSignal>, call: Call, history: History) -> Job<Pushes> {
+    Job {
+        ticket: Ticket::of_call(&call, history),
+        provider: PROVIDER,
+        urgent: call.content.urgent,
+        call: (Arc::clone(client), call),
+    }
+}
+
+/// The types and templates in force; all, or those of one type. Any role may run this.
+fn catalogue(only: Option<&str>) -> Result<Catalogue> {
+    let rows: CatalogueRows = db::query(
+        "SELECT pg_catalog.json_build_object(
+            'types', ARRAY(SELECT t FROM attendrix.active_notification_types t
+                           WHERE t.notification_type = COALESCE($1 ->> 'only', t.notification_type)),
+            'templates', ARRAY(SELECT t FROM attendrix.active_notification_templates t
+                               WHERE t.notification_type = COALESCE($1 ->> 'only', t.notification_type)
+                               ORDER BY t.variant))",
+        json!({"only": only}),
+    )?;
+    Ok(rows.into())
+}
+
+/// More is probably due, so the next turn should come at once.
+fn come_back(turn: &mut Turn<Pushes>) {
+    turn.wake_in(Duration::ZERO);
+}

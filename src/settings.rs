@@ -1,0 +1,192 @@
+//! The Postgres settings. Only a superuser can change them, and all but one take effect on reload.
+#![allow(unsafe_code)]
+
+use std::ffi::{CStr, CString, c_char, c_void};
+use std::time::Duration;
+
+use attendrix_rules::retry::Policy;
+use attendrix_rules::{endpoint, zone};
+use chrono_tz::Tz;
+use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, pg_guard, pg_sys};
+
+use crate::error::{Error, Result};
+
+pub struct Number(GucSetting<i32>);
+/// Stored in milliseconds.
+pub struct Time(GucSetting<i32>);
+pub struct Text(GucSetting<Option<CString>>, &'static CStr);
+
+impl Number {
+    pub fn get(&self) -> usize {
+        self.0.get().unsigned_abs() as usize
+    }
+}
+
+impl Time {
+    pub fn get(&self) -> Duration {
+        Duration::from_millis(self.0.get().unsigned_abs().into())
+    }
+}
+
+impl Text {
+    /// None if blank.
+    pub fn get(&self) -> Option<String> {
+        Some(self.0.get()?.to_string_lossy().trim().to_owned()).filter(|text| !text.is_empty())
+    }
+
+    pub fn require(&self) -> Result<String> {
+        self.get()
+            .ok_or_else(|| Error::not_ready(format!("{} is not set", self.1.to_string_lossy())))
+    }
+
+    /// The value as an address that may be sent credentials, without a final slash.
+    pub fn url(&self) -> Result<String> {
+        let url = self.require()?;
+        endpoint::check(&url)
+            .map_err(|why| Error::not_ready(format!("{}: {why}", self.1.to_string_lossy())))?;
+        Ok(url.trim_end_matches('/').to_owned())
+    }
+}
+
+macro_rules! settings {
+    (
+        numbers { $($number:ident $n_name:literal = $n_default:expr, $n_min:literal..=$n_max:literal, $n_about:literal;)* }
+        times { $($time:ident $t_name:literal = $t_default:expr, $t_min:literal..=$t_max:literal, $t_about:literal;)* }
+        texts { $($text:ident $x_name:literal = $x_default:literal, $x_check:expr, $x_about:literal;)* }
+    ) => {
+        $(pub static $number: Number = Number(GucSetting::<i32>::new($n_default));)*
+        $(pub static $time: Time = Time(GucSetting::<i32>::new($t_default));)*
+        $(pub static $text: Text = Text(GucSetting::<Option<CString>>::new(Some($x_default)), $x_name);)*
+
+        fn define_reloadable() {
+            $(GucRegistry::define_int_guc($n_name, $n_about, c"", &$number.0, $n_min, $n_max, GucContext::Sighup, GucFlags::default());)*
+            $(GucRegistry::define_int_guc($t_name, $t_about, c"", &$time.0, $t_min, $t_max, GucContext::Sighup, GucFlags::UNIT_MS);)*
+            // SAFETY: each hook is guarded, and only reads the value that it is given.
+            unsafe {
+                $(GucRegistry::define_string_guc_with_hooks($x_name, $x_about, c"", &$text.0, GucContext::Sighup, GucFlags::default(), $x_check, None, None);)*
+            }
+        }
+    };
+}
+
+const SECOND: i32 = 1000;
+
+settings! {
+    numbers {
+        CALENDAR_CONCURRENCY c"attendrix.calendar_concurrency" = 16, 1..=256, c"Requests to Google in flight at once.";
+        CALENDAR_READ_SIZE c"attendrix.calendar_read_size" = 10, 1..=1000, c"Messages claimed from the calendar queue at a time.";
+        GOOGLE_QUOTA c"attendrix.google_quota" = 10_000, 0..=10_000_000, c"The project's Calendar API quota a minute; 0 lifts pacing.";
+        GOOGLE_USER_QUOTA c"attendrix.google_user_quota" = 600, 0..=10_000_000, c"One student's Calendar API quota a minute; 0 lifts pacing.";
+        MAX_ATTEMPTS c"attendrix.max_attempts" = 5, 1..=100, c"Failed attempts that make a dead letter.";
+        PUSH_CAP c"attendrix.push_cap" = 9, 0..=1000, c"Pushes to one student in 15 minutes; 0 lifts the cap.";
+        PUSH_CONCURRENCY c"attendrix.push_concurrency" = 64, 1..=512, c"Requests to OneSignal in flight at once.";
+        PUSH_RATE c"attendrix.push_rate" = 150, 0..=1_000_000, c"OneSignal's limit on calls a second; 0 lifts pacing.";
+    }
+    times {
+        LEASE_TTL c"attendrix.lease_ttl" = 45 * SECOND, 1000..=3_600_000, c"How long a student's sync lease lasts between renewals.";
+        LOCK_TIMEOUT c"attendrix.lock_timeout" = SECOND, 10..=60_000, c"How long a worker waits for a lock.";
+        MAX_BACKOFF c"attendrix.max_backoff" = 3600 * SECOND, 10..=3_600_000, c"The longest pause after a failed attempt.";
+        MAX_WAIT c"attendrix.max_wait" = 10 * SECOND, 10..=3_600_000, c"The longest pause between tries while waiting, as in an outage.";
+        POLL_INTERVAL c"attendrix.poll_interval" = SECOND, 10..=60_000, c"How often an idle worker looks for messages that came without a wake-up.";
+        REQUEST_TIMEOUT c"attendrix.request_timeout" = 60 * SECOND, 100..=3_600_000, c"The limit on one whole request to a provider.";
+        STATEMENT_TIMEOUT c"attendrix.statement_timeout" = 60 * SECOND, 100..=3_600_000, c"The limit on one transaction of a worker.";
+        SUMMARY_TIMEOUT c"attendrix.summary_timeout" = 1800 * SECOND, 100..=86_400_000, c"The limit on one run of a summary generator.";
+        VISIBILITY_TIMEOUT c"attendrix.visibility_timeout" = 180 * SECOND, 1000..=3_600_000, c"How long claimed work stays hidden between renewals.";
+    }
+    texts {
+        ANDROID_CHANNEL_ID c"attendrix.android_channel_id" = c"", None, c"The id of an Android category in OneSignal's dashboard.";
+        ANDROID_ICON c"attendrix.android_icon" = c"ic_notification", None, c"The Android resource shown as a push's small icon.";
+        APOD_API c"attendrix.apod_api" = c"current", Some(check_apod_api), c"Which of NASA's APIs to ask: current or legacy.";
+        APOD_LEGACY_URL c"attendrix.apod_legacy_url" = c"https://api.nasa.gov", Some(check_url), c"The base address of NASA's legacy API.";
+        APOD_URL c"attendrix.apod_url" = c"https://science.nasa.gov", Some(check_url), c"The base address of NASA's current API.";
+        CA_FILE c"attendrix.ca_file" = c"", None, c"PEM certificates to trust in place of the built-in roots.";
+        CALENDAR_NAME c"attendrix.calendar_name" = c"Attendrix", None, c"The name given to a student's new calendar.";
+        DEFAULT_TIME_ZONE c"attendrix.default_time_zone" = c"Asia/Kolkata", Some(check_zone), c"The zone of students and organisations that have no valid one.";
+        GOOGLE_API_URL c"attendrix.google_api_url" = c"https://www.googleapis.com", Some(check_url), c"The base address of Google's Calendar API.";
+        GOOGLE_AUTH_URL c"attendrix.google_auth_url" = c"https://accounts.google.com/o/oauth2/v2/auth", Some(check_url), c"Google's consent page.";
+        GOOGLE_OAUTH_URL c"attendrix.google_oauth_url" = c"https://oauth2.googleapis.com", Some(check_url), c"The base address of Google's token service.";
+        GOOGLE_REDIRECT_URI c"attendrix.google_redirect_uri" = c"", Some(check_url), c"The gateway's callback, exactly as registered with Google.";
+        ONESIGNAL_URL c"attendrix.onesignal_url" = c"https://api.onesignal.com", Some(check_url), c"The base address of OneSignal's API.";
+        SECRETS_FILE c"attendrix.secrets_file" = c"", None, c"The file of KEY=value credentials.";
+    }
+}
+
+pub static DATABASE: Text =
+    Text(GucSetting::<Option<CString>>::new(Some(c"postgres")), c"attendrix.database");
+
+pub fn define(preloading: bool) {
+    // Postgres lets only a preloaded library define a setting that needs a restart.
+    let context = if preloading { GucContext::Postmaster } else { GucContext::Sighup };
+    let about = c"The database that the workers serve. A change needs a restart.";
+    GucRegistry::define_string_guc(
+        DATABASE.1,
+        about,
+        c"",
+        &DATABASE.0,
+        context,
+        GucFlags::default(),
+    );
+    define_reloadable();
+    // SAFETY: the name is a valid C string, which Postgres copies.
+    #[cfg(not(any(feature = "pg13", feature = "pg14")))]
+    unsafe {
+        pg_sys::MarkGUCPrefixReserved(c"attendrix".as_ptr());
+    }
+}
+
+pub fn default_zone() -> Result<Tz> {
+    zone::parse(&DEFAULT_TIME_ZONE.require()?)
+        .map_err(|bad| Error::not_ready(format!("attendrix.default_time_zone: {bad}")))
+}
+
+pub fn retry_policy() -> Policy {
+    Policy {
+        max_attempts: MAX_ATTEMPTS.get() as u32,
+        max_backoff: MAX_BACKOFF.get(),
+        max_wait: MAX_WAIT.get(),
+    }
+}
+
+macro_rules! check_hook {
+    ($name:ident, $check:expr) => {
+        #[pg_guard]
+        unsafe extern "C-unwind" fn $name(
+            value: *mut *mut c_char,
+            _extra: *mut *mut c_void,
+            _source: pg_sys::GucSource::Type,
+        ) -> bool {
+            // SAFETY: Postgres passes a pointer to the proposed value.
+            unsafe { accepts(*value, $check) }
+        }
+    };
+}
+
+check_hook!(check_url, endpoint::check);
+check_hook!(check_zone, |name| zone::parse(name)
+    .map(drop)
+    .map_err(|bad| format!("{bad}. {}", zone::HINT)));
+check_hook!(check_apod_api, |name| match name.to_ascii_lowercase().as_str() {
+    "current" | "legacy" => Ok(()),
+    _ => Err("it must be current or legacy".into()),
+});
+
+/// Refuses a bad value in `ALTER SYSTEM`. One in a configuration file is let through and stops the
+/// work that needs it, because refusing it would put the default, a real provider, in its place.
+///
+/// # Safety
+/// `value` is null or a C string.
+unsafe fn accepts(value: *const c_char, check: fn(&str) -> Result<(), String>) -> bool {
+    // SAFETY: the caller's promise; the detail is copied into memory that Postgres owns.
+    unsafe {
+        let text =
+            if value.is_null() { "".into() } else { CStr::from_ptr(value).to_string_lossy() };
+        match check(text.trim()) {
+            Err(why) if !text.trim().is_empty() && pg_sys::IsTransactionState() => {
+                pg_sys::GUC_check_errdetail_string =
+                    pg_sys::pstrdup(CString::new(why).unwrap_or_default().as_ptr());
+                false
+            }
+            _ => true,
+        }
+    }
+}

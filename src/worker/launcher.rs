@@ -1,0 +1,153 @@
+//! Starts the workers once their database and role exist, and again after any exit.
+#![allow(unsafe_code)]
+
+use std::ffi::{CStr, CString};
+use std::time::{Duration, Instant};
+
+use pgrx::bgworkers::{
+    BackgroundWorkerBuilder, BackgroundWorkerStatus, BgWorkerStartTime, DynamicBackgroundWorker,
+};
+use pgrx::prelude::*;
+
+use super::status::Status;
+use super::{Kind, process, run, shared, transaction};
+use crate::error::{Error, Result};
+use crate::settings;
+
+const ROLE: &CStr = c"attendrix_worker";
+const LOOK_EVERY: Duration = Duration::from_secs(1);
+/// Between starts of a worker that keeps ending, so that its complaints do not flood the log.
+const RESTART_PAUSE: Duration = Duration::from_millis(500);
+const RECONNECT_PAUSE: Duration = Duration::from_secs(5);
+
+fn builder(name: &str, function: &str) -> BackgroundWorkerBuilder {
+    BackgroundWorkerBuilder::new(name)
+        .set_library("attendrix_ext")
+        .set_function(function)
+        .enable_spi_access()
+}
+
+pub fn register() {
+    builder("attendrix launcher", "attendrix_launcher_main")
+        // On a standby too, to say why nothing happens there.
+        .set_start_time(BgWorkerStartTime::ConsistentState)
+        .set_restart_time(Some(Duration::from_secs(2)))
+        .load();
+}
+
+#[pg_guard]
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn attendrix_launcher_main(_argument: pg_sys::Datum) {
+    process::handle_signals();
+    shared::occupy(shared::LAUNCHER);
+    process::connect(None);
+    let mut children = Kind::ALL.map(|kind| Child {
+        kind,
+        handle: None,
+        not_before: Instant::now(),
+        could_not_connect: false,
+    });
+    let mut status = Status::new("launcher", shared::LAUNCHER, &[]);
+    while !process::stopping() {
+        let tended = transaction::run("looking for the database and role", check_surroundings)
+            .and_then(|()| {
+                let results = children.each_mut().map(Child::tend);
+                results.into_iter().collect::<Result<()>>()
+            });
+        status.publish(tended.err().as_ref(), 0);
+        let soonest = children
+            .iter()
+            .filter_map(|child| child.not_before.checked_duration_since(Instant::now()))
+            .min();
+        process::wait(soonest.unwrap_or(LOOK_EVERY).min(LOOK_EVERY), None);
+    }
+    // SAFETY: ends the process in the ordinary way. Code 0 would tell the postmaster never to
+    // start the launcher again.
+    unsafe { pg_sys::proc_exit(1) }
+}
+
+#[pg_guard]
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn attendrix_worker_main(argument: pg_sys::Datum) {
+    let kind = Kind::ALL[argument.value()];
+    process::handle_signals();
+    // Only one worker of a kind ever runs, so it may take every claim that it finds for a dead one's.
+    if !shared::occupy(kind as usize) {
+        return;
+    }
+    process::connect(Some((&database(), ROLE)));
+    shared::announce_connection(kind);
+    let ended = match kind {
+        Kind::Calendar => run::run::<crate::calendar::Calendars>(),
+        Kind::Notify => run::run::<crate::push::Pushes>(),
+        Kind::Job => run::run::<crate::jobs::Jobs>(),
+    };
+    if let Err(error) = ended {
+        warning!("attendrix {} worker could not start: {error}", kind.name());
+    }
+}
+
+fn database() -> CString {
+    CString::new(settings::DATABASE.get().unwrap_or_default()).unwrap_or_default()
+}
+
+fn check_surroundings() -> Result<()> {
+    let database = database();
+    // SAFETY: look-ups in shared catalogues, inside a transaction.
+    let obstacle = unsafe {
+        if pg_sys::RecoveryInProgress() {
+            "this server is a standby".to_owned()
+        } else if pg_sys::get_database_oid(database.as_ptr(), true) == pg_sys::InvalidOid {
+            format!("database {database:?} does not exist")
+        } else if pg_sys::get_role_oid(ROLE.as_ptr(), true) == pg_sys::InvalidOid {
+            format!("role {ROLE:?} does not exist; attendrix.setup() creates it")
+        } else {
+            return Ok(());
+        }
+    };
+    Err(Error::not_ready(obstacle))
+}
+
+struct Child {
+    kind: Kind,
+    handle: Option<DynamicBackgroundWorker>,
+    not_before: Instant,
+    could_not_connect: bool,
+}
+
+impl Child {
+    fn tend(&mut self) -> Result<()> {
+        let name = format!("attendrix {} worker", self.kind.name());
+        match self.handle.as_ref().map(DynamicBackgroundWorker::pid) {
+            Some(Ok(_) | Err(BackgroundWorkerStatus::NotYetStarted)) => return Ok(()),
+            Some(Err(_)) => {
+                self.handle = None;
+                self.could_not_connect = !shared::take_connected(self.kind);
+                if self.could_not_connect {
+                    self.not_before = Instant::now() + RECONNECT_PAUSE;
+                }
+            }
+            // It may have been started by the launcher before this one.
+            None if shared::is_running(self.kind) => return Ok(()),
+            None => {}
+        }
+        if Instant::now() >= self.not_before {
+            self.not_before = Instant::now() + RESTART_PAUSE;
+            let request = builder(&name, "attendrix_worker_main")
+                .set_argument(Some((self.kind as usize).into()))
+                .set_notify_pid(std::process::id() as i32);
+            let no_slot = |_| {
+                Error::not_ready(format!(
+                    "no worker slot is free for the {name}; raise max_worker_processes"
+                ))
+            };
+            self.handle = Some(request.load_dynamic().map_err(no_slot)?);
+        }
+        match self.could_not_connect {
+            true => Err(Error::not_ready(format!(
+                "the {name} could not connect; the server log says why"
+            ))),
+            false => Ok(()),
+        }
+    }
+}

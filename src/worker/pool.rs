@@ -1,0 +1,153 @@
+//! The threads that make calls. They never touch Postgres.
+
+use std::collections::VecDeque;
+use std::io::{self, Read, Write};
+use std::os::fd::{AsRawFd, RawFd};
+use std::os::unix::net::UnixStream;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, mpsc};
+use std::time::Instant;
+
+use attendrix_rules::breaker::Health;
+use attendrix_rules::retry::Setback;
+
+use super::{Done, Feature, Job, Report, process};
+
+pub struct Pool<F: Feature> {
+    shared: Arc<Shared<F>>,
+    results: mpsc::Receiver<Done<F>>,
+    /// Readable when there are results.
+    bell: UnixStream,
+}
+
+struct Shared<F: Feature> {
+    state: Mutex<State<F>>,
+    work_arrived: Condvar,
+    results: mpsc::Sender<Done<F>>,
+    bell: UnixStream,
+    rung: AtomicBool,
+}
+
+struct State<F: Feature> {
+    urgent: VecDeque<Arc<Job<F>>>,
+    ordinary: VecDeque<Arc<Job<F>>>,
+    threads: usize,
+    idle: usize,
+    limit: usize,
+}
+
+impl<F: Feature> Pool<F> {
+    pub fn new() -> io::Result<Self> {
+        let (bell, rope) = UnixStream::pair()?;
+        bell.set_nonblocking(true)?;
+        let (sender, results) = mpsc::channel();
+        let state = State {
+            urgent: VecDeque::new(),
+            ordinary: VecDeque::new(),
+            threads: 0,
+            idle: 0,
+            limit: 0,
+        };
+        let shared = Shared {
+            state: state.into(),
+            work_arrived: Condvar::new(),
+            results: sender,
+            bell: rope,
+            rung: false.into(),
+        };
+        Ok(Self { shared: shared.into(), results, bell })
+    }
+
+    pub fn socket(&self) -> RawFd {
+        self.bell.as_raw_fd()
+    }
+
+    /// Queues the jobs, and starts threads as they are needed.
+    pub fn submit(&self, jobs: impl IntoIterator<Item = Arc<Job<F>>>) {
+        let mut state = self.shared.lock();
+        state.limit = F::threads();
+        let mut added = 0;
+        for job in jobs {
+            if job.urgent { &mut state.urgent } else { &mut state.ordinary }.push_back(job);
+            added += 1;
+        }
+        let unserved = (state.urgent.len() + state.ordinary.len()).saturating_sub(state.idle);
+        let missing = unserved.min(state.limit.saturating_sub(state.threads));
+        let to_wake = added.min(state.idle);
+        state.threads += missing;
+        drop(state);
+        (0..to_wake).for_each(|_| self.shared.work_arrived.notify_one());
+        for _ in 0..missing {
+            let shared = Arc::clone(&self.shared);
+            if let Err(error) = process::spawn(move || shared.serve()) {
+                self.shared.lock().threads -= 1;
+                pgrx::warning!("attendrix could not start a thread: {error}");
+            }
+        }
+    }
+
+    /// Jobs that no thread has taken yet.
+    pub fn waiting(&self) -> usize {
+        let state = self.shared.lock();
+        state.urgent.len() + state.ordinary.len()
+    }
+
+    /// Takes back waiting jobs.
+    pub fn recall(&self, wanted: impl Fn(&Job<F>) -> bool) -> Vec<Arc<Job<F>>> {
+        let state = &mut *self.shared.lock();
+        let mut recalled = Vec::new();
+        for queue in [&mut state.urgent, &mut state.ordinary] {
+            let (taken, kept): (VecDeque<_>, _) = queue.drain(..).partition(|job| wanted(job));
+            recalled.extend(taken);
+            *queue = kept;
+        }
+        recalled
+    }
+
+    pub fn finished(&self) -> Vec<Done<F>> {
+        // In this order, a result that is missed here rings again.
+        while (&self.bell).read(&mut [0; 64]).is_ok_and(|bytes| bytes == 64) {}
+        self.shared.rung.store(false, Ordering::SeqCst);
+        self.results.try_iter().collect()
+    }
+}
+
+impl<F: Feature> Shared<F> {
+    fn lock(&self) -> MutexGuard<'_, State<F>> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn serve(&self) {
+        while let Some(job) = self.next() {
+            let started = Instant::now();
+            let report =
+                catch_unwind(AssertUnwindSafe(|| F::call(&job.call))).unwrap_or_else(|_| {
+                    Report::set_back(Setback::Failed("the call panicked".into()), Health::Unknown)
+                });
+            // Either fails only once the main thread has let go of the pool, on its way out.
+            let _ = self.results.send(Done { job, report, took: started.elapsed() });
+            if !self.rung.swap(true, Ordering::SeqCst) {
+                let _ = (&self.bell).write(&[1]);
+            }
+        }
+    }
+
+    /// None tells a thread that is over a lowered limit to end.
+    fn next(&self) -> Option<Arc<Job<F>>> {
+        let mut state = self.lock();
+        loop {
+            if state.threads > state.limit {
+                state.threads -= 1;
+                self.work_arrived.notify_one();
+                return None;
+            }
+            if let Some(job) = state.urgent.pop_front().or_else(|| state.ordinary.pop_front()) {
+                return Some(job);
+            }
+            state.idle += 1;
+            state = self.work_arrived.wait(state).unwrap_or_else(PoisonError::into_inner);
+            state.idle -= 1;
+        }
+    }
+}
