@@ -32,13 +32,13 @@ CREATE FUNCTION attendrix_impl.next_writes(student uuid, first_week_only boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     WITH soonest AS (
-        SELECT c.*, row_number() OVER () AS place, count(*) OVER () AS found, min(c.happens_at) OVER () AS earliest
+        SELECT c.*, row_number() OVER () AS place, count(*) OVER () AS total, min(c.happens_at) OVER () AS earliest
         FROM (SELECT * FROM attendrix_impl.calendar_changes(student) ORDER BY happens_at, item_id LIMIT 51) c
     ), chosen AS (
         -- Quota goes to everyone's first week before anyone's second, unless there is little to do.
         SELECT item_id, coalesce(event_id, attendrix.gcal_event_id(student, item_id)) AS event_id, id_state, sequence, detours, content_hash,
                happens_at, ends_at, event,
-               place <= 50 AND (NOT first_week_only OR found <= 10 OR happens_at < greatest(earliest, now()) + interval '7 days') AS taken
+               place <= 50 AND (NOT first_week_only OR total <= 10 OR happens_at < greatest(earliest, now()) + interval '7 days') AS taken
         FROM soonest
     ), unsure AS (
         INSERT INTO attendrix_impl.calendar_event AS l (user_id, item_id, ends_at, event_id)

@@ -42,7 +42,7 @@ BEGIN
             EXECUTE format('ALTER TABLE pgmq.%I SET (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000)', 'q_' || queue);
             INSERT INTO attendrix_impl.queue VALUES (queue, true) ON CONFLICT (name) DO UPDATE SET made_by_setup = true;
             made := true;
-        ELSIF NOT EXISTS (SELECT FROM attendrix_impl.queue WHERE name = queue) THEN
+        ELSIF NOT EXISTS (SELECT FROM attendrix_impl.queue q WHERE q.name = queue) THEN
             EXECUTE format($q$SELECT count(*) FROM pgmq.%I WHERE message -> 'v' IS DISTINCT FROM '1'$q$, 'q_' || queue) INTO waiting;
             IF waiting > 0 THEN
                 RAISE object_not_in_prerequisite_state USING

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, CString};
+use std::ptr::null_mut;
 use std::time::{Duration, Instant};
 
 use pgrx::bgworkers::{
@@ -97,7 +98,7 @@ fn check_surroundings() -> Result<()> {
     let obstacle = unsafe {
         if pg_sys::RecoveryInProgress() {
             "this server is a standby".to_owned()
-        } else if pg_sys::get_database_oid(database.as_ptr(), true) == pg_sys::InvalidOid {
+        } else if !database_exists(&database) {
             format!("database {database:?} does not exist")
         } else if pg_sys::get_role_oid(ROLE.as_ptr(), true) == pg_sys::InvalidOid {
             format!("role {ROLE:?} does not exist; attendrix.setup() creates it")
@@ -106,6 +107,24 @@ fn check_surroundings() -> Result<()> {
         }
     };
     Err(Error::not_ready(obstacle))
+}
+
+/// Scans the table, because opening its index can need `pg_class`, which is not shared.
+fn database_exists(name: &CStr) -> bool {
+    let lock = pg_sys::AccessShareLock as pg_sys::LOCKMODE;
+    // SAFETY: the caller is in a transaction. Each row is a `pg_database` row, read before the next.
+    unsafe {
+        let table = pg_sys::table_open(pg_sys::DatabaseRelationId, lock);
+        let scan = pg_sys::systable_beginscan(table, pg_sys::InvalidOid, false, null_mut(), 0, null_mut());
+        let mut rows = std::iter::from_fn(|| Some(pg_sys::systable_getnext(scan)).filter(|row| !row.is_null()));
+        let found = rows.any(|row| {
+            let row = pg_sys::heap_tuple_get_struct::<pg_sys::FormData_pg_database>(row);
+            CStr::from_ptr((*row).datname.data.as_ptr()) == name
+        });
+        pg_sys::systable_endscan(scan);
+        pg_sys::table_close(table, lock);
+        found
+    }
 }
 
 struct Child {
