@@ -1,1 +1,17 @@
 //! The gateway's routes, as the phone and a calendar app call them.
+
+mod support;
+
+mod connect;
+mod connect_during_trouble;
+mod cors;
+mod database_link;
+mod disconnect;
+mod feed;
+mod jwks;
+mod limits;
+mod operating;
+mod reconnect;
+mod refusals;
+mod rights;
+mod supabase_client;
