@@ -1,5 +1,6 @@
 //! The project's commands.
 
+mod bench;
 mod demo;
 mod down;
 mod install;
@@ -41,6 +42,8 @@ enum Task {
     Install,
     /// Build .deb packages and tarballs in target/package
     Package(package::Args),
+    /// Measure speed beside graphile-worker, and write target/bench.json
+    Bench(bench::Args),
     /// The background process of `up`
     #[command(hide = true)]
     Supervise,
@@ -56,6 +59,7 @@ fn main() -> ExitCode {
         Task::Down => down::run(),
         Task::Install => install::run(pg_config),
         Task::Package(args) => package::run(pg_config, &args),
+        Task::Bench(args) => bench::run(pg_config, &args),
         Task::Supervise => supervisor::run(pg_config),
     };
     match result {

@@ -75,7 +75,7 @@ fn python(requirement: &str) -> Result<()> {
     Ok(fs::write(done, "")?)
 }
 
-fn node(folder: &str) -> Result<()> {
+pub fn node(folder: &str) -> Result<()> {
     program("npm", &["nodejs", "npm"])?;
     let source = workspace::root().join(folder);
     let path = workspace::target_dir().join("node").join(folder);
