@@ -72,6 +72,8 @@ BEGIN
     END IF;
     IF queue = 'gcal_sync_queue' THEN
         PERFORM attendrix_impl.after_sync_setbacks(rulings);
+    ELSIF queue = 'scheduled_job_queue' THEN
+        PERFORM attendrix_impl.after_job_setbacks(rulings);
     END IF;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.set_back IS 'Hides work until its next try, or archives it as a dead letter. A lost claim changes nothing.';

@@ -37,12 +37,24 @@ BEGIN
         attendrix.preview_notification, attendrix.explain_notifications, attendrix.evaluate_notifications, attendrix.sweep TO attendrix_app;
     GRANT SELECT ON attendrix.notification_log TO attendrix_app;
     GRANT SELECT, INSERT, UPDATE, DELETE ON attendrix.notification_types, attendrix.notification_templates, attendrix.meal_times TO attendrix_app;
+
+    -- The worker takes on the role that the generator's registration names, so it must never write that.
+    GRANT UPDATE ON attendrix.summary_runs TO attendrix_worker;
+    GRANT INSERT ON attendrix.summary_events TO attendrix_worker;
+    GRANT EXECUTE ON FUNCTION attendrix.attendance_summary TO attendrix_worker, attendrix_app;
+    GRANT EXECUTE ON FUNCTION attendrix.schedule_half_year_run, attendrix.schedule_quarterly_run, attendrix.set_organisation_time_zone,
+        attendrix.enable_summaries, attendrix.disable_summaries, attendrix.execute_summary_job, attendrix.run_due_summaries,
+        attendrix.register_summary_generator, attendrix.reset_summary_generator, attendrix.fetch_apod TO attendrix_app;
+    GRANT SELECT, INSERT, DELETE ON attendrix.summary_generator TO attendrix_app;
+    GRANT SELECT ON attendrix.summaries, attendrix.summary_courses, attendrix.summary_below_target TO attendrix_app;
+    GRANT SELECT ON attendrix.summary_schedule, attendrix.summary_runs, attendrix.summary_events TO attendrix_app, attendrix_monitor;
+    GRANT EXECUTE ON FUNCTION attendrix_impl.upcoming_summaries TO attendrix_app, attendrix_monitor;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.create_roles IS 'Creates the four roles where they are absent, and grants each its rights.';
 
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA attendrix, attendrix_impl FROM PUBLIC;
 GRANT USAGE ON SCHEMA attendrix TO PUBLIC;
 GRANT EXECUTE ON FUNCTION attendrix.gcal_event_id(text, text), attendrix.gcal_event_id(uuid, uuid), attendrix.backoff_vt,
-    attendrix.quiet_hours_allows, attendrix.render_notification, attendrix.group_recipients TO PUBLIC;
+    attendrix.quiet_hours_allows, attendrix.render_notification, attendrix.group_recipients, attendrix.summary_period TO PUBLIC;
 -- Rendering and quiet hours read these with the caller's own rights.
 GRANT SELECT ON attendrix.active_notification_types, attendrix.active_notification_templates TO PUBLIC;

@@ -71,4 +71,26 @@ extension_sql_file!("../sql/sweep.sql", name = "sweep", requires = ["app_trigger
 extension_sql_file!("../sql/erasure.sql", name = "erasure", requires = ["sweep"]);
 extension_sql_file!("../sql/setup_adapter.sql", name = "setup_adapter", requires = ["erasure"]);
 extension_sql_file!("../sql/setup.sql", name = "setup", requires = ["setup_adapter"]);
+extension_sql_file!("../sql/summary_schedule.sql", name = "summary_schedule", requires = ["setup"]);
+extension_sql_file!(
+    "../sql/summary_runs.sql",
+    name = "summary_runs",
+    requires = ["summary_schedule"]
+);
+extension_sql_file!(
+    "../sql/summary_generator.sql",
+    name = "summary_generator",
+    requires = ["summary_runs"]
+);
+extension_sql_file!(
+    "../sql/summary_work.sql",
+    name = "summary_work",
+    requires = ["summary_generator"]
+);
+extension_sql_file!(
+    "../sql/summary_attendance.sql",
+    name = "summary_attendance",
+    requires = ["summary_work"]
+);
+extension_sql_file!("../sql/apod.sql", name = "apod", requires = ["summary_attendance"]);
 extension_sql_file!("../sql/privileges.sql", name = "privileges", finalize);

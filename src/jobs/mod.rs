@@ -1,30 +1,118 @@
-//! The job worker.
+//! The job worker: it runs the summary generator, and fetches NASA's picture of the day.
 
+mod apod;
+mod functions;
+mod generator;
+mod summary;
+
+use std::time::Duration;
+
+use attendrix_rules::apod::Picture;
+use attendrix_rules::message;
+use attendrix_rules::retry::Setback;
+use attendrix_rules::summary::PeriodType;
+use chrono::NaiveDate;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::db;
 use crate::error::Result;
-use crate::worker::{Done, Feature, Kind, Report, Turn};
+use crate::worker::claims::Message;
+use crate::worker::{Done, Feature, Kind, Report, Turn, transaction};
+
+const NASA: &str = "nasa";
+const SUMMARY_SERVICE: &str = "summary_service";
+const SERVICE_CALLS: usize = 4;
 
 #[derive(Default)]
 pub struct Jobs;
 
+/// A message on `scheduled_job_queue`.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "snake_case", tag = "job")]
+enum Order {
+    Summary(RunName),
+    Apod {
+        /// The day in New York whose entry is worth waiting for.
+        day: Option<NaiveDate>,
+    },
+}
+
+#[derive(Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+struct RunName {
+    organisation_id: String,
+    period_type: PeriodType,
+    period_key: String,
+}
+
+pub enum Call {
+    Summary(summary::ServiceCall),
+    Apod(apod::Fetch),
+}
+
+pub enum Outcome {
+    Summary(Value),
+    Apod { pictures: Vec<Picture>, refusals: Vec<String> },
+}
+
 impl Feature for Jobs {
     const KIND: Kind = Kind::Job;
-    const PROVIDERS: &'static [&'static str] = &[];
-    type Call = ();
-    type Outcome = ();
+    const PROVIDERS: &'static [&'static str] = &[NASA, SUMMARY_SERVICE];
+    type Call = Call;
+    type Outcome = Outcome;
 
     fn threads() -> usize {
-        1
+        SERVICE_CALLS + 1
     }
 
-    fn plan(&mut self, _: &mut Turn<Self>) -> Result<()> {
-        Ok(())
+    /// One message a turn, so that the loop settles and reports between two SQL generators.
+    fn plan(&mut self, turn: &mut Turn<Self>) -> Result<()> {
+        let Some(message) = claim(turn)? else { return Ok(()) };
+        turn.wake_in(Duration::ZERO);
+        let started = message.parse(message::parse).and_then(|order| match order {
+            Order::Summary(run) => summary::start(turn, &message.ticket, &run),
+            Order::Apod { day } => {
+                apod::start(turn, &message.ticket, day).map_err(|error| Setback::from(&error))
+            }
+        });
+        started.or_else(|setback| turn.set_back(&[(message.ticket, setback)]))
     }
 
-    fn call(_: &()) -> Report<()> {
-        Report::done(())
+    fn call(call: &Call) -> Report<Outcome> {
+        match call {
+            Call::Summary(call) => call.run().map(Outcome::Summary),
+            Call::Apod(fetch) => fetch.run(),
+        }
     }
 
-    fn settle(&mut self, _: &[&Done<Self>]) -> Result<()> {
-        Ok(())
+    fn settle(&mut self, done: &[&Done<Self>]) -> Result<()> {
+        done.iter().try_for_each(|Done { job, report, .. }| match &report.outcome {
+            Some(Outcome::Summary(result)) => summary::finish(&job.ticket, result),
+            Some(Outcome::Apod { pictures, refusals }) => db::run(
+                "SELECT attendrix_impl.settle_apod($1 -> 0, $1 -> 1, $1 -> 2, ($1 -> 3)::boolean)",
+                (&job.ticket, pictures, refusals, report.setback.is_none()),
+            ),
+            None => Ok(()),
+        })
     }
+}
+
+fn claim(turn: &mut Turn<Jobs>) -> Result<Option<Message>> {
+    if turn.room_despite_breaker() == 0 {
+        return Ok(None);
+    }
+    let busy: Vec<_> = turn.in_flight().map(|job| job.ticket.msg_id).collect();
+    let mut has_room = |provider, most| {
+        turn.in_flight().filter(|job| job.provider == provider).count() < most
+            && turn.room(provider) > 0
+    };
+    let (for_nasa, for_service) = (has_room(NASA, 1), has_room(SUMMARY_SERVICE, SERVICE_CALLS));
+    let request = json!({
+        "for_nasa": for_nasa,
+        "for_service": for_service,
+        "busy": busy,
+        "suspects_only": turn.suspects_only(),
+    });
+    transaction::run("claiming a job", || db::query("SELECT attendrix_impl.claim_job($1)", request))
 }

@@ -1,1 +1,4 @@
 //! Scheduled jobs: summaries and the picture of the day.
+
+mod attendance;
+mod support;

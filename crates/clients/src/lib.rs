@@ -3,8 +3,10 @@
 
 pub mod google;
 pub mod http;
+pub mod nasa;
 pub mod onesignal;
 mod resolver;
+pub mod summary_service;
 
 use std::time::Duration;
 

@@ -1,6 +1,7 @@
 //! The rules of attendrix, free of Postgres and the network. Rules that need the time take it as
 //! an argument.
 
+pub mod apod;
 pub mod breaker;
 pub mod calendar;
 pub mod endpoint;
@@ -11,6 +12,7 @@ pub mod push;
 pub mod retry;
 pub mod seal;
 pub mod secrets;
+pub mod summary;
 pub mod text;
 pub mod zone;
 

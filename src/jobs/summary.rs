@@ -1,0 +1,119 @@
+//! One run of the summary generator. `sql/summary_work.sql` is its other half.
+
+use std::time::Duration;
+
+use attendrix_clients::summary_service::{Answer, SummaryService};
+use attendrix_rules::breaker::Health;
+use attendrix_rules::endpoint;
+use attendrix_rules::retry::Setback;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+use super::generator::SqlGenerator;
+use super::{Call, Jobs, RunName, SUMMARY_SERVICE};
+use crate::error::{Blame, Error, Result};
+use crate::worker::claims::Ticket;
+use crate::worker::{Job, Report, Turn, transaction};
+use crate::{credentials, db, settings};
+
+const BUSY_PAUSE: Duration = Duration::from_secs(1);
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Begun {
+    /// There was nothing to do, and the message is gone.
+    Finished,
+    Wait(String),
+    Fatal(String),
+    Sql {
+        generator: SqlGenerator,
+        request: Value,
+    },
+    Service {
+        url: String,
+        idempotency_key: Uuid,
+        request: Value,
+    },
+}
+
+pub struct ServiceCall {
+    service: SummaryService,
+    idempotency_key: Uuid,
+    request: Value,
+}
+
+/// Takes the run lock, then runs a SQL generator here or hands a service's call to the pool.
+pub(super) fn start(turn: &mut Turn<Jobs>, ticket: &Ticket, run: &RunName) -> Result<(), Setback> {
+    let begun = transaction::run("beginning a summary", || {
+        // Otherwise a generator that crashes the server would leave no claim to count against it.
+        transaction::commit_durably();
+        db::query("SELECT attendrix_impl.begin_summary($1 -> 0, $1 -> 1)", (ticket, run))
+    });
+    match begun.map_err(|error| Setback::from(&error))? {
+        Begun::Finished => Ok(()),
+        Begun::Wait(reason) => Err(Setback::wait(reason)),
+        Begun::Fatal(reason) => Err(Setback::Fatal(reason)),
+        // No claim can be renewed while a generator holds the main thread.
+        Begun::Sql { .. } if turn.in_flight().next().is_some() => {
+            Err(Setback::wait("a SQL generator waits for the calls in flight"))
+        }
+        Begun::Sql { generator, request } => generate(ticket, run, &generator, &request),
+        Begun::Service { url, idempotency_key, request } => {
+            let service = service(turn, url).map_err(|error| Setback::from(&error))?;
+            let call = Call::Summary(ServiceCall { service, idempotency_key, request });
+            let ticket = ticket.clone();
+            turn.submit([Job { ticket, provider: SUMMARY_SERVICE, urgent: false, call }]);
+            Ok(())
+        }
+    }
+}
+
+/// Records a success, in the caller's transaction.
+pub(super) fn finish(ticket: &Ticket, result: &Value) -> Result<()> {
+    transaction::commit_durably();
+    db::run("SELECT attendrix_impl.finish_summary($1 -> 0, $1 -> 1)", (ticket, result))
+}
+
+fn generate(
+    ticket: &Ticket,
+    run: &RunName,
+    generator: &SqlGenerator,
+    request: &Value,
+) -> Result<(), Setback> {
+    let what = format!("generating summary {} of {}", run.period_key, run.organisation_id);
+    transaction::run_within(settings::SUMMARY_TIMEOUT.get(), &what, || {
+        if db::query("SELECT to_json(attendrix_impl.pin_summary($1))", ticket)? {
+            finish(ticket, &generator.call(request)?)?;
+        }
+        Ok(())
+    })
+    .map_err(|error| match error.blame() {
+        Blame::Contention => Setback::from(&error),
+        // A missing table or privilege is the generator's own fault here, not the server's.
+        Blame::Surroundings | Blame::Work => Setback::Failed(error.to_string()),
+    })
+}
+
+fn service(turn: &Turn<Jobs>, url: String) -> Result<SummaryService> {
+    endpoint::check(&url).map_err(|why| Error::not_ready(format!("the summary service: {why}")))?;
+    Ok(SummaryService {
+        http: credentials::http(settings::SUMMARY_TIMEOUT.get(), 1)?,
+        url,
+        // The token is optional but the file is not, so that a restored copy calls nobody.
+        token: turn.credentials.secrets()?.get("SUMMARY_SERVICE_TOKEN").cloned(),
+    })
+}
+
+impl ServiceCall {
+    pub(super) fn run(&self) -> Report<Value> {
+        match self.service.generate(self.idempotency_key, &self.request) {
+            Ok(Answer::Generated { status }) => Report::done(json!({"http_status": status})),
+            Ok(Answer::Busy(reason)) => {
+                Report::set_back(Setback::Wait { reason, at_least: BUSY_PAUSE }, Health::Up)
+            }
+            Ok(Answer::Failed(reason)) => Report::set_back(Setback::Failed(reason), Health::Up),
+            Err(trouble) => trouble.into(),
+        }
+    }
+}
