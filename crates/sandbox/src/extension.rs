@@ -136,6 +136,9 @@ fn cargo_for(pg: &PgConfig, profile: Profile, verb: &[&str]) -> Command {
     } else {
         cargo.env("PGRX_PG_CONFIG_PATH", pg.bin_dir.join("pg_config"));
         cargo.env("CARGO_TARGET_DIR", target_dir(pg));
+        if cfg!(target_os = "linux") {
+            cargo.env("CPATH", workspace::root().join("crates/sandbox/include"));
+        }
     }
     cargo
 }

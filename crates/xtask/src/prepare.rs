@@ -39,7 +39,7 @@ pub fn server(pg_config: Option<&Path>) -> Result<PgConfig> {
         install_debian_server()?;
     }
     let pg = PgConfig::load(pg_config).context(
-        "please install PostgreSQL 13 to 18 with its server headers and pg_cron, \
+        "please install PostgreSQL 15 to 18 with its server headers and pg_cron, \
          and put its pg_config on PATH or name it with --pg-config",
     )?;
     for (file, what) in [
