@@ -37,7 +37,8 @@ fn students_get_their_figures_and_the_coordinator_those_below_target() {
 
     assert_eq!(lines(&world, asha), ["Algebra 3/3 100.0 50.0"]);
     assert_eq!(lines(&world, ravi), ["Algebra 2/3 66.6 -33.4"]);
-    let totals = "SELECT concat_ws(' ', audience, percent, change) FROM attendrix.summaries ORDER BY 1";
+    let totals =
+        "SELECT concat_ws(' ', audience, percent, change) FROM attendrix.summaries ORDER BY 1";
     assert_eq!(
         world.column::<String>(totals),
         ["coordinator 83.3 8.3", "student 100.0 50.0", "student 66.6 -33.4"]

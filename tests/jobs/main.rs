@@ -1,4 +1,9 @@
 //! Scheduled jobs: summaries and the picture of the day.
 
 mod attendance;
+mod exactly_once;
+mod generator_rights;
+mod picture;
+mod schedule;
+mod service;
 mod support;

@@ -43,7 +43,8 @@ pub trait Summaries {
 
 impl Summaries for World {
     fn add_organisation(&self, id: &str, zone: &str) {
-        let add = "INSERT INTO batches (batch_id, department_id, department_name) VALUES ($1, $1, $1)";
+        let add =
+            "INSERT INTO batches (batch_id, department_id, department_name) VALUES ($1, $1, $1)";
         self.rows(add, &[&id]);
         self.rows("SELECT FROM attendrix.set_organisation_time_zone($1, $2)", &[&id, &zone]);
     }
