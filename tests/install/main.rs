@@ -1,0 +1,1 @@
+//! Secrets, TLS, dumps, upgrades, the manual and the sandbox page.
