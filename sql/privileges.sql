@@ -49,10 +49,45 @@ BEGIN
     GRANT SELECT ON attendrix.summaries, attendrix.summary_courses, attendrix.summary_below_target TO attendrix_app;
     GRANT SELECT ON attendrix.summary_schedule, attendrix.summary_runs, attendrix.summary_events TO attendrix_app, attendrix_monitor;
     GRANT EXECUTE ON FUNCTION attendrix_impl.upcoming_summaries TO attendrix_app, attendrix_monitor;
+
+    -- Pausing, resyncing and dead letters are left to a superuser, who may grant each function.
+    GRANT EXECUTE ON FUNCTION attendrix.prune TO attendrix_app;
+    GRANT EXECUTE ON FUNCTION attendrix.metrics TO attendrix_gateway, attendrix_monitor;
+    GRANT EXECUTE ON FUNCTION attendrix.doctor, attendrix_impl.worker_status, attendrix_impl.queue_figures TO attendrix_monitor;
+    GRANT SELECT ON attendrix.workers, attendrix.providers, attendrix.queues, attendrix.locks, attendrix.dead_letters, attendrix.ticks TO attendrix_monitor;
+    GRANT SELECT ON attendrix.calendars, attendrix.problems TO attendrix_app, attendrix_monitor;
+    GRANT EXECUTE ON FUNCTION attendrix_impl.find_problems TO attendrix_app, attendrix_monitor;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.create_roles IS 'Creates the four roles where they are absent, and grants each its rights.';
 
-REVOKE ALL ON ALL FUNCTIONS IN SCHEMA attendrix, attendrix_impl FROM PUBLIC;
+CREATE FUNCTION attendrix_impl.revoke_default_grants(schema name) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    grantee text;
+    objects text;
+BEGIN
+    FOR grantee IN SELECT 'PUBLIC' UNION SELECT acl.grantee::regrole::text FROM pg_default_acl d, aclexplode(d.defaclacl) acl
+                   WHERE d.defaclnamespace = 0 AND pg_get_userbyid(d.defaclrole) = current_user AND acl.grantee NOT IN (0, d.defaclrole) LOOP
+        FOREACH objects IN ARRAY ARRAY['ALL FUNCTIONS IN', 'ALL TABLES IN', 'ALL SEQUENCES IN', ''] LOOP
+            EXECUTE format('REVOKE ALL ON %s SCHEMA %I FROM %s', objects, schema, grantee);
+        END LOOP;
+    END LOOP;
+END $$;
+COMMENT ON FUNCTION attendrix_impl.revoke_default_grants IS 'Takes back what PUBLIC and ALTER DEFAULT PRIVILEGES get of new objects in a schema.';
+
+DO $$
+DECLARE
+    entry regprocedure;
+BEGIN
+    PERFORM attendrix_impl.revoke_default_grants('attendrix'), attendrix_impl.revoke_default_grants('attendrix_impl');
+    -- At every way in, a policy that would hide the app's rows raises an error instead: a hidden student would be erased.
+    FOR entry IN SELECT p.oid FROM pg_catalog.pg_proc p
+                 WHERE p.pronamespace IN ('attendrix'::regnamespace, 'attendrix_impl'::regnamespace)
+                   AND (p.prosecdef OR (p.pronamespace = 'attendrix'::regnamespace AND p.proconfig IS NOT NULL)) LOOP
+        EXECUTE format('ALTER FUNCTION %s SET row_security = off', entry);
+    END LOOP;
+END $$;
+
 GRANT USAGE ON SCHEMA attendrix TO PUBLIC;
 GRANT EXECUTE ON FUNCTION attendrix.gcal_event_id(text, text), attendrix.gcal_event_id(uuid, uuid), attendrix.backoff_vt,
     attendrix.quiet_hours_allows, attendrix.render_notification, attendrix.group_recipients, attendrix.summary_period TO PUBLIC;

@@ -4,13 +4,23 @@ CREATE TABLE attendrix_impl.tick (
     job_name text PRIMARY KEY,
     schedule text NOT NULL,
     command text NOT NULL,
-    period interval NOT NULL
+    period interval NOT NULL,
+    expected_since timestamptz,
+    ran_at timestamptz
 );
 COMMENT ON TABLE attendrix_impl.tick IS 'The jobs that setup() gives pg_cron.';
 
 INSERT INTO attendrix_impl.tick VALUES
     ('attendrix_sweep', '* * * * *', 'SELECT attendrix.sweep()', '1 minute'),
     ('attendrix_evaluate_notifications', '* * * * *', 'SELECT attendrix.evaluate_notifications()', '1 minute');
+
+CREATE FUNCTION attendrix_impl.note_tick(job text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    UPDATE attendrix_impl.tick SET ran_at = now()
+    WHERE job_name = (SELECT job_name FROM attendrix_impl.tick WHERE job_name = job FOR UPDATE SKIP LOCKED);
+END $$;
+COMMENT ON FUNCTION attendrix_impl.note_tick IS 'Records that a tick ran, whoever called it, if its transaction commits. Never waits.';
 
 CREATE FUNCTION attendrix_impl.require_superuser(action text) RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -24,7 +34,7 @@ COMMENT ON FUNCTION attendrix_impl.require_superuser IS 'Raises an error unless 
 CREATE FUNCTION attendrix_impl.create_queues() RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
 DECLARE
-    queue text;
+    wanted text;
     waiting bigint;
     made boolean := false;
 BEGIN
@@ -35,21 +45,23 @@ BEGIN
     IF to_regprocedure('pgmq.set_vt(text, bigint, timestamptz)') IS NULL THEN
         RAISE feature_not_supported USING MESSAGE = 'this version of PGMQ is too old', HINT = 'Install PGMQ 1.11 or later, and run ALTER EXTENSION pgmq UPDATE.';
     END IF;
-    FOREACH queue IN ARRAY ARRAY['gcal_sync_queue', 'notification_queue', 'scheduled_job_queue'] LOOP
-        IF to_regclass('pgmq.q_' || queue) IS NULL THEN
-            PERFORM pgmq.create(queue);
+    FOREACH wanted IN ARRAY ARRAY['gcal_sync_queue', 'notification_queue', 'scheduled_job_queue'] LOOP
+        IF to_regclass('pgmq.q_' || wanted) IS NULL THEN
+            PERFORM pgmq.create(wanted);
+            -- Their messages went with the old archive, and this queue numbers its own from 1.
+            DELETE FROM attendrix_impl.dead_letter d WHERE d.queue = wanted AND d.msg_id IS NOT NULL;
             -- A queue is small and turns over all the time.
-            EXECUTE format('ALTER TABLE pgmq.%I SET (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000)', 'q_' || queue);
-            INSERT INTO attendrix_impl.queue VALUES (queue, true) ON CONFLICT (name) DO UPDATE SET made_by_setup = true;
+            EXECUTE format('ALTER TABLE pgmq.%I SET (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000)', 'q_' || wanted);
+            INSERT INTO attendrix_impl.queue VALUES (wanted, true) ON CONFLICT (name) DO UPDATE SET made_by_setup = true;
             made := true;
-        ELSIF NOT EXISTS (SELECT FROM attendrix_impl.queue q WHERE q.name = queue) THEN
-            EXECUTE format($q$SELECT count(*) FROM pgmq.%I WHERE message -> 'v' IS DISTINCT FROM '1'$q$, 'q_' || queue) INTO waiting;
+        ELSIF NOT EXISTS (SELECT FROM attendrix_impl.queue q WHERE q.name = wanted) THEN
+            EXECUTE format($q$SELECT count(*) FROM pgmq.%I WHERE message -> 'v' IS DISTINCT FROM '1'$q$, 'q_' || wanted) INTO waiting;
             IF waiting > 0 THEN
                 RAISE object_not_in_prerequisite_state USING
-                    MESSAGE = format('queue "%s" holds %s messages from before attendrix', queue, waiting),
+                    MESSAGE = format('queue "%s" holds %s messages from before attendrix', wanted, waiting),
                     HINT = 'Let their own workers drain them, or purge the queue, then run setup() again.';
             END IF;
-            INSERT INTO attendrix_impl.queue VALUES (queue, false);
+            INSERT INTO attendrix_impl.queue VALUES (wanted, false);
         END IF;
     END LOOP;
     IF to_regclass('pgmq.attendrix_by_student') IS NULL THEN
@@ -66,6 +78,7 @@ COMMENT ON FUNCTION attendrix_impl.create_queues IS 'Creates PGMQ and the queues
 CREATE FUNCTION attendrix_impl.schedule_ticks() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
 BEGIN
+    UPDATE attendrix_impl.tick SET expected_since = now() WHERE expected_since IS NULL;
     BEGIN
         CREATE EXTENSION IF NOT EXISTS pg_cron;
     EXCEPTION WHEN OTHERS THEN
@@ -74,7 +87,7 @@ BEGIN
                      || (SELECT string_agg(format('%s (%s)', command, schedule), '; ' ORDER BY job_name) FROM attendrix_impl.tick);
         RETURN;
     END;
-    PERFORM cron.schedule(t.job_name, t.schedule, t.command) FROM attendrix_impl.tick t
+    PERFORM cron.schedule(t.job_name, t.schedule, t.command || ' WHERE NOT attendrix_impl.is_restoring()') FROM attendrix_impl.tick t
     WHERE NOT EXISTS (SELECT FROM cron.job j WHERE j.jobname::text = t.job_name);
 END $$;
 COMMENT ON FUNCTION attendrix_impl.schedule_ticks IS 'Creates pg_cron and our jobs where they are absent, or warns that it cannot.';
@@ -121,6 +134,7 @@ BEGIN
     -- Their messages went with the archives, and a new queue numbers its own from 1.
     DELETE FROM attendrix_impl.dead_letter d USING attendrix_impl.queue q WHERE d.queue = q.name AND q.made_by_setup AND d.msg_id IS NOT NULL;
     DELETE FROM attendrix_impl.queue;
+    UPDATE attendrix_impl.tick SET expected_since = NULL, ran_at = NULL;
     FOR part IN SELECT p.* FROM attendrix_impl.adapter_part p JOIN attendrix_impl.attached_part known USING (name)
                 WHERE p.signature IS NOT NULL AND attendrix_impl.printed_part(p) = known.printed LOOP
         EXECUTE format('DROP FUNCTION attendrix_app.%I', part.name);

@@ -93,4 +93,34 @@ extension_sql_file!(
     requires = ["summary_work"]
 );
 extension_sql_file!("../sql/apod.sql", name = "apod", requires = ["summary_attendance"]);
+extension_sql_file!("../sql/ops_views.sql", name = "ops_views", requires = ["apod"]);
+extension_sql_file!("../sql/ops_problems.sql", name = "ops_problems", requires = ["ops_views"]);
+extension_sql_file!("../sql/ops_actions.sql", name = "ops_actions", requires = ["ops_problems"]);
+extension_sql_file!(
+    "../sql/ops_dead_letters.sql",
+    name = "ops_dead_letters",
+    requires = ["ops_actions"]
+);
+extension_sql_file!(
+    "../sql/ops_retention.sql",
+    name = "ops_retention",
+    requires = ["ops_dead_letters"]
+);
+extension_sql_file!("../sql/ops_metrics.sql", name = "ops_metrics", requires = ["ops_retention"]);
+extension_sql_file!("../sql/ops_doctor.sql", name = "ops_doctor", requires = ["ops_metrics"]);
+extension_sql_file!(
+    "../sql/ops_doctor_server.sql",
+    name = "ops_doctor_server",
+    requires = ["ops_doctor"]
+);
+extension_sql_file!(
+    "../sql/ops_doctor_providers.sql",
+    name = "ops_doctor_providers",
+    requires = ["ops_doctor_server"]
+);
+extension_sql_file!(
+    "../sql/ops_doctor_app.sql",
+    name = "ops_doctor_app",
+    requires = ["ops_doctor_providers"]
+);
 extension_sql_file!("../sql/privileges.sql", name = "privileges", finalize);

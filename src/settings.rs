@@ -52,6 +52,7 @@ macro_rules! settings {
     (
         numbers { $($number:ident $n_name:literal = $n_default:expr, $n_min:literal..=$n_max:literal, $n_about:literal;)* }
         times { $($time:ident $t_name:literal = $t_default:expr, $t_min:literal..=$t_max:literal, $t_about:literal;)* }
+        retentions { $($r_name:literal = $r_default:literal, $r_min:literal.., $r_about:literal;)* }
         texts { $($text:ident $x_name:literal = $x_default:literal, $x_check:expr, $x_about:literal;)* }
     ) => {
         $(pub static $number: Number = Number(GucSetting::<i32>::new($n_default));)*
@@ -61,6 +62,11 @@ macro_rules! settings {
         fn define_reloadable() {
             $(GucRegistry::define_int_guc($n_name, $n_about, c"", &$number.0, $n_min, $n_max, GucContext::Sighup, GucFlags::default());)*
             $(GucRegistry::define_int_guc($t_name, $t_about, c"", &$time.0, $t_min, $t_max, GucContext::Sighup, GucFlags::UNIT_MS);)*
+            $({
+                // Only SQL reads these. They are given in days and stored in seconds.
+                static RETENTION: GucSetting<i32> = GucSetting::<i32>::new($r_default * DAY);
+                GucRegistry::define_int_guc($r_name, $r_about, c"", &RETENTION, $r_min * DAY, 20_000 * DAY, GucContext::Sighup, GucFlags::UNIT_S);
+            })*
             // SAFETY: each hook is guarded, and only reads the value that it is given.
             unsafe {
                 $(GucRegistry::define_string_guc_with_hooks($x_name, $x_about, c"", &$text.0, GucContext::Sighup, GucFlags::default(), $x_check, None, None);)*
@@ -70,6 +76,7 @@ macro_rules! settings {
 }
 
 const SECOND: i32 = 1000;
+const DAY: i32 = 86_400;
 
 settings! {
     numbers {
@@ -84,7 +91,7 @@ settings! {
     }
     times {
         LEASE_TTL c"attendrix.lease_ttl" = 45 * SECOND, 1000..=3_600_000, c"How long a student's sync lease lasts between renewals.";
-        LOCK_TIMEOUT c"attendrix.lock_timeout" = SECOND, 10..=60_000, c"How long a worker waits for a lock.";
+        LOCK_TIMEOUT c"attendrix.lock_timeout" = 250, 10..=60_000, c"How long a worker waits for a lock. Keep it well under deadlock_timeout.";
         MAX_BACKOFF c"attendrix.max_backoff" = 3600 * SECOND, 10..=3_600_000, c"The longest pause after a failed attempt.";
         MAX_WAIT c"attendrix.max_wait" = 10 * SECOND, 10..=3_600_000, c"The longest pause between tries while waiting, as in an outage.";
         POLL_INTERVAL c"attendrix.poll_interval" = SECOND, 10..=60_000, c"How often an idle worker looks for messages that came without a wake-up.";
@@ -92,6 +99,12 @@ settings! {
         STATEMENT_TIMEOUT c"attendrix.statement_timeout" = 60 * SECOND, 100..=3_600_000, c"The limit on one transaction of a worker.";
         SUMMARY_TIMEOUT c"attendrix.summary_timeout" = 1800 * SECOND, 100..=86_400_000, c"The limit on one run of a summary generator.";
         VISIBILITY_TIMEOUT c"attendrix.visibility_timeout" = 180 * SECOND, 1000..=3_600_000, c"How long claimed work stays hidden between renewals.";
+    }
+    retentions {
+        c"attendrix.cron_retention" = 7, 1.., c"How long pg_cron's history of our ticks is kept.";
+        c"attendrix.dead_letter_retention" = 30, 1.., c"How long dead letters and PGMQ's archives are kept.";
+        c"attendrix.history_retention" = 1095, 400.., c"How long summaries and ended enrolments are kept.";
+        c"attendrix.log_retention" = 30, 3.., c"How long a push stays in the log, and its dedup key in force, after it expires.";
     }
     texts {
         ANDROID_CHANNEL_ID c"attendrix.android_channel_id" = c"", None, c"The id of an Android category in OneSignal's dashboard.";
