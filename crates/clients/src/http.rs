@@ -123,7 +123,7 @@ impl Reply {
     pub fn describe(&self, provider: &str, secrets: &[&Secret]) -> String {
         let mut body = String::from_utf8_lossy(&self.body).into_owned();
         for secret in secrets {
-            body = body.replace(secret.expose(), "[secret]");
+            body = secret.blank_in(&body);
         }
         let words: Vec<_> = body.split_whitespace().take(100).collect();
         one_line(&format!("{provider} answered {}: {}", self.status, words.join(" ")))

@@ -7,14 +7,17 @@ use std::time::{Duration, Instant};
 
 use ureq::config::Config;
 use ureq::http::Uri;
-use ureq::http::uri::Authority;
+use ureq::http::uri::{Authority, Scheme};
 use ureq::unversioned::resolver::{DefaultResolver, ResolvedSocketAddrs, Resolver};
 use ureq::unversioned::transport::NextTimeout;
 
 const FRESH_FOR: Duration = Duration::from_secs(30);
 
+/// The scheme counts, because it gives the port where the address has none.
+type Origin = (Option<Scheme>, Option<Authority>);
+
 #[derive(Debug, Default)]
-pub struct CachingResolver(Mutex<HashMap<Option<Authority>, (Instant, ResolvedSocketAddrs)>>);
+pub struct CachingResolver(Mutex<HashMap<Origin, (Instant, ResolvedSocketAddrs)>>);
 
 impl Resolver for CachingResolver {
     fn resolve(
@@ -24,7 +27,7 @@ impl Resolver for CachingResolver {
         timeout: NextTimeout,
     ) -> Result<ResolvedSocketAddrs, ureq::Error> {
         let cache = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let host = uri.authority().cloned();
+        let host = (uri.scheme().cloned(), uri.authority().cloned());
         if let Some((_, addresses)) = cache().get(&host).filter(|(at, _)| at.elapsed() < FRESH_FOR)
         {
             return Ok(addresses.clone());
