@@ -13,23 +13,14 @@ pub fn run(pg_config: Option<&Path>) -> Result<()> {
     let pg = prepare::server(pg_config)?;
     install("attendrix", &prepare::build(&pg, Profile::Release)?, &pg)?;
     if pg.has_extension("pgmq") {
-        ui::status("Keeping", "the server's own PGMQ");
+        ui::status("Keeping", "the server's own PGMQ, which must be 1.11 or later");
     } else {
         install(&format!("PGMQ {}", pgmq::VERSION), &pgmq::extension()?, &pg)?;
     }
 
-    let cron = if pg.has_extension("pg_cron") { "pg_cron," } else { "" };
     println!(
-        "\nAdd to postgresql.conf, keeping any libraries that it names already, and restart:\n\n    \
-         shared_preload_libraries = '{cron}attendrix_ext'\n    \
-         attendrix.database = 'YOUR_DATABASE'\n    \
-         attendrix.secrets_file = '/PATH/TO/secrets.env'"
-    );
-    if !cron.is_empty() {
-        println!("    cron.database_name = 'YOUR_DATABASE'");
-    }
-    println!(
-        "\nThen, in that database:\n\n    CREATE EXTENSION attendrix;\n    SELECT attendrix.setup();"
+        "\nNothing runs yet. For a first installation, go on at step 2 of docs/installing.md: \
+         the secrets file.\nFor a new version, go on at step 2 of docs/upgrading.md: a restart."
     );
     Ok(())
 }

@@ -29,6 +29,7 @@ struct Package {
     tree: TempDir,
     /// Compiled files, from which the libraries to depend on are found.
     binaries: Vec<PathBuf>,
+    depends: Vec<String>,
     recommends: Vec<String>,
 }
 
@@ -38,11 +39,11 @@ pub fn run(pg_config: Option<&Path>, args: &Args) -> Result<()> {
     let out = workspace::target_dir().join("package");
     fs::create_dir_all(&out)?;
 
-    for package in [attendrix(&pg)?, pgmq(&pg)?] {
+    for package in [attendrix(&pg)?, gateway()?, pgmq(&pg)?] {
         output(Command::new("chmod").args(["-R", "u+w,go=rX"]).arg(package.tree.path()))?;
         ui::status("Packaged", package.tarball(&out)?.display());
         if on_path("dpkg-deb") {
-            ui::status("Packaged", package.deb(&pg, &args.maintainer, &out)?.display());
+            ui::status("Packaged", package.deb(&args.maintainer, &out)?.display());
         } else {
             ui::status("Skipped", format!("the .deb of {}, for lack of dpkg-deb", package.name));
         }
@@ -57,6 +58,7 @@ fn attendrix(pg: &PgConfig) -> Result<Package> {
         description: "keeps students' calendars and phones in step with a database",
         tree: tempfile::tempdir()?,
         binaries: Vec::new(),
+        depends: vec![format!("postgresql-{}", pg.major)],
         // Not dependencies, because a server may have them from elsewhere, as Supabase's does.
         recommends: ["pgmq", "cron"].map(|name| format!("postgresql-{}-{name}", pg.major)).into(),
     };
@@ -65,6 +67,26 @@ fn attendrix(pg: &PgConfig) -> Result<Package> {
         .binaries
         .extend(files.into_iter().filter(|file| file.extension() == Some("so".as_ref())));
 
+    // Not in /usr/share/doc, which container images tell dpkg to leave empty.
+    let manual = package.tree.path().join("usr/share").join(&package.name);
+    for folder in ["docs", "example"] {
+        command::copy_tree(&workspace::root().join(folder), &manual.join(folder))?;
+    }
+    Ok(package)
+}
+
+/// Apart, because it may run on a machine without Postgres, and because the extension's packages
+/// for two major versions must fit side by side for `pg_upgrade`.
+fn gateway() -> Result<Package> {
+    let mut package = Package {
+        name: GATEWAY.to_owned(),
+        version: VERSION,
+        description: "serves the app's Google Calendar routes and calendar feeds for attendrix",
+        tree: tempfile::tempdir()?,
+        binaries: Vec::new(),
+        depends: Vec::new(),
+        recommends: Vec::new(),
+    };
     ui::status("Building", GATEWAY);
     command::run(cargo().args(["build", "--release", "--package", GATEWAY]))?;
     let built = workspace::target_dir().join("release").join(GATEWAY);
@@ -80,6 +102,7 @@ fn pgmq(pg: &PgConfig) -> Result<Package> {
         description: "PGMQ, a message queue in PostgreSQL, for servers that lack it",
         tree: tempfile::tempdir()?,
         binaries: Vec::new(),
+        depends: vec![format!("postgresql-{}", pg.major)],
         recommends: Vec::new(),
     };
     pgmq::extension()?.lay_down(&pg.under(package.tree.path()))?;
@@ -106,9 +129,9 @@ impl Package {
         Ok(path)
     }
 
-    fn deb(&self, pg: &PgConfig, maintainer: &str, out: &Path) -> Result<PathBuf> {
+    fn deb(&self, maintainer: &str, out: &Path) -> Result<PathBuf> {
         let Self { name, version, description, .. } = self;
-        let mut depends = vec![format!("postgresql-{}", pg.major)];
+        let mut depends = self.depends.clone();
         let mut architecture = "all".to_owned();
         if !self.binaries.is_empty() {
             architecture = output(Command::new("dpkg").arg("--print-architecture"))?;
