@@ -1,6 +1,7 @@
 //! The project's commands.
 
 mod bench;
+mod chaos;
 mod demo;
 mod down;
 mod install;
@@ -44,6 +45,8 @@ enum Task {
     Package(package::Args),
     /// Measure speed beside graphile-worker, and write target/bench.json
     Bench(bench::Args),
+    /// Edit a timetable while workers, server and providers fail, and check what students got
+    Chaos(chaos::Args),
     /// The background process of `up`
     #[command(hide = true)]
     Supervise,
@@ -60,6 +63,7 @@ fn main() -> ExitCode {
         Task::Install => install::run(pg_config),
         Task::Package(args) => package::run(pg_config, &args),
         Task::Bench(args) => bench::run(pg_config, &args),
+        Task::Chaos(args) => chaos::run(pg_config, &args),
         Task::Supervise => supervisor::run(pg_config),
     };
     match result {

@@ -1,0 +1,120 @@
+//! The faults. One counts only once it has fired: a process ended, or a request met it.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use attendrix_sandbox::{Sandbox, Shutdown};
+use attendrix_standins::{Effect, Fault, FaultId, GoogleError, OneSignal, Provider};
+use fastrand::Rng;
+use postgres::Client;
+
+use super::verdict::Tally;
+
+/// Around the run's request timeout, so that some hanging requests get their answer and some do not.
+const LONGEST_ARMED_MS: u64 = 5000;
+const MOST_ARMED: usize = 6;
+
+struct Armed {
+    id: FaultId,
+    name: String,
+    until: Instant,
+    counted: bool,
+}
+
+pub struct Saboteur<'a> {
+    sandbox: &'a Sandbox,
+    rng: Rng,
+    armed: Vec<Armed>,
+    tally: Tally,
+}
+
+impl<'a> Saboteur<'a> {
+    pub fn new(sandbox: &'a Sandbox, rng: Rng) -> Self {
+        Self { sandbox, rng, armed: Vec::new(), tally: Tally::new() }
+    }
+
+    /// Makes a provider fail a few of its coming requests.
+    pub fn arm(&mut self) {
+        let rng = &mut self.rng;
+        let google = rng.bool();
+        let (what, effect): (_, Effect) = match rng.u32(0..12) {
+            0..3 => ("dropped the connection after accepting", Effect::DropAfter),
+            3 => ("dropped the connection at once", Effect::DropBefore),
+            4 => ("hung", Effect::Hang),
+            5 => ("hung", Effect::HangAfter),
+            6 => ("hung", Effect::Trickle),
+            7 => ("returned rubbish", Effect::RubbishBefore),
+            8 => ("returned rubbish", Effect::RubbishAfter),
+            9 if google && rng.bool() => ("throttled", GoogleError::project_quota_spent().into()),
+            9 if google => ("throttled", GoogleError::user_rate_limit_exceeded().into()),
+            9 => ("throttled", OneSignal::too_many_requests(1).into()),
+            10 if google => ("answered 5xx", Effect::ReplyAfter(GoogleError::backend_error())),
+            10 => ("answered 5xx", Effect::ReplyAfter(OneSignal::error(500, "Internal error"))),
+            _ if google => ("answered 5xx", GoogleError::unavailable().into()),
+            _ => ("answered 5xx", OneSignal::error(503, "Unavailable").into()),
+        };
+        let (provider, name) = match google {
+            true => (Provider::Google, "Google"),
+            false => (Provider::OneSignal, "OneSignal"),
+        };
+        let mut fault = Fault::new(provider, effect).after(rng.u64(0..6)).times(rng.u64(1..=4));
+        if google && rng.u32(0..3) == 0 {
+            fault = fault.parts();
+        }
+        let until = Instant::now() + Duration::from_millis(rng.u64(1000..LONGEST_ARMED_MS));
+        if self.armed.iter().filter(|armed| !armed.counted).count() < MOST_ARMED {
+            let id = self.sandbox.standins.inject(fault);
+            self.armed.push(Armed { id, name: format!("{name} {what}"), until, counted: false });
+        }
+    }
+
+    /// Now and then, ends a worker or the whole server.
+    pub fn strike(&mut self, db: &mut Client) -> Result<()> {
+        let victim = match self.rng.u32(0..100) {
+            0..6 => "calendar worker",
+            6..12 => "notify worker",
+            12..13 => "launcher",
+            13..17 => {
+                self.sandbox.server.restart(Shutdown::Immediate)?;
+                *db = self.sandbox.server.connect()?;
+                self.count("server stopped in immediate mode".to_owned());
+                return Ok(());
+            }
+            _ => return Ok(()),
+        };
+        let signalled = db.query(
+            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE backend_type = $1",
+            &[&format!("attendrix {victim}")],
+        )?;
+        if signalled.iter().any(|row| row.get(0)) {
+            self.count(format!("{victim} terminated"));
+        }
+        Ok(())
+    }
+
+    /// Lifts the faults whose time is up. Returns how many have fired in all.
+    pub fn tend(&mut self) -> usize {
+        for mut armed in std::mem::take(&mut self.armed) {
+            let over = armed.until <= Instant::now();
+            if over {
+                self.sandbox.standins.clear_fault(armed.id);
+            }
+            if !armed.counted && self.sandbox.standins.fired(armed.id) > 0 {
+                armed.counted = true;
+                self.count(armed.name.clone());
+            }
+            self.armed.extend((!over).then_some(armed));
+        }
+        self.tally.values().sum()
+    }
+
+    pub fn finish(mut self) -> Tally {
+        self.sandbox.standins.clear_faults();
+        self.tend();
+        self.tally
+    }
+
+    fn count(&mut self, name: String) {
+        *self.tally.entry(name).or_default() += 1;
+    }
+}
