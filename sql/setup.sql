@@ -41,6 +41,12 @@ BEGIN
     IF NOT EXISTS (SELECT FROM pg_available_extensions WHERE name = 'pgmq') THEN
         RAISE feature_not_supported USING MESSAGE = 'the pgmq extension is not installed on this server', HINT = 'Install PGMQ 1.11 or later.';
     END IF;
+    -- Our triggers write to its tables with a superuser's rights. Where PGMQ is there already, a superuser has chosen its owner.
+    IF NOT EXISTS (SELECT FROM pg_extension WHERE extname = 'pgmq')
+       AND EXISTS (SELECT FROM pg_namespace n JOIN pg_roles r ON r.oid = n.nspowner WHERE n.nspname = 'pgmq' AND NOT r.rolsuper) THEN
+        RAISE insufficient_privilege USING MESSAGE = 'schema "pgmq" exists without its extension, and its owner is not a superuser',
+            HINT = 'Drop that schema or, if you trust its owner, run CREATE EXTENSION pgmq yourself.';
+    END IF;
     CREATE EXTENSION IF NOT EXISTS pgmq;
     IF to_regprocedure('pgmq.set_vt(text, bigint, timestamptz)') IS NULL THEN
         RAISE feature_not_supported USING MESSAGE = 'this version of PGMQ is too old', HINT = 'Install PGMQ 1.11 or later, and run ALTER EXTENSION pgmq UPDATE.';

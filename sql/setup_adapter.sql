@@ -56,7 +56,7 @@ BEGIN
     FOR t IN SELECT * FROM attendrix_impl.app_table LOOP
         shape := replace(shape, '{' || t.name || '}', attendrix_impl.empty_relation(t.columns));
     END LOOP;
-    EXECUTE format($q$SELECT string_agg(quote_ident(name), ', ') FROM (SELECT s.* FROM (SELECT) one LEFT JOIN (%s) s ON false) blank, json_object_keys(to_json(blank)) name$q$, shape)
+    EXECUTE format($q$SELECT string_agg(quote_ident(k.key), ', ') FROM (SELECT s.* FROM (SELECT) one LEFT JOIN (%s) s ON false) blank, json_object_keys(to_json(blank)) k (key)$q$, shape)
     INTO columns;
     -- The union fails for a column that is missing or of another type, and row security fails even with no row read.
     EXECUTE format('SELECT %s FROM attendrix_app.%I UNION ALL (%s) LIMIT 0', columns, part.name, shape);
