@@ -18,6 +18,8 @@ CREATE TABLE attendrix_impl.connection (
     google_subject text,
     refresh_token text CHECK ((refresh_token IS NOT NULL) = (status = 'active')),
     calendar_id text,
+    -- Google denied knowing the calendar. Its id and its ledger are kept until another is made.
+    calendar_in_doubt boolean NOT NULL DEFAULT false,
     colour text,
     sync_token text,
     repair_wanted boolean NOT NULL DEFAULT false,
@@ -84,7 +86,7 @@ BEGIN
                    AND k.starts_at > since - interval '7 days' OFFSET 0) c
         UNION ALL
         SELECT t.task_id, CASE WHEN t.exam_starts_at IS NULL THEN 'task' ELSE 'exam' END,
-               CASE WHEN t.exam_starts_at IS NULL THEN 'Due: ' ELSE 'Exam: ' END || coalesce(t.title, t.course_code), nullif(btrim(t.venue), ''),
+               CASE WHEN t.exam_starts_at IS NULL THEN 'Due: ' ELSE 'Exam: ' END || coalesce(nullif(btrim(t.title), ''), t.course_code), nullif(btrim(t.venue), ''),
                concat_ws(E'\n', coalesce((SELECT n.course_name FROM attendrix_app.courses n WHERE n.course_code = t.course_code LIMIT 1), t.course_code), t.description),
                coalesce(t.exam_starts_at, t.due_at),
                -- Google refuses an event of no length.
@@ -92,7 +94,8 @@ BEGIN
         FROM attendrix_app.tasks t WHERE t.course_code = ANY (codes) AND t.is_visible AND (t.batch_id IS NULL OR t.batch_id = batch)
         UNION ALL
         SELECT a.event_id, 'academic_event', coalesce(a.title, 'Academic event'), NULL, a.description,
-               a.first_day::timestamp AT TIME ZONE 'UTC', (a.last_day + 1)::timestamp AT TIME ZONE 'UTC', true
+               -- A date can be later than any timestamp.
+               least(a.first_day, '9999-01-01')::timestamp AT TIME ZONE 'UTC', (least(a.last_day, '9999-01-01') + 1)::timestamp AT TIME ZONE 'UTC', true
         FROM attendrix_app.academic_events a WHERE a.batch_id = batch
     ) i (item_id, kind, title, location, description, starts_at, ends_at, all_day)
     WHERE i.ends_at > since AND attendrix_impl.is_time_range(i.starts_at, i.ends_at);
@@ -114,7 +117,8 @@ COMMENT ON TYPE attendrix_impl.change IS 'A difference between timetable and led
 
 CREATE FUNCTION attendrix_impl.calendar_changes(student uuid) RETURNS SETOF attendrix_impl.change
 STABLE BEGIN ATOMIC
-    SELECT item_id, l.event_id, coalesce(l.id_state, 'free'), coalesce(l.sequence, 0), coalesce(l.detours, 0::smallint), coalesce(i.hash, 0),
+    SELECT item_id, l.event_id, coalesce(l.id_state, 'free'), coalesce(l.sequence, 0),
+           coalesce(CASE WHEN l.refusal IS NULL THEN l.detours END, 0::smallint), coalesce(i.hash, 0),
            least(i.starts_at, l.ends_at), coalesce(i.ends_at, l.ends_at), i.event
     FROM (SELECT k.item_id, k.starts_at, k.ends_at, k AS event,
                  hashtextextended(concat(k.title, E'\x1f', k.location, E'\x1f', k.description, E'\x1f', k.all_day),
@@ -139,7 +143,8 @@ BEGIN
         SELECT e.item_id, g.id IS NOT NULL AS listed, g.sequence
         FROM (SELECT * FROM attendrix_impl.calendar_event WHERE user_id = student AND ends_at > now()) e
         FULL JOIN jsonb_to_recordset(listing -> 'events') g (id text, status text, etag text, sequence integer) ON g.id = e.event_id
-        WHERE CASE WHEN e.refusal IS NOT NULL THEN false
+        -- Content that Google called invalid is never sent again; an event that it only kept turning down is.
+        WHERE CASE WHEN e.refusal IS NOT NULL THEN e.detours > 0
                    WHEN e.content_hash = 0 THEN g.status <> 'cancelled'
                    WHEN g.id IS NULL THEN listing -> 'whole' = 'true'
                    ELSE g.status = 'cancelled' OR g.etag IS DISTINCT FROM e.etag END

@@ -77,7 +77,8 @@ BEGIN
     END IF;
 
     SELECT * INTO c FROM attendrix_impl.connection WHERE user_id = student AND status = 'active';
-    SELECT s.time_zone, coalesce(g.is_sync_enabled, true) AS enabled, substring(btrim(g.colour) FROM '^(#[0-9a-fA-F]{6}|[0-9]{1,2})$') AS colour
+    SELECT s.time_zone, coalesce(g.is_sync_enabled, true) AS enabled,
+           substring(lower(g.colour) FROM '^\s*0?(#[0-9a-f]{6}|[1-9]|1[0-9]|2[0-4])\s*$') AS colour
     INTO wish FROM attendrix_app.students s LEFT JOIN attendrix_app.google_integrations g USING (user_id) WHERE s.user_id = student;
     IF c.user_id IS NULL OR wish.enabled IS NOT TRUE THEN
         PERFORM attendrix_impl.end_pass(ticket, true);
@@ -85,8 +86,8 @@ BEGIN
     ELSIF c.paused_until > clock_timestamp() THEN
         PERFORM attendrix_impl.end_pass(ticket, false, resume_at => c.paused_until);
         RETURN '"finished"';
-    ELSIF c.calendar_id IS NULL THEN
-        step := json_build_object('do', 'create', 'time_zone', wish.time_zone);
+    ELSIF c.calendar_id IS NULL OR c.calendar_in_doubt THEN
+        step := json_build_object('do', 'create', 'instead_of', c.calendar_id, 'time_zone', wish.time_zone);
     ELSIF c.repair_wanted THEN
         step := json_build_object('do', 'list', 'calendar_id', c.calendar_id, 'sync_token', c.sync_token);
     ELSIF wish.colour <> coalesce(c.colour, '') THEN
@@ -132,9 +133,10 @@ BEGIN
     UPDATE attendrix_impl.connection c
     SET paused_until = resume_at,
         refresh_token = coalesce(o.refresh_token, c.refresh_token),
-        calendar_id = CASE WHEN NOT o.calendar_gone THEN coalesce(o.calendar_id, c.calendar_id) END,
-        colour = CASE WHEN NOT o.calendar_gone THEN coalesce(o.colour, c.colour) END,
-        sync_token = CASE WHEN NOT o.calendar_gone THEN coalesce(o.listing ->> 'sync_token', c.sync_token) END,
+        calendar_id = coalesce(o.calendar_id, c.calendar_id),
+        calendar_in_doubt = o.calendar_gone OR (c.calendar_in_doubt AND set_back),
+        colour = CASE WHEN o.calendar_id IS NULL THEN coalesce(o.colour, c.colour) END,
+        sync_token = CASE WHEN o.calendar_id IS NULL THEN coalesce(o.listing ->> 'sync_token', c.sync_token) END,
         repair_wanted = c.repair_wanted AND o.listing IS NULL AND o.calendar_id IS NULL
     WHERE c.user_id = student AND c.grant_id = (pass ->> 'grant_id')::uuid
       -- A calendar's id is kept even if the lease was lost: it could never be found again.
@@ -149,7 +151,7 @@ BEGIN
         PERFORM attendrix_impl.show_status(student);
         RAISE WARNING 'attendrix stopped syncing the calendar of student %: %', student, o.grant_lost;
         unfinished := false;
-    ELSIF o.calendar_gone THEN
+    ELSIF o.calendar_id IS NOT NULL THEN
         DELETE FROM attendrix_impl.calendar_event WHERE user_id = student;
         UPDATE pgmq.q_gcal_sync_queue SET message = message - 'next' WHERE msg_id = (ticket -> 'msg_id')::bigint;
     ELSIF o.listing IS NOT NULL THEN
@@ -167,7 +169,11 @@ BEGIN
         unfinished := next IS NOT NULL;
         IF NOT unfinished THEN
             PERFORM attendrix_impl.note_synced(student);
-        ELSIF NOT set_back THEN
+        ELSIF set_back THEN
+            -- Otherwise one event that keeps failing would hold the sync to its first week.
+            UPDATE pgmq.q_gcal_sync_queue SET message = message || jsonb_build_object('next', attendrix_impl.sortable(next))
+            WHERE msg_id = (ticket -> 'msg_id')::bigint;
+        ELSE
             UPDATE pgmq.q_gcal_sync_queue SET headers = headers - ARRAY['attendrix_history', 'attendrix_error']
             WHERE msg_id = (ticket -> 'msg_id')::bigint AND headers ? 'attendrix_history';
         END IF;

@@ -41,11 +41,13 @@ CREATE FUNCTION attendrix.set_calendar_kind(kind text, enabled boolean, user_id 
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM attendrix_impl.require('enabled', enabled IS NOT NULL);
-    IF (lower(btrim(kind)) IN ('class', 'exam', 'task', 'academic_event')) IS NOT TRUE THEN
+    PERFORM attendrix_impl.require_student(user_id) WHERE user_id IS NOT NULL;
+    kind := lower(btrim(kind, E' \t\r\n'));
+    IF (kind IN ('class', 'exam', 'task', 'academic_event')) IS NOT TRUE THEN
         RAISE invalid_parameter_value USING
             MESSAGE = format('unknown kind of event "%s"', kind), HINT = 'The kinds are class, exam, task and academic_event.';
     END IF;
-    INSERT INTO attendrix_impl.calendar_switch VALUES (coalesce($3, '00000000-0000-0000-0000-000000000000'), lower(btrim($1)), $2)
+    INSERT INTO attendrix_impl.calendar_switch VALUES (coalesce($3, '00000000-0000-0000-0000-000000000000'), $1, $2)
     ON CONFLICT ON CONSTRAINT calendar_switch_pkey DO UPDATE SET enabled = $2;
     PERFORM attendrix_impl.queue_audience(CASE WHEN user_id IS NULL THEN '{"everyone": true}' ELSE jsonb_build_object('user_ids', ARRAY[user_id]) END);
 END $$;

@@ -16,6 +16,22 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION attendrix.set_cutover IS 'No push that is due before this instant is sent, and no calendar is written until then. NULL removes it.';
 
+CREATE FUNCTION attendrix_impl.adopt_event_ids(student uuid) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    -- An id that Google does not allow names no event, and one that two classes share can serve only one.
+    INSERT INTO attendrix_impl.calendar_event AS l (user_id, item_id, ends_at, event_id, id_state)
+    SELECT DISTINCT ON (class_id) student, class_id, ends_at, id, 'taken' FROM (
+        SELECT DISTINCT ON (id) c.class_id, c.ends_at, id
+        FROM attendrix_app.legacy_events e JOIN attendrix_app.classes c USING (class_id), btrim(e.event_id, E' \t\r\n') id
+        WHERE e.user_id = student AND c.ends_at > now() AND id ~ '^[a-v0-9]{5,}$' AND length(id) <= 1024
+          AND id NOT IN (SELECT known.event_id FROM attendrix_impl.calendar_event known WHERE known.user_id = student)
+        ORDER BY id, c.is_cancelled, c.ends_at) usable
+    ON CONFLICT (user_id, item_id) DO UPDATE SET event_id = excluded.event_id, id_state = 'taken', sequence = 0, content_hash = NULL
+    WHERE l.content_hash = 0;
+END $$;
+COMMENT ON FUNCTION attendrix_impl.adopt_event_ids IS 'Enters the events from before attendrix in the ledger under their own ids, so that each is rewritten and none doubled.';
+
 CREATE FUNCTION attendrix.adopt_google_connections(secrets regclass DEFAULT NULL)
 RETURNS TABLE (user_id uuid, outcome text)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -28,7 +44,8 @@ BEGIN
             HINT = 'Pass a table or view with the columns id and decrypted_secret.';
     END IF;
     FOR old IN EXECUTE format($q$
-        SELECT g.*, nullif(btrim(v.decrypted_secret::text, E' \t\r\n'), '') AS token, c.user_id IS NOT NULL AS known
+        SELECT g.*, nullif(btrim(v.decrypted_secret::text, E' \t\r\n'), '') AS token, c.user_id IS NOT NULL AS known,
+               c.calendar_id = btrim(g.calendar_id) AS same_calendar
         FROM attendrix_app.google_integrations g LEFT JOIN %s v ON v.id::text = g.vault_secret_id
         LEFT JOIN attendrix_impl.connection c USING (user_id) ORDER BY g.user_id$q$, secrets)
     LOOP
@@ -42,6 +59,9 @@ BEGIN
             EXCEPTION WHEN data_exception THEN
                 outcome := 'skipped: ' || SQLERRM;
             END;
+        ELSIF old.same_calendar THEN
+            -- After a return to the old system, which may have added and changed events since.
+            PERFORM attendrix_impl.adopt_event_ids(old.user_id), attendrix.request_calendar_sync(old.user_id, true);
         END IF;
         RETURN NEXT;
     END LOOP;

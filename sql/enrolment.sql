@@ -27,7 +27,7 @@ LANGUAGE c IMMUTABLE AS 'MODULE_PATHNAME', 'read_enrolment_wrapper';
 COMMENT ON FUNCTION attendrix_impl.read_enrolment IS 'The readable courses of users.enrolled_courses, and its first fault.';
 
 CREATE FUNCTION attendrix_impl.group_key(lab_group text) RETURNS text
-IMMUTABLE RETURN nullif(upper(btrim(lab_group)), '');
+IMMUTABLE RETURN nullif(upper(btrim(lab_group, E' \t\r\n')), '');
 COMMENT ON FUNCTION attendrix_impl.group_key IS 'A lab group as it is compared: trimmed and in one case. Blank is none.';
 
 CREATE FUNCTION attendrix_impl.in_group(e attendrix_impl.enrolment, course_id text, lab_group text) RETURNS boolean

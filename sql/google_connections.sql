@@ -91,13 +91,8 @@ BEGIN
     kept := coalesce(same AND calendar = before.calendar_id, false);
     IF NOT kept THEN
         DELETE FROM attendrix_impl.calendar_event WHERE user_id = student;
-        -- Events from before attendrix keep their ids, so each is rewritten and none doubled.
-        INSERT INTO attendrix_impl.calendar_event (user_id, item_id, ends_at, event_id, id_state)
-        SELECT student, c.class_id, c.ends_at, old.event_id, 'taken'
-        FROM attendrix_app.legacy_events old JOIN attendrix_app.classes c USING (class_id)
-        WHERE calendar IS NOT NULL AND old.user_id = student AND c.ends_at > now() AND old.event_id <> ''
-        ON CONFLICT DO NOTHING;
     END IF;
+    PERFORM attendrix_impl.adopt_event_ids(student) WHERE calendar IS NOT NULL;
     DELETE FROM attendrix_impl.connection WHERE user_id = student;
     INSERT INTO attendrix_impl.connection (user_id, status, google_email, google_subject, refresh_token, calendar_id, repair_wanted, last_synced_at, shown)
     VALUES (student, 'active', email, coalesce(subject, CASE WHEN same THEN before.google_subject END), sealed_token, calendar, kept,
@@ -167,7 +162,7 @@ BEGIN
         WHERE NOT starts_with(refresh_token, current) RETURNING starts_with(refresh_token, current) AS done
     )
     SELECT count(*) FILTER (WHERE done), count(*) FILTER (WHERE NOT done) INTO rotated, unreadable FROM changed;
-    UPDATE attendrix_impl.farewell SET refresh_token = attendrix_impl.reseal(user_id, refresh_token) WHERE refresh_token IS NOT NULL;
+    UPDATE attendrix_impl.farewell SET refresh_token = coalesce(attendrix_impl.reseal(user_id, refresh_token), refresh_token) WHERE refresh_token IS NOT NULL;
     UPDATE attendrix_impl.consent SET verifier = coalesce(attendrix_impl.reseal(user_id, verifier), verifier), code = coalesce(attendrix_impl.reseal(user_id, code), code)
     WHERE verifier IS NOT NULL;
 END $$;

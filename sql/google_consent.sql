@@ -83,7 +83,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION attendrix.complete_google_connect IS 'Takes Google''s callback, spends its state, and hands the code to the worker.';
 
-CREATE FUNCTION attendrix_impl.plan_errand(message_id bigint, errand uuid) RETURNS json
+CREATE FUNCTION attendrix_impl.plan_errand(message_id bigint, errand uuid, key_prefixes text[]) RETURNS json
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     f attendrix_impl.consent;
@@ -100,7 +100,8 @@ BEGIN
         DELETE FROM pgmq.q_gcal_sync_queue WHERE msg_id = message_id;
         RETURN NULL;
     END IF;
-    UPDATE attendrix_impl.farewell SET refresh_token = NULL WHERE id = errand AND refresh_token IS NOT NULL;
+    -- A token that the worker has no key for stays until the key is put back, or the sweep erases it.
+    UPDATE attendrix_impl.farewell SET refresh_token = NULL WHERE id = errand AND refresh_token ^@ ANY (key_prefixes);
     RETURN json_build_object(
         'do', 'farewell', 'id', w.id, 'user_id', w.user_id, 'refresh_token', w.refresh_token, 'give_up_at', w.give_up_at,
         'calendar_id', CASE WHEN w.remove_calendar THEN w.calendar_id END,
@@ -120,7 +121,7 @@ DECLARE
     m record;
     claimed json[] := '{}';
 BEGIN
-    SELECT * INTO r FROM jsonb_to_record(request) x (room integer, busy bigint[], suspects_only boolean);
+    SELECT * INTO r FROM jsonb_to_record(request) x (room integer, busy bigint[], suspects_only boolean, key_prefixes text[]);
     FOR m IN
         UPDATE pgmq.q_gcal_sync_queue q
         SET vt = clock_timestamp() + attendrix_impl.setting('visibility_timeout'), read_ct = read_ct + 1, headers = attendrix_impl.claimed(headers, r.suspects_only)
@@ -131,7 +132,7 @@ BEGIN
             ORDER BY read_ct, msg_id LIMIT r.room FOR UPDATE SKIP LOCKED))
         RETURNING q.msg_id, q.headers, attendrix_impl.as_uuid(q.message ->> 'errand') AS errand
     LOOP
-        claimed := claimed || json_build_array(attendrix_impl.ticket(m.msg_id, m.headers), attendrix_impl.plan_errand(m.msg_id, m.errand));
+        claimed := claimed || json_build_array(attendrix_impl.ticket(m.msg_id, m.headers), attendrix_impl.plan_errand(m.msg_id, m.errand, r.key_prefixes));
     END LOOP;
     RETURN to_json(claimed);
 END $$;

@@ -53,10 +53,15 @@ DECLARE
     round uuid[];
     due uuid[];
 BEGIN
+    PERFORM attendrix_impl.note_tick('attendrix_sweep');
     IF NOT pg_try_advisory_xact_lock('attendrix_impl.fingerprint'::regclass::oid::integer, 0) THEN
         RETURN;
     ELSIF to_regclass('attendrix_app.students') IS NULL OR to_regclass('pgmq.q_gcal_sync_queue') IS NULL THEN
         RAISE WARNING 'attendrix: %', attendrix_impl.obstacle('gcal_sync_queue');
+        RETURN;
+    ELSIF (SELECT bool_and(enabled IS NULL) FROM attendrix_impl.wanted_trigger) THEN
+        -- A restore makes the triggers last. Until then the app's tables may be empty, and every student would look deleted.
+        RAISE WARNING 'attendrix: no trigger is on the app''s tables; unless a restore is under way, run attendrix.setup()';
         RETURN;
     END IF;
     -- While changes wait to be read, the checksums would only repeat them.

@@ -38,7 +38,7 @@ enum Task {
         redirect_uri: String,
     },
     Farewell {
-        /// Present only the first time: claiming the errand erases it.
+        /// Claiming the errand erases it, if the worker has its key.
         refresh_token: Option<String>,
         /// The calendar to remove first.
         calendar_id: Option<String>,
@@ -69,7 +69,7 @@ impl Calendars {
         let busy: Vec<_> =
             turn.in_flight().filter(|job| job.urgent).map(|job| job.ticket.msg_id).collect();
         let room = ERRAND_THREADS.saturating_sub(busy.len()).min(turn.room_despite_breaker());
-        let request = json!({"room": room, "busy": busy, "suspects_only": turn.suspects_only()});
+        let request = json!({"room": room, "busy": busy, "suspects_only": turn.suspects_only(), "key_prefixes": client.keyring.prefixes()});
         let claimed: Vec<(Ticket, Option<Errand>)> = transaction::run("claiming errands", || {
             db::query("SELECT attendrix_impl.claim_errands($1)", request)
         })?;
@@ -80,10 +80,16 @@ impl Calendars {
             let Some(mut errand) = errand else { continue };
             if let Task::Farewell { refresh_token, give_up_at, wait, opened, .. } = &mut errand.task
             {
-                if let Some(Ok(token)) =
-                    refresh_token.take().map(|sealed| client.keyring.open(errand.user_id, &sealed))
+                match refresh_token
+                    .take()
+                    .map(|sealed| client.keyring.open(errand.user_id, &sealed))
                 {
-                    self.to_revoke.insert(errand.id, (token, *give_up_at));
+                    Some(Ok(token)) => _ = self.to_revoke.insert(errand.id, (token, *give_up_at)),
+                    Some(Err(why)) => {
+                        setbacks.push((ticket, Setback::wait(why)));
+                        continue;
+                    }
+                    None => {}
                 }
                 *opened = self.to_revoke.get(&errand.id).map(|(token, _)| token.clone());
                 if opened.is_none() {

@@ -13,7 +13,7 @@ use std::time::Duration;
 use attendrix_clients::google::Google;
 use attendrix_clients::google::oauth::AccessToken;
 use attendrix_rules::Instant;
-use attendrix_rules::calendar::BATCH_SIZE;
+use attendrix_rules::calendar::{BATCH_SIZE, quota};
 use attendrix_rules::message::{self, StudentSync};
 use attendrix_rules::pacing::Pacer;
 use attendrix_rules::retry::Setback;
@@ -182,11 +182,8 @@ impl Calendars {
 
     /// How many passes the project's quota has room for, were each a full batch.
     fn affordable(&mut self, turn: &mut Turn<Self>) -> usize {
-        // Any one minute holds at most the steady rate and two bursts, with 1% to spare.
-        let quota = settings::GOOGLE_QUOTA.get();
-        let burst = (quota / 100).max(BATCH_SIZE);
-        let steady = (quota * 99 / 100).saturating_sub(2 * burst).max(quota.div_ceil(4));
-        self.pacer.set(steady as u32, burst as u32);
+        let (steady, burst) = quota::project_pace(settings::GOOGLE_QUOTA.get());
+        self.pacer.set(steady, burst);
         self.pacer.spend(std::mem::take(&mut self.unplanned_units));
         let passes = self.pacer.available() / BATCH_SIZE;
         if passes == 0 {

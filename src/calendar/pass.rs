@@ -6,8 +6,8 @@ use attendrix_clients::google::Stop;
 use attendrix_clients::google::calendar::{Listing, Session};
 use attendrix_clients::google::oauth::AccessToken;
 use attendrix_rules::breaker::Health;
-use attendrix_rules::calendar::BATCH_SIZE;
 use attendrix_rules::calendar::ledger::{Answer, Change, Entry};
+use attendrix_rules::calendar::quota;
 use attendrix_rules::retry::Setback;
 use attendrix_rules::zone;
 use serde::{Deserialize, Serialize};
@@ -49,6 +49,8 @@ pub struct Pass {
 #[serde(rename_all = "snake_case", tag = "do")]
 enum Step {
     Create {
+        /// A calendar that seemed gone.
+        instead_of: Option<String>,
         time_zone: Option<String>,
         #[serde(skip)]
         name: String,
@@ -89,12 +91,8 @@ impl Pass {
     /// Adds what only the main thread can read.
     pub(super) fn prepare(&mut self, access_token: Option<AccessToken>) -> Result<()> {
         self.access_token = access_token;
-        // The pause follows the batch, so a minute holds one batch more than the steady rate.
-        let quota = settings::GOOGLE_USER_QUOTA.get();
-        let steady = quota.saturating_sub(BATCH_SIZE + 5).max(quota.div_ceil(4));
-        self.pause_per_unit =
-            Duration::from_secs(60).checked_div(steady as u32).unwrap_or_default();
-        if let Step::Create { time_zone, name } = &mut self.step {
+        self.pause_per_unit = quota::pause_per_unit(settings::GOOGLE_USER_QUOTA.get());
+        if let Step::Create { time_zone, name, .. } = &mut self.step {
             let zone = time_zone
                 .as_deref()
                 .and_then(|name| zone::parse(name).ok())
@@ -120,10 +118,17 @@ impl Pass {
         let mut outcome = Outcome::default();
         let mut progressed = false;
         let stop = match &self.step {
-            Step::Create { time_zone, name } => session
-                .create_calendar(name, time_zone.as_deref().unwrap_or("UTC"))
-                .map(|id| outcome.calendar_id = Some(id))
-                .err(),
+            Step::Create { instead_of, time_zone, name } => {
+                // Replacing a calendar that is still there would double every event.
+                let old = instead_of.as_ref().map(|id| session.confirm_calendar(id));
+                match old {
+                    None | Some(Err(Stop::CalendarGone)) => session
+                        .create_calendar(name, time_zone.as_deref().unwrap_or("UTC"))
+                        .map(|id| outcome.calendar_id = Some(id))
+                        .err(),
+                    Some(found) => found.err(),
+                }
+            }
             // A colour that Google does not know is not worth holding up the classes for.
             Step::Colour { calendar_id, colour } => match session.set_colour(calendar_id, colour) {
                 Ok(()) | Err(Stop::Rejected(_)) => {
@@ -175,7 +180,7 @@ impl Pass {
             Stop::CalendarGone => {
                 outcome.calendar_gone = true;
                 // Waits grow until an event lands, so a run of lost calendars cannot become a flood.
-                Some(Setback::wait("the calendar is gone; a new one will be made"))
+                Some(Setback::wait("the calendar seems gone; if so, a new one will be made"))
             }
         });
         outcome.pause_seconds = pause.as_secs_f64();

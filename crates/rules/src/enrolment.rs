@@ -73,5 +73,9 @@ fn scalar(value: &Value) -> Option<String> {
         Value::Number(number) => number.to_string(),
         _ => return None,
     };
-    (1..=MAX_ID_BYTES).contains(&text.len()).then_some(text)
+    // Postgres would refuse a NUL, and with it the enrolments of every student in the statement.
+    ((1..=MAX_ID_BYTES).contains(&text.len()) && !text.contains('\0')).then_some(text)
 }
+
+#[cfg(test)]
+mod tests;

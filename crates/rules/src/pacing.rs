@@ -3,13 +3,16 @@
 use std::num::NonZeroU32;
 use std::time::Duration;
 
-use governor::clock::Clock;
-use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
+use governor::clock::{Clock, DefaultClock};
+use governor::middleware::NoOpMiddleware;
+use governor::state::{InMemoryState, NotKeyed};
+use governor::{Quota, RateLimiter};
 
 /// Hands out quota units evenly. A worker must know how much it may send before it claims work,
 /// so units are first gathered in hand and then spent.
-pub struct Pacer {
-    limiter: Option<DefaultDirectRateLimiter>,
+pub struct Pacer<C: Clock = DefaultClock> {
+    clock: C,
+    limiter: Option<RateLimiter<NotKeyed, InMemoryState, C, NoOpMiddleware<C::Instant>>>,
     shape: (u32, u32),
     in_hand: i64,
     refill_in: Duration,
@@ -17,11 +20,15 @@ pub struct Pacer {
 
 impl Default for Pacer {
     fn default() -> Self {
-        Self { limiter: None, shape: (0, 0), in_hand: 0, refill_in: Duration::ZERO }
+        Self::with_clock(DefaultClock::default())
     }
 }
 
-impl Pacer {
+impl<C: Clock + Clone> Pacer<C> {
+    fn with_clock(clock: C) -> Self {
+        Self { clock, limiter: None, shape: (0, 0), in_hand: 0, refill_in: Duration::ZERO }
+    }
+
     /// Sets the rate; 0 lifts it. No stretch of time gets more than its share plus twice `burst`.
     pub fn set(&mut self, per_minute: u32, burst: u32) {
         if self.shape != (per_minute, burst) {
@@ -29,9 +36,10 @@ impl Pacer {
             let quota = NonZeroU32::new(per_minute)
                 .map(|rate| Quota::per_minute(rate).allow_burst(burst_size));
             *self = Self {
-                limiter: quota.map(RateLimiter::direct),
+                limiter: quota
+                    .map(|quota| RateLimiter::direct_with_clock(quota, self.clock.clone())),
                 shape: (per_minute, burst),
-                ..Self::default()
+                ..Self::with_clock(self.clock.clone())
             };
         }
     }
@@ -64,3 +72,6 @@ impl Pacer {
         self.refill_in + Duration::from_secs(60) / self.shape.0.max(1) * after_next
     }
 }
+
+#[cfg(test)]
+mod tests;

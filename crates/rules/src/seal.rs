@@ -79,3 +79,6 @@ impl Keyring {
             .ok_or_else(|| "the stored token is damaged or belongs to another student".into())
     }
 }
+
+#[cfg(test)]
+mod tests;

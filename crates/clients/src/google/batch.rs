@@ -84,3 +84,6 @@ fn inner_reply(bytes: &[u8]) -> Option<Reply> {
         body: body.to_vec(),
     })
 }
+
+#[cfg(test)]
+mod tests;

@@ -104,6 +104,8 @@ impl<'a> Session<'a> {
         match self.call::<IgnoredAny>("PATCH", &path, Some(&body)) {
             // The student may only have taken the calendar off their list.
             Err(Stop::CalendarGone) => self.confirm_calendar(calendar),
+            // A grant from before attendrix may cover events alone, which is all that a sync needs.
+            Err(Stop::GrantLost(errors::NO_CALENDAR_PERMISSION)) => Ok(()),
             other => other.map(drop),
         }
     }
@@ -201,7 +203,7 @@ impl<'a> Session<'a> {
     }
 
     /// Lists instead of getting the calendar, which a grant for events alone would not allow.
-    fn confirm_calendar(&mut self, calendar: &str) -> Result<(), Stop> {
+    pub fn confirm_calendar(&mut self, calendar: &str) -> Result<(), Stop> {
         let path = format!("/calendars/{}/events?maxResults=1&fields=kind", escape(calendar));
         self.call::<IgnoredAny>("GET", &path, None).map(drop)
     }
@@ -293,7 +295,7 @@ fn part(calendar: &str, change: &Change) -> Part {
         Verb::Update(event) => {
             ("PUT", trimmed(one), with(event, "sequence", change.sequence.into()))
         }
-        Verb::Get => ("GET", trimmed(one), None),
+        Verb::Get => ("GET", trimmed(one) + ",status", None),
         Verb::Delete => ("DELETE", one, None),
     };
     Part { method, path, body }
@@ -302,18 +304,22 @@ fn part(calendar: &str, change: &Change) -> Part {
 fn read_part(reply: Option<Reply>, token: &Secret) -> Result<Answer, Stop> {
     #[derive(Deserialize)]
     struct Version {
-        etag: String,
+        etag: Option<String>,
         sequence: Option<i32>,
+        status: Option<String>,
     }
     let unreadable =
         || Stop::from(Trouble::Garbled("Google's batch reply was unreadable or incomplete".into()));
     let reply = reply.ok_or_else(unreadable)?;
     match reply.status {
         204 => Ok(Answer::Done { etag: None, sequence: None }),
-        200 => reply
-            .json()
-            .map(|Version { etag, sequence }| Answer::Done { etag: Some(etag), sequence })
-            .ok_or_else(unreadable),
+        200 => match reply.json().ok_or_else(unreadable)? {
+            Version { status: Some(status), sequence, .. } if status == "cancelled" => {
+                Ok(Answer::Deleted { sequence })
+            }
+            Version { etag: None, .. } => Err(unreadable()),
+            Version { etag, sequence, .. } => Ok(Answer::Done { etag, sequence }),
+        },
         _ => errors::read(&reply, token),
     }
 }

@@ -54,7 +54,9 @@ pub fn read(reply: &Reply, token: &Secret) -> Result<Answer, Stop> {
         (409, "duplicate") => Ok(Answer::Duplicate),
         (400, _) if message.starts_with("Invalid sequence") => Ok(Answer::StaleSequence),
         (412, _) => Ok(Answer::StaleSequence),
-        (400 | 403, _) if error.is_object() => Ok(Answer::Invalid(text())),
+        (400, _) if error.is_object() => Ok(Answer::Invalid(text())),
+        // Unlike a 400, it says nothing against the event, which must be sent again later.
+        (403, _) if error.is_object() => Err(Stop::Rejected(text())),
         (status, _) => Err(Trouble::from_status(status, reply.retry_after(), text()).into()),
     }
 }

@@ -17,6 +17,8 @@ pub enum IdState {
     Taken,
     /// Taken, and our sequence number for it is behind.
     Behind,
+    /// A write was forbidden. The id is stuck if its event is deleted, which a get will show.
+    Barred,
 }
 
 /// One difference between the timetable and the ledger.
@@ -49,6 +51,10 @@ pub enum Answer {
         etag: Option<String>,
         sequence: Option<i32>,
     },
+    /// A get showed the event as deleted.
+    Deleted {
+        sequence: Option<i32>,
+    },
     /// 409 `duplicate`.
     Duplicate,
     /// 404 while the calendar exists, or 410.
@@ -69,6 +75,7 @@ pub struct Entry {
     pub event_id: String,
     pub id_state: IdState,
     pub sequence: i32,
+    /// Beside a refusal, 0 means that the content was at fault, and more that a repair may try again.
     pub detours: u8,
     /// Set when nothing more is to be sent for this content.
     pub content_hash: Option<i64>,
@@ -80,6 +87,7 @@ pub struct Entry {
 impl Change {
     pub fn verb(&self) -> Verb<'_> {
         match (&self.event, self.id_state) {
+            (_, IdState::Barred) => Verb::Get,
             (None, _) => Verb::Delete,
             (Some(event), IdState::Free) => Verb::Insert(event),
             (Some(event), IdState::Taken) => Verb::Update(event),
@@ -105,7 +113,21 @@ impl Change {
             (_, Answer::Invalid(why)) => {
                 Entry { content_hash, detours: 0, refusal: Some(why.clone()), ..same }
             }
-            (Verb::Get, Answer::Done { sequence, .. }) => {
+            (_, Answer::Deleted { .. } | Answer::Missing | Answer::Forbidden)
+                if self.id_state == IdState::Barred =>
+            {
+                match self.event {
+                    None => Entry { id_state: IdState::Taken, content_hash, detours: 0, ..same },
+                    // The next id follows from the stuck one, so a repeat after a crash arrives at the same.
+                    Some(_) => Entry {
+                        event_id: super::event_id(&self.event_id, "next"),
+                        id_state: IdState::Free,
+                        sequence: 0,
+                        ..same
+                    },
+                }
+            }
+            (Verb::Get, Answer::Done { sequence, .. } | Answer::Deleted { sequence }) => {
                 Entry { id_state: IdState::Taken, sequence: sequence.unwrap_or(0), ..same }
             }
             (_, Answer::Done { etag, sequence }) => Entry {
@@ -116,22 +138,17 @@ impl Change {
                 etag: etag.clone(),
                 ..same
             },
-            // Only an event that is already deleted can be stuck.
-            (Verb::Delete, Answer::Missing | Answer::Forbidden) => {
+            (Verb::Delete, Answer::Missing | Answer::Deleted { .. }) => {
                 Entry { content_hash, detours: 0, ..same }
             }
-            (_, Answer::Duplicate) => Entry { id_state: IdState::Taken, detours, ..same },
+            (_, Answer::Duplicate | Answer::Deleted { .. }) => {
+                Entry { id_state: IdState::Taken, detours, ..same }
+            }
             (_, Answer::StaleSequence) => Entry { id_state: IdState::Behind, detours, ..same },
             (_, Answer::Missing) => Entry { id_state: IdState::Free, sequence: 0, detours, ..same },
             (Verb::Insert(_), Answer::Forbidden) => Entry { detours, ..same },
-            // The next id follows from the stuck one, so a repeat after a crash arrives at the same.
-            (_, Answer::Forbidden) => Entry {
-                event_id: super::event_id(&self.event_id, "next"),
-                id_state: IdState::Free,
-                sequence: 0,
-                detours,
-                ..same
-            },
+            // A new id at once would double the event if it is still live.
+            (_, Answer::Forbidden) => Entry { id_state: IdState::Barred, detours, ..same },
         };
         if entry.detours < MAX_DETOURS {
             return entry;
@@ -139,6 +156,6 @@ impl Change {
         let refusal = Some(format!(
             "Google turned down {MAX_DETOURS} calls for this event, the last as {answer:?}"
         ));
-        Entry { content_hash: Some(self.content_hash), detours: 0, refusal, ..entry }
+        Entry { content_hash, refusal, ..entry }
     }
 }

@@ -1,6 +1,9 @@
 //! What to write to a student's calendar, and what Google's answers mean.
 
 pub mod ledger;
+pub mod quota;
+#[cfg(test)]
+mod tests;
 
 use data_encoding::BASE32HEX_NOPAD;
 use serde::Deserialize;
