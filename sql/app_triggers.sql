@@ -109,8 +109,8 @@ BEGIN
     END IF;
     IF touched <> '{}' THEN
         moved := moved || attendrix_impl.refresh_enrolments(touched);
-        PERFORM attendrix_impl.queue_audience(jsonb_build_object('user_ids', ARRAY(
-            SELECT c.user_id FROM attendrix_impl.connection c WHERE c.user_id = ANY (moved) AND c.status = 'active')));
+        -- Unconnected students too: one may connect, and be synced, before this transaction commits.
+        PERFORM attendrix_impl.queue_audience(jsonb_build_object('user_ids', moved));
         SELECT s.user_id, f.fault INTO faulty
         FROM attendrix_app.students s, LATERAL (SELECT attendrix_impl.read_enrolment(s.enrolled_courses) ->> 'fault') f (fault)
         WHERE s.user_id = ANY (touched) AND f.fault IS NOT NULL LIMIT 1;

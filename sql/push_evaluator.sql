@@ -66,7 +66,7 @@ BEGIN
     RETURN QUERY
     -- Students who share their settings share the working out of local times.
     WITH habit AS MATERIALIZED (
-        SELECT s.time_zone, s.brief_time, CASE WHEN btrim(s.mess) <> '' THEN least(greatest(s.mess_minutes, 1), 180) END AS mess_minutes,
+        SELECT s.time_zone, s.brief_time, CASE WHEN attendrix_impl.name_key(s.mess) <> '' THEN least(greatest(s.mess_minutes, 1), 180) END AS mess_minutes,
                array_agg(s.user_id) AS user_ids
         FROM attendrix_app.students s WHERE student IS NULL OR s.user_id = student GROUP BY 1, 2, 3
     ), slot AS MATERIALIZED (
@@ -79,7 +79,7 @@ BEGIN
                  UNION ALL SELECT 'weekly_summary', 'week', '18:00', 0 WHERE extract(isodow FROM day.date) = 7
         ) o (notification_type, subject, time, lead)
     )
-    SELECT unnest(s.user_ids), s.notification_type, format('%s:%s', s.subject, to_char(s.date, 'YYYY-MM-DD')),
+    SELECT unnest(s.user_ids), s.notification_type, concat_ws(':', s.notification_type, nullif(split_part(s.subject, ':', 2), ''), to_char(s.date, 'YYYY-MM-DD')),
            s.happens_at - make_interval(mins => s.lead),
            CASE s.notification_type WHEN 'mess_reminder' THEN s.happens_at WHEN 'daily_brief' THEN s.midnight END, s.subject, s.happens_at
     FROM slot s JOIN attendrix.active_notification_types kind USING (notification_type)
@@ -105,16 +105,27 @@ STABLE BEGIN ATOMIC
     WHERE o.due_at <= until AND least(o.ends_at, o.due_at + kind.lifetime) > at
       -- One that was dropped unsent, as for a class that was cancelled and then restored, gets another chance.
       AND NOT EXISTS (SELECT FROM attendrix.notification_log l WHERE l.user_id = o.user_id AND l.dedup_key = o.dedup_key
-                      AND NOT (l.outcome = 'obsolete' AND l.idempotency_key IS NULL AND o.notification_type IN ('class_reminder', 'exam_reminder')) OFFSET 0);
+                      AND NOT (l.outcome = 'obsolete' AND l.idempotency_key IS NULL AND l.reason <> 'the student has finished the task'
+                               AND o.notification_type IN ('class_reminder', 'exam_reminder', 'task_due_soon')) OFFSET 0);
 END;
 COMMENT ON FUNCTION attendrix_impl.occasions IS 'All that falls due by "until", is still worth sending at "at", and is not in the log; for one student, or NULL for all.';
+
+CREATE FUNCTION attendrix_impl.require_instant(at timestamptz) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF isfinite(at) IS NOT TRUE THEN
+        RAISE invalid_parameter_value USING MESSAGE = format('at must be a finite instant, but is %s', coalesce(at::text, 'NULL'));
+    END IF;
+END $$;
+COMMENT ON FUNCTION attendrix_impl.require_instant IS 'Raises an error for an argument "at" that is NULL or infinite.';
 
 CREATE FUNCTION attendrix.evaluate_notifications(at timestamptz DEFAULT now()) RETURNS bigint
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off SET lock_timeout = '10s' AS $$
 DECLARE
     logged bigint;
 BEGIN
-    PERFORM attendrix_impl.require('at', isfinite(at));
+    PERFORM attendrix_impl.note_tick('attendrix_evaluate_notifications');
+    PERFORM attendrix_impl.require_instant(at);
     -- Ticks that arrive together take turns, so each sees what the one before it did.
     PERFORM pg_advisory_xact_lock('attendrix.notification_log'::regclass::oid::integer, 0);
     IF to_regclass('attendrix_app.students') IS NULL THEN
@@ -122,7 +133,8 @@ BEGIN
         RETURN 0;
     END IF;
     INSERT INTO attendrix.notification_log AS l (user_id, dedup_key, notification_type, urgent, due_at, expires_at, subject, subject_at)
-    SELECT o.user_id, o.dedup_key, o.notification_type, kind.urgent, o.due_at, coalesce(o.ends_at, o.due_at + kind.lifetime), o.subject, o.subject_at
+    -- A team's view that lists a student twice must not fail everyone's tick.
+    SELECT DISTINCT ON (o.user_id, o.dedup_key) o.user_id, o.dedup_key, o.notification_type, kind.urgent, o.due_at, coalesce(o.ends_at, o.due_at + kind.lifetime), o.subject, o.subject_at
     FROM (
         -- Two ticks ahead, so that one lost tick makes nothing late.
         SELECT * FROM attendrix_impl.occasions(at, at + interval '150 seconds', NULL)

@@ -9,12 +9,12 @@ CREATE FUNCTION attendrix_impl.class_vars(id uuid, at timestamptz) RETURNS jsonb
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN (SELECT jsonb_build_object(
-                'class_id', c.class_id, 'course_name', course.name, 'course_code', course.code, 'venue', c.venue,
-                'start_at', c.starts_at, 'end_at', c.ends_at, 'reason', CASE WHEN c.is_cancelled THEN c.cancellation_reason END,
+                'class_id', c.class_id, 'course_name', left(course.name, 1000), 'course_code', course.code, 'venue', left(c.venue, 1000),
+                'start_at', c.starts_at, 'end_at', c.ends_at, 'reason', CASE WHEN c.is_cancelled THEN left(c.cancellation_reason, 1000) END,
                 'minutes', greatest(ceil(extract(epoch FROM c.starts_at - at) / 60), 1))
             FROM attendrix_app.classes c, attendrix_impl.course(c.course_id) course WHERE c.class_id = id);
 END $$;
-COMMENT ON FUNCTION attendrix_impl.class_vars IS 'The template variables of a class.';
+COMMENT ON FUNCTION attendrix_impl.class_vars IS 'The template variables of a class. They are copied for each student, so texts are cut to what a push can hold.';
 
 CREATE FUNCTION attendrix_impl.class_facts(l attendrix.notification_log, at timestamptz) RETURNS jsonb
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -22,7 +22,7 @@ DECLARE
     id uuid := attendrix_impl.subject_id(l.subject);
     c record;
 BEGIN
-    SELECT k.is_cancelled, k.starts_at, n.change, n.kind,
+    SELECT k.is_cancelled, k.starts_at, n.change, n.kind, n.noted_at,
            EXISTS (SELECT FROM attendrix_impl.enrolment e
                    WHERE e.user_id = l.user_id AND e.valid_to = 'infinity' AND attendrix_impl.in_group(e, k.course_id, k.lab_group)) AS attends
     INTO c FROM attendrix_app.classes k LEFT JOIN attendrix_impl.class_notice n USING (class_id) WHERE k.class_id = id;
@@ -38,6 +38,11 @@ BEGIN
         RETURN '{"expired": "the class had already begun"}';
     ELSIF NOT c.attends AND l.vars IS NULL THEN
         RETURN attendrix_impl.obsolete('the student no longer attends this class');
+    ELSIF l.idempotency_key IS NOT NULL AND l.change IS NULL THEN
+        -- A reminder's words are frozen, and on the phone it would replace the newer notice.
+        IF c.noted_at > (SELECT p.frozen_at FROM attendrix_impl.push_call p WHERE p.idempotency_key = l.idempotency_key) THEN
+            RETURN '{"superseded": "a newer change to this class took its place"}';
+        END IF;
     END IF;
     RETURN jsonb_build_object('vars', attendrix_impl.class_vars(id, at) || jsonb_build_object('restored', c.change = l.change AND c.kind = 'restored'));
 END $$;
@@ -76,9 +81,9 @@ CREATE FUNCTION attendrix_impl.task_vars(id uuid) RETURNS jsonb
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN (SELECT jsonb_build_object(
-                'task_id', t.task_id, 'task_title', t.title, 'task_type', t.task_type, 'course_code', t.course_code,
+                'task_id', t.task_id, 'task_title', left(t.title, 1000), 'task_type', t.task_type, 'course_code', t.course_code,
                 'course_name', coalesce((SELECT c.course_name FROM attendrix_app.courses c WHERE c.course_code = t.course_code LIMIT 1), t.course_code),
-                'venue', t.venue, 'due_at', t.due_at, 'start_at', t.exam_starts_at)
+                'venue', left(t.venue, 1000), 'due_at', t.due_at, 'start_at', t.exam_starts_at)
             FROM attendrix_app.tasks t WHERE t.task_id = id);
 END $$;
 COMMENT ON FUNCTION attendrix_impl.task_vars IS 'The template variables of a task or an exam.';
@@ -116,14 +121,14 @@ BEGIN
               AND menu.weekday = extract(isodow FROM attendrix_impl.local_date(l.subject_at, s.time_zone))) AS menu
     INTO m
     FROM attendrix_app.students s, attendrix_app.messes mess, attendrix_impl.meal meal
-    WHERE s.user_id = l.user_id AND lower(btrim(s.mess)) IN (lower(mess.mess_id), lower(btrim(mess.name)))
+    WHERE s.user_id = l.user_id AND attendrix_impl.name_key(s.mess) IN (lower(mess.mess_id), attendrix_impl.name_key(mess.name))
       AND meal.meal = attendrix_impl.subject_id(l.subject)
-    ORDER BY lower(btrim(s.mess)) = lower(mess.mess_id) DESC LIMIT 1;
+    ORDER BY attendrix_impl.name_key(s.mess) = lower(mess.mess_id) DESC LIMIT 1;
     RETURN CASE
         WHEN NOT FOUND THEN attendrix_impl.obsolete('the student has no mess that the app knows')
         WHEN m.off THEN jsonb_build_object('switched_off', 'the student has switched off ' || m.preference)
         ELSE jsonb_build_object('vars', jsonb_build_object(
-            'meal', m.meal, 'mess_name', m.mess_name, 'menu', m.menu, 'start_at', l.subject_at,
+            'meal', m.meal, 'mess_name', m.mess_name, 'menu', left(m.menu, 1000), 'start_at', l.subject_at,
             'minutes', greatest(ceil(extract(epoch FROM l.subject_at - at) / 60), 1))) END;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.meal_facts IS 'The facts of a mess reminder.';

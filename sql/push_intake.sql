@@ -111,11 +111,16 @@ COMMENT ON FUNCTION attendrix_impl.class_start IS 'When a class starts; NULL if 
 CREATE FUNCTION attendrix_impl.log_class_changes(number bigint, changes jsonb) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
+    -- To students who have yet to hear of an extra class, its new time or room is no change.
+    changes := changes || coalesce((
+        SELECT jsonb_object_agg(x.key, n.kind) FROM jsonb_each_text(changes) x JOIN attendrix_impl.class_notice n ON n.class_id = x.key::uuid
+        WHERE CASE WHEN (x.value, n.kind) = ('moved', 'added') THEN n.change = ANY (ARRAY(
+            SELECT DISTINCT l.change FROM attendrix.notification_log l WHERE l.due_at IS NOT NULL)) END), '{}');
     INSERT INTO attendrix_impl.class_notice AS n SELECT key::uuid, number, value FROM jsonb_each_text(changes)
     ON CONFLICT (class_id) DO UPDATE SET change = excluded.change, kind = excluded.kind, noted_at = now() WHERE n.change < excluded.change;
 
     INSERT INTO attendrix.notification_log (user_id, dedup_key, notification_type, urgent, due_at, expires_at, subject, change)
-    SELECT hit.user_id, 'change:' || number, kind.notification_type, kind.urgent, now(), least(now() + kind.lifetime, hit.last_start),
+    SELECT hit.user_id, 'class_change:' || number, kind.notification_type, kind.urgent, now(), least(now() + kind.lifetime, hit.last_start),
            CASE WHEN hit.classes = 1 THEN 'class:' || hit.class_id ELSE 'change:' || number END, number
     FROM (
         SELECT e.user_id, count(*) AS classes, min(x.key) AS class_id, max(c.starts_at) AS last_start,

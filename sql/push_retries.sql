@@ -104,7 +104,8 @@ BEGIN
         'key', w -> 0, 'outcome', w #> '{1,outcome}',
         'reason', (w #>> '{1,reason}') || '; an earlier attempt got no clear answer, and may have been delivered')))
     FROM jsonb_array_elements(withdrawals) w;
-    UPDATE attendrix_impl.push_call c SET claimed = false, suspect = false, due_at = (w #>> '{1,due_at}')::timestamptz
+    -- A held call has no place in its recipients' caps, and must find one when it returns.
+    UPDATE attendrix_impl.push_call c SET claimed = false, suspect = false, tried_at = 'epoch', due_at = (w #>> '{1,due_at}')::timestamptz
     FROM jsonb_array_elements(withdrawals) w WHERE c.idempotency_key = (w ->> 0)::uuid;
     DELETE FROM attendrix_impl.push_call c USING jsonb_array_elements(withdrawals) w
     WHERE c.idempotency_key = (w ->> 0)::uuid AND c.due_at IS NULL;

@@ -18,8 +18,11 @@ COMMENT ON FUNCTION attendrix_impl.push_outlook IS 'When each kind of push work 
 CREATE FUNCTION attendrix_impl.recent_pushes() RETURNS json
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    RETURN (SELECT coalesce(json_agg(json_build_array(user_id, decided_at) ORDER BY decided_at), '[]') FROM attendrix.notification_log
-            WHERE expires_at > now() - interval '15 minutes' AND decided_at > now() - interval '15 minutes' AND outcome IN ('sending', 'accepted'));
+    RETURN (SELECT coalesce(json_agg(json_build_array(l.user_id, sent.at) ORDER BY sent.at), '[]')
+            FROM attendrix.notification_log l,
+            LATERAL (SELECT CASE WHEN l.outcome = 'sending' THEN (SELECT c.tried_at FROM attendrix_impl.push_call c WHERE c.idempotency_key = l.idempotency_key)
+                                 WHEN l.onesignal_id IS NOT NULL THEN l.decided_at END) sent (at)
+            WHERE l.expires_at > now() - interval '15 minutes' AND sent.at > now() - interval '15 minutes');
 END $$;
 COMMENT ON FUNCTION attendrix_impl.recent_pushes IS 'What counts against each student''s cap, for a worker that has just started.';
 
@@ -33,7 +36,7 @@ BEGIN
         SELECT l.user_id, l.dedup_key, l.notification_type, l.urgent, l.expires_at, l.subject, l.vars,
                CASE WHEN l.due_at < cutover THEN '{"before_cutover": "it was due before the cut-over"}'
                     WHEN l.subject IS NOT NULL AND s.user_id IS NOT NULL THEN attendrix_impl.facts(l, at) END AS facts,
-               s.user_id IS NOT NULL AS known, s.full_name, s.tone, s.language, s.time_zone, s.time_format,
+               s.user_id IS NOT NULL AS known, left(s.full_name, 200) AS full_name, s.tone, left(s.language, 40) AS language, s.time_zone, s.time_format,
                date_part('epoch', s.quiet_start)::integer AS quiet_start, date_part('epoch', s.quiet_end)::integer AS quiet_end,
                CASE WHEN NOT s.notifications_enabled THEN 'notifications_enabled'
                     WHEN preferences ? l.notification_type THEN (
@@ -46,13 +49,25 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION attendrix_impl.candidates IS 'Log rows with all that the decision at send time needs.';
 
+CREATE FUNCTION attendrix_impl.unsplit_class_changes(at timestamptz) RETURNS jsonb
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN (SELECT coalesce(jsonb_object_agg('class:' || id, true) || '{"change": true}', '{}')
+            FROM pgmq.q_notification_queue q, jsonb_object_keys(q.message -> 'class_changes') id
+            WHERE q.vt < at + interval '1 second' AND jsonb_typeof(q.message -> 'class_changes') = 'object');
+END $$;
+COMMENT ON FUNCTION attendrix_impl.unsplit_class_changes IS 'The subjects of the class changes that are still in the queue, as keys. With any, "change" stands for all digests.';
+
 CREATE FUNCTION attendrix_impl.due_pushes(is_urgent boolean, most integer) RETURNS json
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     at timestamptz := clock_timestamp();
 BEGIN
     RETURN attendrix_impl.candidates(ARRAY(
-        SELECT l FROM attendrix.notification_log l WHERE l.urgent = is_urgent AND l.due_at <= at ORDER BY l.due_at LIMIT most), at);
+        SELECT l FROM attendrix.notification_log l WHERE l.urgent = is_urgent AND l.due_at <= at
+          -- A notice would tell of a change that has just committed, whose own notice would then say the same.
+          AND (l.change IS NULL OR NOT (SELECT attendrix_impl.unsplit_class_changes(at)) ?| ARRAY[l.subject, split_part(l.subject, ':', 1)])
+        ORDER BY l.due_at LIMIT most), at);
 END $$;
 COMMENT ON FUNCTION attendrix_impl.due_pushes IS 'The candidates that have been due longest.';
 

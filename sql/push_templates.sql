@@ -16,7 +16,7 @@ CREATE TABLE attendrix.notification_templates (
     language text NOT NULL DEFAULT 'en' CONSTRAINT language_is_a_tag_like_en_or_en_in CHECK (language ~ '^[a-z]{2,3}(-[a-z0-9]{2,8})*$'),
     variant integer NOT NULL DEFAULT 1,
     title text NOT NULL,
-    body text NOT NULL CONSTRAINT body_is_not_blank CHECK (btrim(body) <> ''),
+    body text NOT NULL CONSTRAINT body_is_not_blank CHECK (body ~ '\S'),
     deep_link text,
     PRIMARY KEY (notification_type, tone, language, variant)
 );
@@ -44,13 +44,21 @@ DECLARE
     part text;
     fault text;
 BEGIN
-    NEW.notification_type := lower(btrim(NEW.notification_type));
+    NEW.notification_type := attendrix_impl.name_key(NEW.notification_type);
     IF TG_TABLE_NAME = 'notification_types' THEN
-        NEW.quiet_hours := lower(btrim(NEW.quiet_hours));
+        NEW.quiet_hours := attendrix_impl.name_key(NEW.quiet_hours);
+        NEW.preference := btrim(NEW.preference, E' \t\r\n');
     ELSE
         PERFORM attendrix_impl.known_type(NEW.notification_type) WHERE current_setting('check_function_bodies')::boolean;
-        NEW.tone := lower(btrim(NEW.tone));
-        NEW.language := replace(lower(btrim(NEW.language)), '_', '-');
+        NEW.tone := attendrix_impl.name_key(NEW.tone);
+        NEW.language := replace(attendrix_impl.name_key(NEW.language), '_', '-');
+    END IF;
+    NEW.deep_link := btrim(NEW.deep_link, E' \t\r\n');
+    -- OneSignal refuses the whole push for such a link, and a variable cannot supply the scheme.
+    IF NEW.deep_link <> '' AND strpos(NEW.deep_link, '://') = 0 THEN
+        RAISE check_violation USING
+            MESSAGE = format('the deep_link of %s has no scheme: "%s"', NEW.notification_type, left(NEW.deep_link, 100)),
+            HINT = 'Write it in full, such as attendrix://attendrix.app/tasks, or as an empty string for no link.';
     END IF;
     FOREACH part IN ARRAY ARRAY['title', 'body', 'deep_link'] LOOP
         fault := attendrix_impl.template_fault(to_jsonb(NEW) ->> part);

@@ -53,12 +53,16 @@ SELECT notification_type,
 FROM attendrix_impl.stock_type stock FULL JOIN attendrix.notification_types team USING (notification_type);
 COMMENT ON VIEW attendrix.active_notification_types IS 'Every notification type as it is in force.';
 
+CREATE FUNCTION attendrix_impl.name_key(name text) RETURNS text
+IMMUTABLE RETURN lower(btrim(name, E' \t\r\n'));
+COMMENT ON FUNCTION attendrix_impl.name_key IS 'A name as it is compared: in lower case, without spaces or line ends around it.';
+
 CREATE FUNCTION attendrix_impl.known_type(name text) RETURNS attendrix.active_notification_types
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     kind attendrix.active_notification_types;
 BEGIN
-    SELECT * INTO kind FROM attendrix.active_notification_types WHERE notification_type = lower(btrim(name));
+    SELECT * INTO kind FROM attendrix.active_notification_types WHERE notification_type = attendrix_impl.name_key(name);
     IF NOT FOUND THEN
         RAISE invalid_parameter_value USING
             MESSAGE = format('unknown notification type "%s"', coalesce(left(name, 100), 'NULL')),

@@ -9,7 +9,7 @@ use attendrix_rules::push::vars::{self, Clock, Vars};
 use attendrix_rules::push::wording::{Tone, Voice};
 use attendrix_rules::push::{Text, group, template};
 use attendrix_rules::zone;
-use chrono::{NaiveTime, TimeDelta};
+use chrono::TimeDelta;
 use pgrx::JsonB;
 use pgrx::datetime::{Time, TimestampWithTimeZone};
 use pgrx::prelude::*;
@@ -37,12 +37,8 @@ fn quiet_hours_allows(
         };
         let (Some(start), Some(end)) = (quiet_start, quiet_end) else { return Ok(Some(true)) };
         let Some(at) = at else { return Ok(None) };
-        // Adding wraps Postgres's 24:00 round to midnight.
-        let of_day = |time: Time| NaiveTime::MIN + TimeDelta::microseconds(time.into());
-        if (Window { start: of_day(start), end: of_day(end) })
-            .quiet_until(instant(at)?, zone)
-            .is_none()
-        {
+        let of_day = |time: Time| TimeDelta::microseconds(time.into());
+        if Window::new(of_day(start), of_day(end)).quiet_until(instant(at)?, zone).is_none() {
             return Ok(Some(true));
         }
         let policy: Option<Policy> = db::query(

@@ -33,10 +33,9 @@ impl Pushes {
         let request =
             json!({"room": room, "busy": busy, "suspects_only": turn.suspects_only(), "at": now});
         let claimed: Vec<Claimed> = transaction::run("claiming retries", || {
-            // If this call brings the server down, the next start must know that it was running.
-            if turn.suspects_only() {
-                transaction::commit_durably();
-            }
+            // The call's own commit may never have reached a standby. And if the call brings the
+            // server down, the next start must know that it was running.
+            transaction::commit_durably();
             db::query("SELECT attendrix_impl.claim_push_retries($1)", request)
         })?;
         if !claimed.is_empty() {
@@ -52,21 +51,18 @@ impl Pushes {
                     db::query("SELECT attendrix_impl.call_recipients($1)", keys)?;
                 let (mut wanted, mut withdrawn) = (Vec::new(), Vec::new());
                 for (claimed, recipients) in part.iter().zip(recipients) {
-                    match batch::reconsider(&claimed.call, &recipients, &self.catalogue, zone, now)
+                    let Claimed { call, counted_at, .. } = claimed;
+                    match batch::reconsider(call, &recipients, &self.catalogue, zone, now)
+                        .or_else(|| batch::count_again(call, *counted_at, &mut self.cap, now))
                     {
                         None => wanted.push(claimed),
-                        Some(why) => withdrawn.push((claimed.call.idempotency_key, why)),
+                        Some(why) => withdrawn.push((call.idempotency_key, why)),
                     }
                 }
                 db::run("SELECT attendrix_impl.withdraw_pushes($1)", withdrawn)?;
                 Ok(wanted)
             })?;
-            for Claimed { call, history, counted_at } in wanted {
-                call.user_ids
-                    .iter()
-                    .for_each(|student| self.cap.postpone(*student, *counted_at, now));
-                calls.push((call.clone(), *history));
-            }
+            calls.extend(wanted.iter().map(|claimed| (claimed.call.clone(), claimed.history)));
             Ok(())
         })?;
         let setbacks = failed.iter().map(|(index, error)| {

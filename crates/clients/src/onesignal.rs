@@ -2,7 +2,9 @@
 
 use attendrix_rules::Instant;
 use attendrix_rules::push::batch::Call;
+use attendrix_rules::push::wording::{MAX_BODY_BYTES, MAX_TITLE_BYTES};
 use attendrix_rules::secrets::Secret;
+use attendrix_rules::text::{cut, one_line};
 use data_encoding::HEXLOWER;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -39,11 +41,8 @@ impl OneSignal {
         let request = Request::post(format!("{}/notifications", self.url))
             .header("authorization", format!("Key {}", self.api_key.expose()))
             .header("content-type", "application/json");
-        self.read(&self.http.send(
-            NAME,
-            request,
-            Some(self.body(call, now).to_string().as_bytes()),
-        )?)
+        let body = self.body(call, now).to_string();
+        self.read(call, &self.http.send(NAME, request, Some(body.as_bytes()))?)
     }
 
     fn body(&self, call: &Call, now: Instant) -> Value {
@@ -53,7 +52,7 @@ impl OneSignal {
             "idempotency_key": call.idempotency_key,
             "target_channel": "push",
             "include_aliases": {"external_id": call.user_ids},
-            "contents": {"en": literal(&content.text.body)},
+            "contents": {"en": literal(&content.text.body, MAX_BODY_BYTES)},
             "data": {"type": content.notification_type, "id": content.data_id},
             // Counted from this attempt, so that a retried push does not outlive its subject.
             "ttl": (call.expires_at - now).num_seconds().clamp(1, MAX_TTL_SECONDS),
@@ -62,7 +61,7 @@ impl OneSignal {
             "collapse_id": collapse_id(call),
         });
         if !content.text.title.is_empty() {
-            body["headings"] = json!({"en": literal(&content.text.title)});
+            body["headings"] = json!({"en": literal(&content.text.title, MAX_TITLE_BYTES)});
         }
         let link = content
             .text
@@ -82,16 +81,20 @@ impl OneSignal {
         body
     }
 
-    fn read(&self, reply: &Reply) -> Result<Sent, Trouble> {
+    fn read(&self, call: &Call, reply: &Reply) -> Result<Sent, Trouble> {
         let describe = || reply.describe(NAME, &[&self.api_key]);
         match (reply.status, reply.json::<Value>()) {
             (200, Some(body)) => match body["id"].as_str().filter(|id| !id.is_empty()) {
                 Some(id) => {
-                    let listed = body["errors"]["invalid_aliases"]["external_id"].as_array();
+                    let errors = &body["errors"];
+                    let listed = (errors["invalid_aliases"]["external_id"].as_array())
+                        .or(errors["invalid_external_user_ids"].as_array())
+                        // A message was created, so its only recipient has a subscribed device.
+                        .filter(|_| call.user_ids.len() > 1);
                     let unsubscribed =
                         listed.into_iter().flatten().filter_map(|id| id.as_str()?.parse().ok());
                     Ok(Sent::Created {
-                        message_id: attendrix_rules::text::one_line(id),
+                        message_id: one_line(id),
                         unsubscribed: unsubscribed.collect(),
                     })
                 }
@@ -114,8 +117,9 @@ impl OneSignal {
 }
 
 /// OneSignal evaluates Liquid in a push's text, and has no switch for it. A zero-width space after
-/// the opening brace keeps `{{` and `{%` as the reader's text.
-fn literal(text: &str) -> String {
+/// the opening brace keeps `{{` and `{%` as the reader's text. That can make it four times as
+/// long, so it is cut again.
+fn literal(text: &str, bytes: usize) -> String {
     let mut out = String::with_capacity(text.len());
     for character in text.chars() {
         if matches!(character, '{' | '%') && out.ends_with('{') {
@@ -123,7 +127,7 @@ fn literal(text: &str) -> String {
         }
         out.push(character);
     }
-    out
+    cut(&out, bytes)
 }
 
 /// A push replaces an earlier one about the same subject on the phone. One with no subject

@@ -12,6 +12,8 @@ use super::decide::{Candidate, Content, Outcome, Withheld, decide};
 use super::{Catalogue, group};
 use crate::Instant;
 
+const CAPPED: &str = "capped: the student has had too many pushes in 15 minutes";
+
 /// One request to OneSignal. It is stored before the first attempt and never changed.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Call {
@@ -64,11 +66,7 @@ pub fn plan(candidates: &[Candidate], context: &Context<'_>) -> Batch {
                 if let Some(until) =
                     context.cap.full_until(student, candidate.urgent, *earlier, now)
                 {
-                    hold(
-                        until,
-                        "capped: the student has had too many pushes in 15 minutes",
-                        Outcome::Capped,
-                    )
+                    hold(until, CAPPED, Outcome::Capped)
                 } else if content
                     .subject
                     .as_ref()
@@ -145,4 +143,23 @@ pub fn reconsider(
                 .unwrap_or_else(expired),
         ),
     }
+}
+
+/// Counts another attempt at a call against its recipients' caps, or says why it must wait. One
+/// that was last counted over 15 minutes ago needs room anew: otherwise all that was frozen during
+/// a long outage would arrive together at its end.
+pub fn count_again(
+    call: &Call,
+    counted_at: Instant,
+    cap: &mut Cap,
+    now: Instant,
+) -> Option<Withheld> {
+    let uncounted = call.user_ids.iter().filter(|student| !cap.counts(**student, counted_at, now));
+    let full =
+        uncounted.filter_map(|student| cap.full_until(*student, call.content.urgent, 0, now));
+    if let Some(until) = full.max() {
+        return Some(Withheld::until(until, call.expires_at, CAPPED, Outcome::Capped));
+    }
+    call.user_ids.iter().for_each(|student| cap.postpone(*student, counted_at, now));
+    None
 }

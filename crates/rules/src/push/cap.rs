@@ -55,14 +55,24 @@ impl Cap {
         times.push(at);
     }
 
+    /// Whether a push that was counted `at` that time still takes up room.
+    pub fn counts(&self, student: Uuid, at: Instant, now: Instant) -> bool {
+        now - at < WINDOW
+            && self.recent.get(&student).is_some_and(|times| position(times, at).is_some())
+    }
+
     /// A push counted at `first` is tried again at `now`, and may only then be delivered.
     pub fn postpone(&mut self, student: Uuid, first: Instant, now: Instant) {
         if let Some(times) = self.recent.get_mut(&student)
-            && let Some(index) =
-                times.iter().position(|time| (*time - first).abs() < TimeDelta::milliseconds(1))
+            && let Some(index) = position(times, first)
         {
             times.remove(index);
         }
         self.record(student, now);
     }
+}
+
+/// A time comes back from Postgres rounded.
+fn position(times: &[Instant], at: Instant) -> Option<usize> {
+    times.iter().position(|time| (*time - at).abs() < TimeDelta::milliseconds(1))
 }

@@ -1,6 +1,6 @@
 //! The decision at send time for one student's notification.
 
-use chrono::{NaiveTime, TimeDelta};
+use chrono::TimeDelta;
 use chrono_tz::Tz;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -137,14 +137,14 @@ pub fn decide(
         .as_deref()
         .and_then(|name| zone::parse(name).ok())
         .unwrap_or(default_zone);
-    let of_day = |seconds: u32| NaiveTime::MIN + TimeDelta::seconds(seconds.into());
     if kind.quiet_hours != Policy::Bypass
-        && let (Some(start), Some(end)) =
-            (candidate.quiet_start.map(of_day), candidate.quiet_end.map(of_day))
-        && let Some(until) = (Window { start, end }).quiet_until(now, zone)
+        && let (Some(start), Some(end)) = (candidate.quiet_start, candidate.quiet_end)
+        && let window =
+            Window::new(TimeDelta::seconds(start.into()), TimeDelta::seconds(end.into()))
+        && let Some(until) = window.quiet_until(now, zone)
     {
-        let cause =
-            format!("quiet hours ({} to {}, {zone})", start.format("%H:%M"), end.format("%H:%M"));
+        let (start, end) = (window.start.format("%H:%M"), window.end.format("%H:%M"));
+        let cause = format!("quiet hours ({start} to {end}, {zone})");
         return match kind.quiet_hours {
             Policy::Hold => {
                 Err(Withheld::until(until, candidate.expires_at, &cause, Outcome::QuietHours))
@@ -157,12 +157,11 @@ pub fn decide(
     let twelve_hour =
         candidate.time_format.as_deref().is_none_or(|format| !format.trim().starts_with("24"));
     vars::prepare(&mut vars, Clock { zone, twelve_hour });
-    // The caller's vars are shared by all recipients, so a name in them never beats the student's own.
-    if let Some(first_name) =
-        candidate.full_name.as_deref().and_then(|name| name.split_whitespace().next())
-    {
-        vars.insert("first_name".into(), first_name.into());
-    }
+    // The caller's vars are shared by all recipients, so a name in them may be somebody else's.
+    match candidate.full_name.as_deref().and_then(|name| name.split_whitespace().next()) {
+        Some(first_name) => vars.insert("first_name".into(), first_name.into()),
+        None => vars.remove("first_name"),
+    };
     let voice = Voice {
         notification_type: name,
         tone: Tone::read(candidate.tone.as_deref()),

@@ -1,6 +1,6 @@
 //! Quiet hours.
 
-use chrono::{NaiveTime, TimeZone};
+use chrono::{NaiveTime, TimeDelta, TimeZone};
 use chrono_tz::Tz;
 use serde::Deserialize;
 
@@ -24,6 +24,13 @@ pub struct Window {
 }
 
 impl Window {
+    /// From times since midnight. Postgres's `time` also has a 24:00, which is the next midnight.
+    pub fn new(start: TimeDelta, end: TimeDelta) -> Self {
+        let all_day = end - start == TimeDelta::days(1);
+        let end = if all_day { end - TimeDelta::nanoseconds(1) } else { end };
+        Self { start: NaiveTime::MIN + start, end: NaiveTime::MIN + end }
+    }
+
     /// When the quiet that covers `at` ends; none if `at` is not quiet.
     pub fn quiet_until(self, at: Instant, zone: Tz) -> Option<Instant> {
         let local = at.with_timezone(&zone).naive_local();

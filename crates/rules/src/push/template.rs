@@ -12,7 +12,7 @@ const MAX_OUTPUT_BYTES: usize = 8192;
 const FUEL: u64 = 20_000;
 
 /// Fuel bounds the number of steps, but one step could still double a string. So the language has
-/// no way to build a value: only these filters, and none of the operators and tags refused below.
+/// no way to build a value: only these filters, and none of the syntax that `check_token` refuses.
 pub fn environment() -> Environment<'static> {
     let mut env = Environment::empty();
     env.set_fuel(Some(FUEL));
@@ -38,6 +38,8 @@ pub fn environment() -> Environment<'static> {
 const FILTERS: [&str; 9] =
     ["abs", "capitalize", "default", "int", "length", "lower", "round", "title", "upper"];
 const TAGS: [&str; 6] = ["if", "elif", "else", "endif", "for", "endfor"];
+/// Words that an expression follows.
+const KEYWORDS: [&str; 7] = ["and", "elif", "else", "if", "in", "not", "or"];
 
 /// Says why `source` may not be saved, if there is a reason.
 pub fn check(source: &str) -> Result<(), String> {
@@ -49,31 +51,52 @@ pub fn check(source: &str) -> Result<(), String> {
     }
     let env = environment();
     env.template_from_str(source).map_err(describe)?;
-    let mut previous = None;
-    for token in tokenize(source, false, Default::default(), Default::default()) {
-        let (token, _) = token.map_err(describe)?;
-        match (&previous, &token) {
-            (_, Token::Plus | Token::Mul | Token::Pow | Token::Tilde) => {
-                return Err(format!("the operator {token} is not allowed"));
-            }
-            (_, Token::Ident("recursive")) => return Err("recursive loops are not allowed".into()),
-            (Some(Token::BlockStart), Token::Ident(tag)) if !TAGS.contains(tag) => {
-                return Err(format!("the tag \"{tag}\" is not allowed; use if and for"));
-            }
-            (Some(Token::Pipe), Token::Ident(name)) if !FILTERS.contains(name) => {
-                return Err(format!("there is no filter \"{name}\"; use {}", FILTERS.join(", ")));
-            }
-            (Some(Token::Ident("is")), Token::Ident(name))
-                if !["defined", "number", "not"].contains(name) =>
-            {
-                return Err(format!("there is no test \"{name}\"; use defined or number"));
-            }
-            _ => {}
-        }
-        previous = Some(token);
+    let tokens = tokenize(source, false, Default::default(), Default::default());
+    let tokens: Vec<_> = tokens.collect::<Result<_, _>>().map_err(describe)?;
+    let before = |at: usize, by: usize| Some(&tokens[at.checked_sub(by)?].0);
+    for (at, (token, _)) in tokens.iter().enumerate() {
+        check_token(before(at, 2), before(at, 1), token)?;
     }
     // Any variable can be missing, so a template must cope with having none.
     run(&env.template_from_str(source).map_err(describe)?, &Value::UNDEFINED).map(drop)
+}
+
+fn check_token(
+    earlier: Option<&Token<'_>>,
+    previous: Option<&Token<'_>>,
+    token: &Token<'_>,
+) -> Result<(), String> {
+    let after_a_name = matches!(previous, Some(Token::Ident(name)) if !KEYWORDS.contains(name));
+    Err(match (previous, token) {
+        (_, Token::Plus | Token::Mul | Token::Pow | Token::Tilde | Token::Assign) => {
+            format!("the operator {token} is not allowed")
+        }
+        // A list can hold a value twice, and its text escapes, and so doubles, every backslash.
+        (_, Token::Comma | Token::BraceOpen | Token::BracketOpen)
+            if !(after_a_name && matches!(token, Token::BracketOpen)) =>
+        {
+            "lists, maps and second arguments are not allowed".into()
+        }
+        (Some(Token::Ident(name)), Token::ParenOpen)
+            if after_a_name && !matches!(earlier, Some(Token::Pipe)) =>
+        {
+            format!("there is no function \"{name}\"")
+        }
+        (_, Token::Ident("recursive")) => "recursive loops are not allowed".into(),
+        (Some(Token::BlockStart), Token::Ident(tag)) if !TAGS.contains(tag) => {
+            format!("the tag \"{tag}\" is not allowed; use if and for")
+        }
+        (Some(Token::Pipe), Token::Ident(name)) if !FILTERS.contains(name) => {
+            format!("there is no filter \"{name}\"; use {}", FILTERS.join(", "))
+        }
+        (Some(Token::Ident(word)), Token::Ident(name))
+            if (*word == "is" || matches!(earlier, Some(Token::Ident("is"))) && *word == "not")
+                && !["defined", "number", "not"].contains(name) =>
+        {
+            format!("there is no test \"{name}\"; use defined or number")
+        }
+        _ => return Ok(()),
+    })
 }
 
 pub fn run(template: &minijinja::Template<'_, '_>, vars: &Value) -> Result<String, String> {

@@ -6,6 +6,9 @@ use serde_json::{Map, Value};
 
 pub type Vars = Map<String, Value>;
 
+/// A `timestamptz` cast to text, whose offset may lack its minutes.
+const POSTGRES_TIMESTAMP: &str = "%Y-%m-%d %H:%M:%S%.f%#z";
+
 /// How a student reads times.
 #[derive(Clone, Copy, Debug)]
 pub struct Clock {
@@ -25,6 +28,7 @@ pub fn prepare(vars: &mut Vars, clock: Clock) {
             Value::String(text) => {
                 if let Some(stem) = name.strip_suffix("_at")
                     && let Ok(at) = DateTime::parse_from_rfc3339(text)
+                        .or_else(|_| DateTime::parse_from_str(text, POSTGRES_TIMESTAMP))
                 {
                     let at = at.with_timezone(&clock.zone);
                     let time = at.format(if clock.twelve_hour { "%-I:%M %p" } else { "%H:%M" });

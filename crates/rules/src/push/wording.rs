@@ -11,8 +11,7 @@ use super::vars::Vars;
 use super::{Text, template};
 use crate::text::cut;
 
-/// With the link and the data these stay well inside the 4 kB that Apple and Google deliver, even
-/// if every character needs escaping.
+/// With the link and the data these stay well inside the 4 kB that Apple and Google deliver.
 pub const MAX_TITLE_BYTES: usize = 200;
 pub const MAX_BODY_BYTES: usize = 1000;
 const MAX_LINK_BYTES: usize = 500;
@@ -106,7 +105,8 @@ impl Wording {
             title: tidy(&run(&row.title, &plain)?.replace('\n', " "), MAX_TITLE_BYTES),
             body,
             // A cut link would lead somewhere else; without one, a tap opens the app.
-            deep_link: deep_link.filter(|link| (1..=MAX_LINK_BYTES).contains(&link.len())),
+            deep_link: deep_link
+                .filter(|link| link.len() <= MAX_LINK_BYTES && link.contains("://")),
         })
     }
 
@@ -136,8 +136,13 @@ fn tidy(text: &str, bytes: usize) -> String {
 /// In a link a variable can fill one segment or parameter, and never change the link's shape.
 fn percent_encoded(vars: &Vars) -> Value {
     let encoded = vars.iter().map(|(name, value)| {
+        // These are safe as they are, and as text 0 and false would be true in a condition.
+        if value.is_i64() || value.is_boolean() {
+            return (name.as_str(), Value::from_serialize(value));
+        }
         let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-        (name.as_str(), byte_serialize(text.as_bytes()).collect::<String>().replace('+', "%20"))
+        let encoded: String = byte_serialize(text.as_bytes()).collect();
+        (name.as_str(), encoded.replace('+', "%20").into())
     });
     encoded.collect()
 }

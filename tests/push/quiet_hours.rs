@@ -1,0 +1,61 @@
+//! Quiet hours let a push through, drop it or hold it, as its type says.
+
+use attendrix_tests::{World, eventually};
+use chrono::{DateTime, Utc};
+
+use crate::support::Pushing;
+
+#[test]
+fn in_quiet_hours_each_type_bypasses_is_dropped_or_is_held() {
+    let world = World::new().with_own_types();
+    world.sql("UPDATE attendrix.notification_types SET quiet_hours = ' Drop' WHERE notification_type = 'alarm'");
+    let algebra = world.add_course("Algebra");
+    let [asha, awake] =
+        ["Asha Nair", "Ravi Menon"].map(|name| world.add_student(name, &[&algebra]));
+    world.prefer(asha, "timezone = 'America/La_Paz'");
+    world.quiet_for(asha, "5 hours");
+    world.quiet_for(awake, "5 hours");
+    world.prefer(awake, "quiet_hours_enabled = false");
+
+    world.cancel_class(world.add_class(&algebra, 600));
+    world.add_task(&algebra, "Essay", "7 days");
+    world.announce(&[asha, awake], "alarm", "Dropped");
+    world.announce(&[asha, awake], "daily_brief", "Stale in three hours");
+    world.wait_until_idle();
+
+    assert_eq!(world.pushes(awake).len(), 4);
+    assert_eq!(world.pushes(asha), [world.only(asha, "class_cancelled")]);
+    world.assert_fate(asha, "alarm", "quiet_hours: dropped in quiet hours");
+    world.assert_fate(asha, "task_published", "held: held: quiet hours");
+    world.assert_fate(asha, "daily_brief", "quiet_hours: quiet hours");
+    assert!(world.fates(asha, "daily_brief")[0].ends_with("would have expired while held"));
+    assert!(world.value_with::<bool>(
+        "SELECT (at AT TIME ZONE timezone)::time = quiet_hours_end AND at > now()
+         FROM attendrix.explain_notifications($1), user_preferences WHERE user_id = $1 AND outcome = 'held'",
+        &[&asha],
+    ));
+}
+
+#[test]
+fn a_held_push_leaves_when_the_window_ends_if_it_still_holds() {
+    let world = World::new();
+    let (algebra, film) = (world.add_course("Algebra"), world.add_course("Film"));
+    let asha = world.add_student("Asha Nair", &[&algebra]);
+    let omar = world.add_student("Omar Example", &[&film]);
+    let before: DateTime<Utc> = world.value("SELECT date_trunc('second', now())");
+    world.quiet_for(asha, "4 seconds");
+    world.quiet_for(omar, "5 hours");
+    world.add_task(&algebra, "Essay", "7 days");
+    world.add_task(&film, "Review", "7 days");
+
+    eventually("the window has ended", || !world.pushes(asha).is_empty());
+    let arrived = DateTime::<Utc>::from(world.only(asha, "task_published").arrived);
+    assert!((arrived - before).num_seconds() >= 4);
+
+    world.wait_for_fate(omar, "task_published", "held");
+    world.sql("UPDATE tasks SET is_visible = false");
+    world.hurry("task_published");
+    world.wait_until_idle();
+    world.assert_fate(omar, "task_published", "obsolete: the task was hidden");
+    assert!(world.pushes(omar).is_empty());
+}
