@@ -37,6 +37,7 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     wanted jsonb := jsonb_build_object('job', 'apod', 'day', attendrix_impl.apod_today());
 BEGIN
+    PERFORM attendrix_impl.note_tick('attendrix_fetch_apod');
     -- The adapter's function is empty where the app has no table for it.
     IF (SELECT attendrix_impl.printed_part(p) FROM attendrix_impl.adapter_part p WHERE p.name = 'store_picture') = 'BEGIN END' THEN
         RETURN false;
@@ -71,7 +72,7 @@ BEGIN
     FOR picture IN SELECT jsonb_array_elements(pictures) LOOP
         BEGIN
             PERFORM attendrix_app.store_picture(picture);
-        EXCEPTION WHEN data_exception OR integrity_constraint_violation THEN
+        EXCEPTION WHEN data_exception OR integrity_constraint_violation OR raise_exception THEN
             -- One day that the app's table will not take must not cost the others.
             refusals := refusals || to_jsonb(format('the app''s table refused %s: %s', picture ->> 'apod_date', SQLERRM));
         END;

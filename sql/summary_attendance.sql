@@ -84,6 +84,12 @@ BEGIN
     SELECT * INTO r FROM jsonb_to_record(request) x (
         organisation_id text, period_type text, period_key text, period_start timestamptz, period_end timestamptz, time_zone text);
     PERFORM attendrix_impl.require('each of the request''s organisation_id, period_type, period_key, period_start, period_end and time_zone', r IS NOT NULL);
+    -- The adapter's view reads nothing where the app has no such table, and everyone would be told 100%.
+    IF NOT EXISTS (SELECT FROM pg_rewrite w JOIN pg_depend d ON (d.classid, d.objid) = (w.tableoid, w.oid)
+                   WHERE w.ev_class = 'attendrix_app.absences'::regclass AND d.refobjid <> w.ev_class) THEN
+        RAISE object_not_in_prerequisite_state USING MESSAGE = 'attendance cannot be counted: the app has no table "absences"',
+            HINT = 'Create it and run attendrix.setup(), or register another generator.';
+    END IF;
     WITH replaced AS (DELETE FROM attendrix.summaries WHERE (organisation_id, period_key) = (r.organisation_id, r.period_key) RETURNING user_id)
     SELECT array_agg(user_id) INTO told FROM replaced;
     DELETE FROM attendrix.summary_courses WHERE (organisation_id, period_key) = (r.organisation_id, r.period_key);

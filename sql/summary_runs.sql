@@ -113,7 +113,8 @@ DECLARE
 BEGIN
     PERFORM attendrix_impl.require('period_type', period_type IS NOT NULL);
     -- A bad type or period is an error even where there is no organisation.
-    PERFORM attendrix.summary_period(period_type, now(), 'UTC'), attendrix_impl.named_period(period_type, period, 'UTC');
+    period_type := attendrix_impl.checked_period_type(period_type);
+    period := (SELECT p.key FROM attendrix_impl.named_period(period_type, period, 'UTC') p);
     FOR o IN SELECT * FROM attendrix_impl.organisations(organisation_ids) LOOP
         organisation_id := o.organisation_id;
         period_key := coalesce(period, (SELECT p.period_key FROM attendrix.summary_period(period_type, now(), o.time_zone) p));
@@ -137,7 +138,7 @@ DECLARE
     due record;
     queued integer := 0;
 BEGIN
-    PERFORM attendrix_impl.require('at', at IS NOT NULL);
+    PERFORM attendrix_impl.require('at', at IS NOT NULL), attendrix_impl.note_tick('attendrix_run_due_summaries');
     -- Detached, the next tick catches up. So it does for one that finds another at work.
     IF to_regclass('attendrix_app.organisations') IS NULL OR NOT attendrix.acquire_run_lock('run_due_summaries') THEN
         RETURN 0;
@@ -149,13 +150,15 @@ BEGIN
     FOR due IN
         WITH organisation AS MATERIALIZED (SELECT * FROM attendrix_impl.organisations()),
         fired AS MATERIALIZED (
-            SELECT z.time_zone, c.period_type, s.*, s.due_at = max(s.due_at) OVER (PARTITION BY z.time_zone, c.period_type) AS latest
+            SELECT z.time_zone, c.period_type, c.set_at, s.*, s.due_at = max(s.due_at) OVER (PARTITION BY z.time_zone, c.period_type) AS latest
             FROM (SELECT DISTINCT time_zone FROM organisation) z, attendrix_impl.active_summary_cron c,
                  attendrix_impl.scheduled_runs(c.period_type, c.cron_expression, z.time_zone, at, 0) s
         ), wanted AS (
             SELECT o.organisation_id, f.period_type, f.period_key, o.time_zone, f.due_at, true AS enabled
             FROM organisation o JOIN fired f USING (time_zone) LEFT JOIN attendrix.summary_runs r USING (organisation_id, period_type, period_key)
             WHERE f.due_at >= o.enabled_since AND (r.status IS NULL OR r.status = 'cancelled')
+              -- A new expression reaches back to the last period only: those that the old one left out are history.
+              AND (f.due_at >= f.set_at OR f.latest)
             UNION ALL
             -- Its message was lost.
             SELECT r.organisation_id, r.period_type, r.period_key, r.time_zone, r.period_end, true FROM attendrix.summary_runs r

@@ -15,6 +15,10 @@ RETURNS TABLE (period_key text, due_at timestamptz)
 LANGUAGE c IMMUTABLE STRICT ROWS 8 AS 'MODULE_PATHNAME', 'scheduled_runs_wrapper';
 COMMENT ON FUNCTION attendrix_impl.scheduled_runs IS 'The runs that fell due in the two years up to an instant, and this many after it.';
 
+CREATE FUNCTION attendrix_impl.checked_period_type(period_type text) RETURNS text
+LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'checked_period_type_wrapper';
+COMMENT ON FUNCTION attendrix_impl.checked_period_type IS 'The period type''s proper spelling, or an error.';
+
 CREATE FUNCTION attendrix_impl.checked_cron(cron_expression text) RETURNS text
 LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'checked_cron_wrapper';
 COMMENT ON FUNCTION attendrix_impl.checked_cron IS 'The expression, or an error if it is invalid or never fires.';
@@ -29,13 +33,14 @@ COMMENT ON FUNCTION attendrix_impl.local_clock IS 'What clocks in the zone show,
 
 CREATE TABLE attendrix_impl.summary_cron (
     period_type text PRIMARY KEY,
-    cron_expression text NOT NULL
+    cron_expression text NOT NULL,
+    set_at timestamptz NOT NULL DEFAULT now()
 );
 COMMENT ON TABLE attendrix_impl.summary_cron IS 'The expressions that a team has put in place of the defaults.';
 SELECT pg_catalog.pg_extension_config_dump('attendrix_impl.summary_cron', '');
 
 CREATE VIEW attendrix_impl.active_summary_cron AS
-SELECT period_type, coalesce(own.cron_expression, stock.cron_expression) AS cron_expression
+SELECT period_type, coalesce(own.cron_expression, stock.cron_expression) AS cron_expression, coalesce(own.set_at, '-infinity') AS set_at
 FROM (VALUES ('half_year', '0 0 1 1,7 *'), ('quarterly', '0 0 1 1,4,7,10 *')) stock (period_type, cron_expression)
 LEFT JOIN attendrix_impl.summary_cron own USING (period_type);
 COMMENT ON VIEW attendrix_impl.active_summary_cron IS 'The expression in force for each period type.';
@@ -61,23 +66,36 @@ CREATE TABLE attendrix_impl.summary_flag_for_all (
 COMMENT ON TABLE attendrix_impl.summary_flag_for_all IS 'Holds a row while new organisations are switched on as they appear.';
 SELECT pg_catalog.pg_extension_config_dump('attendrix_impl.summary_flag_for_all', '');
 
+CREATE FUNCTION attendrix_impl.known_organisation(id text) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    alike text[];
+BEGIN
+    IF EXISTS (SELECT FROM attendrix_app.organisations o WHERE o.organisation_id = id) THEN
+        RETURN id;
+    END IF;
+    alike := ARRAY(SELECT DISTINCT o.organisation_id FROM attendrix_app.organisations o
+                   WHERE lower(btrim(o.organisation_id)) = lower(btrim(id, E' \t\r\n')) ORDER BY 1);
+    IF cardinality(alike) = 0 THEN
+        RAISE invalid_parameter_value USING MESSAGE = format('unknown organisation %s', coalesce('"' || left(id, 100) || '"', 'NULL')),
+            HINT = 'The view attendrix.summary_schedule lists them.';
+    ELSIF cardinality(alike) > 1 THEN
+        RAISE invalid_parameter_value USING MESSAGE = format('organisation "%s" could be any of %s', left(id, 100), alike);
+    END IF;
+    RETURN alike[1];
+END $$;
+COMMENT ON FUNCTION attendrix_impl.known_organisation IS 'An organisation''s id as the app spells it, given in any letter case, or an error.';
+
 CREATE FUNCTION attendrix_impl.organisations(ids text[] DEFAULT NULL)
 RETURNS TABLE (organisation_id text, name text, time_zone text, enabled_since timestamptz)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    unknown text;
 BEGIN
     IF to_regclass('attendrix_app.organisations') IS NULL THEN
         RAISE object_not_in_prerequisite_state USING MESSAGE = 'the app''s tables are not attached', HINT = 'Run SELECT attendrix.setup().';
     ELSIF cardinality(ids) = 0 THEN
         RAISE invalid_parameter_value USING MESSAGE = 'organisation_ids is empty', HINT = 'Pass NULL for all organisations.';
     END IF;
-    SELECT string_agg(coalesce('"' || id || '"', 'NULL'), ', ') INTO unknown FROM unnest(ids) id
-    WHERE NOT EXISTS (SELECT FROM attendrix_app.organisations o WHERE o.organisation_id = id);
-    IF unknown IS NOT NULL THEN
-        RAISE invalid_parameter_value USING MESSAGE = format('unknown organisation %s', left(unknown, 500)),
-            HINT = 'The view attendrix_app.organisations lists them.';
-    END IF;
+    ids := (SELECT array_agg(attendrix_impl.known_organisation(id)) FROM unnest(ids) id);
     RETURN QUERY
     SELECT DISTINCT ON (o.organisation_id) o.organisation_id, o.name, attendrix_impl.checked_zone(z.time_zone),
            CASE WHEN f.organisation_id IS NOT NULL THEN f.enabled_since ELSE (SELECT now() FROM attendrix_impl.summary_flag_for_all) END
@@ -93,8 +111,11 @@ CREATE FUNCTION attendrix_impl.set_summary_cron(kind text, expression text) RETU
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM attendrix_impl.require('cron_expression', expression IS NOT NULL);
-    INSERT INTO attendrix_impl.summary_cron VALUES (kind, attendrix_impl.checked_cron(expression))
-    ON CONFLICT (period_type) DO UPDATE SET cron_expression = excluded.cron_expression;
+    expression := attendrix_impl.checked_cron(expression);
+    -- Repeating the call must not forget a run that is waiting to be caught up.
+    INSERT INTO attendrix_impl.summary_cron
+    SELECT kind, expression FROM attendrix_impl.active_summary_cron c WHERE c.period_type = kind AND c.cron_expression <> expression
+    ON CONFLICT (period_type) DO UPDATE SET cron_expression = excluded.cron_expression, set_at = excluded.set_at;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.set_summary_cron IS 'Checks and stores a period type''s expression.';
 
@@ -110,12 +131,13 @@ COMMENT ON FUNCTION attendrix.schedule_quarterly_run IS 'Sets when the quarter j
 
 CREATE FUNCTION attendrix.set_organisation_time_zone(organisation_id text, time_zone text) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    id text := (SELECT o.organisation_id FROM attendrix_impl.organisations(ARRAY[$1]) o);
 BEGIN
-    PERFORM attendrix_impl.organisations(ARRAY[$1]);
     IF $2 IS NULL THEN
-        DELETE FROM attendrix_impl.organisation_zone z WHERE z.organisation_id = $1;
+        DELETE FROM attendrix_impl.organisation_zone z WHERE z.organisation_id = id;
     ELSE
-        INSERT INTO attendrix_impl.organisation_zone VALUES ($1, attendrix_impl.checked_zone($2))
+        INSERT INTO attendrix_impl.organisation_zone VALUES (id, attendrix_impl.checked_zone($2))
         ON CONFLICT ON CONSTRAINT organisation_zone_pkey DO UPDATE SET time_zone = excluded.time_zone;
     END IF;
 END $$;

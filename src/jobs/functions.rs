@@ -77,8 +77,14 @@ fn scheduled_runs(
 }
 
 #[pg_extern(sql = false)]
+fn checked_period_type(period_type: &str) -> &'static str {
+    boundary(|| kind(period_type).map(PeriodType::name))
+}
+
+#[pg_extern(sql = false)]
 fn checked_cron(cron_expression: &str) -> String {
-    boundary(|| schedule(cron_expression).map(|_| cron_expression.trim().to_owned()))
+    let fields: Vec<_> = cron_expression.split_whitespace().collect();
+    boundary(|| schedule(cron_expression).map(|_| fields.join(" ")))
 }
 
 #[pg_extern(sql = false)]

@@ -65,13 +65,18 @@ fn a_summary_uses_the_enrolment_and_batch_of_its_period() {
     world.add_organisation("B2", "UTC");
     world.enrol(asha, &[&botany]);
     world.sql("UPDATE users SET batch_id = 'B2'");
+    // Ravi is known from the start, but takes up algebra only now.
+    let ravi = world.add_student("Ravi Menon", &[&botany]);
+    world.enrol(ravi, &[&algebra]);
     world.enable_by_day();
 
     world.sql("SELECT attendrix.execute_summary_job('half_year', NULL, '2025-H1')");
     world.wait_until_idle();
 
     assert_eq!(lines(&world, asha), ["Algebra 1/1 100.0"]);
-    assert_eq!(world.value::<String>("SELECT organisation_id FROM attendrix.summaries"), BATCH);
+    assert_eq!(lines(&world, ravi), ["Botany 1/1 100.0"]);
+    let organisations = world.column::<String>("SELECT organisation_id FROM attendrix.summaries");
+    assert_eq!(organisations, [BATCH; 2]);
 }
 
 #[test]
@@ -90,6 +95,49 @@ fn a_period_without_classes_pushes_nothing() {
     assert_eq!(world.outcomes(), ["queued", "success"]);
     assert_eq!(world.count("attendrix.summaries"), 0);
     assert_eq!(world.standins.counts().onesignal.calls, 0);
+}
+
+#[test]
+fn a_period_holds_its_first_instant_but_not_its_end_and_only_ones_own_lab() {
+    let world = World::new();
+    let lab = world.add_course("Systems Lab");
+    let asha = world.add_student("Asha Nair", &[]);
+    let enrolment = json!([{"courseId": lab.id, "labSubBatch": {"sub_batch": "L1"}}]);
+    world.rows("UPDATE users SET enrolled_courses = $1", &[&enrolment]);
+    world.prefer(asha, "attendance_threshold = 50");
+    // Midnight in Asia/Kolkata, the default zone.
+    world.add_past_class(&lab, "2025-03-31T18:29:59Z", &[]);
+    world.add_past_class(&lab, "2025-03-31T18:30:00Z", &[asha]);
+    world.add_past_class(&lab, "2025-06-30T18:30:00Z", &[]);
+    for group in ["L1", "L2"] {
+        let class = world.add_past_class(&lab, "2025-05-10T09:00:00Z", &[]);
+        world.change_class(class, &format!("lab_group = '{group}'"));
+    }
+    world.sql("SELECT attendrix.enable_summaries()");
+
+    world.execute("2025-Q2");
+    world.wait_for_status(BATCH, "success");
+
+    assert_eq!(lines(&world, asha), ["Systems Lab 1/2 50.0 -50.0"]);
+    assert_eq!(world.count("attendrix.summary_courses WHERE target = 50 AND NOT below_target"), 1);
+}
+
+#[test]
+fn an_app_that_keeps_no_absences_tells_nobody_that_they_attended_everything() {
+    let world = World::builder().without_setup().set("attendrix.max_attempts", "1").start();
+    let algebra = world.add_course("Algebra");
+    let asha = world.add_student("Asha Nair", &[&algebra]);
+    world.add_past_class(&algebra, "2025-05-10T09:00:00Z", &[]);
+    world.sql("DROP TABLE absences");
+    world.setup();
+    world.enable_by_day();
+
+    world.execute("2025-Q2");
+    world.wait_until_idle();
+
+    let error: String = world.value("SELECT last_error FROM attendrix.summary_runs");
+    assert!(error.contains("no table \"absences\""), "{error}");
+    assert!(lines(&world, asha).is_empty() && world.pushes(asha).is_empty());
 }
 
 #[test]

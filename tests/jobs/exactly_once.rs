@@ -1,6 +1,7 @@
 //! Races, crashes and failures during a run.
 
 use attendrix_sandbox::command::output;
+use attendrix_standins::{Effect, Fault};
 use attendrix_tests::{BATCH, World, eventually};
 use serde_json::Value;
 use uuid::Uuid;
@@ -92,11 +93,13 @@ fn a_worker_killed_mid_run_gives_one_summary_and_push_each() {
 }
 
 #[test]
-fn a_slow_generator_keeps_its_lock_past_expiry_and_delays_no_push() {
+fn a_slow_generator_keeps_its_lock_past_expiry_and_delays_no_push_or_calendar() {
     let (world, students) = world_with_a_gate();
     let botany = world.add_course("Botany");
     let asha = world.add_student("Asha Nair", &[&botany]);
     let class = world.add_class(&botany, 90);
+    world.connect_google(asha);
+    eventually("the class is in Asha's calendar", || world.event(asha, class).is_some());
     world.execute("2025-Q2");
     wait_for_the_generator(&world);
 
@@ -106,9 +109,57 @@ fn a_slow_generator_keeps_its_lock_past_expiry_and_delays_no_push() {
     assert!(!world.value::<bool>("SELECT attendrix.acquire_run_lock('summary:B1:2025-Q2')"));
     world.cancel_class(class);
     eventually("Asha hears of the cancellation", || world.pushes(asha).len() == 1);
+    eventually("the class has left her calendar", || world.calendar_differences(asha).is_empty());
+    world.sql("SELECT attendrix.run_due_summaries('2025-07-02Z'), attendrix.fetch_apod(), attendrix.sweep()");
+    assert_eq!(world.count(WAITS_AT_THE_GATE), 1);
 
     world.sql("INSERT INTO gate DEFAULT VALUES");
     assert_one_summary_and_push_each(&world, &students);
+}
+
+#[test]
+fn hanging_calls_to_nasa_and_a_service_delay_no_push_or_calendar() {
+    let world = World::builder().set("attendrix.request_timeout", "5min").start();
+    let botany = world.add_course("Botany");
+    let asha = world.add_student("Asha Nair", &[&botany]);
+    let class = world.add_class(&botany, 90);
+    world.enable_by_day();
+    world.standins.inject(Fault::nasa(Effect::Hang));
+    world.standins.inject(Fault::summary(Effect::Hang));
+    world.sql(&format!(
+        "SELECT attendrix.register_summary_service('{}/summaries'), attendrix.fetch_apod();
+         SELECT attendrix.execute_summary_job('quarterly', NULL, year || '-Q1') FROM generate_series(2018, 2025) year",
+        world.standins.url()
+    ));
+    eventually("all the job worker's threads hang", || world.standins.counts().faults == 5);
+
+    world.connect_google(asha);
+    world.move_class(class, 30);
+
+    eventually("Asha hears of the move", || world.pushes(asha).len() == 1);
+    eventually("her calendar follows", || world.calendar_differences(asha).is_empty());
+    assert_eq!(
+        world.count("apod") + world.count("attendrix.summary_runs WHERE status = 'success'"),
+        0
+    );
+}
+
+#[test]
+fn a_student_deleted_during_a_run_keeps_no_summary() {
+    let (world, students) = world_with_a_gate();
+    world.execute("2025-Q2");
+    wait_for_the_generator(&world);
+
+    world.rows("DELETE FROM users WHERE id = $1", &[&students[0]]);
+    world.sql("INSERT INTO gate DEFAULT VALUES");
+    world.wait_until_idle();
+    world.sql("SELECT attendrix.sweep()");
+
+    assert_eq!(
+        (world.count("attendrix.summaries"), world.count("attendrix.summary_courses")),
+        (2, 2)
+    );
+    assert!(world.pushes(students[0]).is_empty());
 }
 
 #[test]
@@ -146,7 +197,7 @@ fn one_organisations_failure_is_retried_alone_and_can_be_revived() {
     let failed = "SELECT concat_ws(' ', status, failed_attempts, last_error) FROM attendrix.summary_runs WHERE organisation_id = 'A'";
     assert_eq!(world.value::<String>(failed), "error 5 relation \"public.missing\" does not exist");
     assert_eq!(world.count("attendrix.summary_events WHERE outcome = 'error'"), 5);
-    assert_eq!(world.value::<i32>("SELECT attendrix.run_due_summaries()"), 0);
+    assert_eq!(world.tick("2025-07-02T00:00:00Z"), 0);
 
     world.sql(
         "CREATE TABLE missing ();

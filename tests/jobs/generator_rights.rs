@@ -27,10 +27,16 @@ fn error_of_a_run(world: &World) -> Option<String> {
 #[test]
 fn a_generator_runs_as_its_registrant_and_cannot_become_the_worker() {
     let world = world_of_a_reporter();
+    world.sql(
+        "CREATE TABLE later ();
+         CREATE FUNCTION at_commit() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
+         CREATE CONSTRAINT TRIGGER at_commit AFTER INSERT ON later INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION at_commit()",
+    );
     for (statements, refusal) in [
         ("RESET ROLE;", "cannot set parameter \"role\""),
         ("SET SESSION AUTHORIZATION DEFAULT;", "cannot set parameter \"session_authorization\""),
         ("CREATE TEMP TABLE left_behind ();", "security-restricted operation"),
+        ("INSERT INTO public.later DEFAULT VALUES;", "cannot fire deferred trigger"),
         ("PERFORM FROM attendrix_impl.connection;", "permission denied"),
     ] {
         world.generate_with(statements);

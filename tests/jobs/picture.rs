@@ -1,9 +1,11 @@
 //! NASA's picture of the day.
 
-use attendrix_standins::{Effect, Fault, Nasa, Reply};
+use attendrix_standins::{Effect, Fault, Reply};
 use attendrix_tests::{World, eventually, shared};
 use chrono::Days;
 use serde_json::{Value, json};
+
+use crate::support::nasas_day;
 
 fn fetch(world: &World) {
     assert!(world.value::<bool>("SELECT attendrix.fetch_apod()"));
@@ -32,7 +34,7 @@ fn wait_for_the_fetch_to_pause(world: &World) -> String {
 #[test]
 fn one_request_stores_the_week_as_plain_text_and_pictures() {
     let world = World::new();
-    let today = Nasa::today();
+    let today = nasas_day();
 
     fetch(&world);
 
@@ -50,7 +52,7 @@ fn one_request_stores_the_week_as_plain_text_and_pictures() {
 #[test]
 fn a_repeat_writes_only_what_nasa_edited_and_leaves_the_apps_columns() {
     let world = World::new();
-    let (today, yesterday) = (Nasa::today(), Nasa::today() - Days::new(1));
+    let (today, yesterday) = (nasas_day(), nasas_day() - Days::new(1));
     fetch(&world);
     world.sql("UPDATE apod SET blur_hash = 'the app''s'");
     let (before, unchanged) = (row(&world, yesterday), row(&world, today));
@@ -71,7 +73,7 @@ fn missed_days_are_caught_up_after_an_outage() {
     let world = World::builder().set("attendrix.max_wait", "50ms").start();
     world.sql(&format!(
         "INSERT INTO apod (apod_date, title, description) VALUES (date '{}' - 30, 'Old', '')",
-        Nasa::today()
+        nasas_day()
     ));
     world.standins.inject(Fault::nasa(Reply::new(503, "no healthy upstream")).after(1).times(7));
     world.standins.inject(Fault::nasa(Effect::RubbishBefore).after(1).times(1));
@@ -84,9 +86,68 @@ fn missed_days_are_caught_up_after_an_outage() {
 }
 
 #[test]
+fn an_outage_keeps_the_last_picture_and_spends_no_attempt() {
+    let world = World::builder()
+        .set("attendrix.max_wait", "50ms")
+        .set("attendrix.max_attempts", "1")
+        .set("attendrix.request_timeout", "2s")
+        .start();
+    let today = nasas_day();
+    world.sql(&format!(
+        "INSERT INTO apod (apod_date, title, description) VALUES (date '{today}' - 1, 'Last', '')"
+    ));
+    for effect in [
+        Reply::new(504, "<html>Gateway Time-out</html>").into(),
+        Reply::new(500, "Internal Service Error").into(),
+        Reply::new(404, "<html>No such page</html>").into(),
+        Reply::new(429, "OVER_RATE_LIMIT").header("retry-after", 1).into(),
+        Reply::new(200, "<html>Closed for a lapse in funding</html>").into(),
+        Effect::DropBefore,
+        Effect::Trickle,
+    ] {
+        world.standins.inject(Fault::nasa(effect).times(1));
+    }
+    world.standins.inject(Fault::nasa(Reply::new(502, "Bad Gateway")));
+
+    world.sql("SELECT attendrix.fetch_apod() FROM generate_series(1, 3)");
+    eventually("every kind of outage has been met", || world.standins.counts().faults >= 9);
+    assert_eq!(world.column::<String>("SELECT title FROM apod"), ["Last"]);
+    assert_eq!(world.count("pgmq.q_scheduled_job_queue"), 1, "ticks do not pile up");
+
+    world.standins.clear_faults();
+    world.wait_until_idle();
+    assert_eq!((world.count("apod"), world.count("pgmq.a_scheduled_job_queue")), (7, 0));
+}
+
+#[test]
+fn a_placeholder_never_replaces_a_picture_and_gives_way_to_the_real_one() {
+    let world = World::new();
+    let (nasa, today) = (world.standins.nasa(), nasas_day());
+    let yesterday = today - Days::new(1);
+    nasa.set_built_in(false);
+    nasa.publish(entry(yesterday, "Yesterday"));
+    world.sql("SELECT attendrix.fetch_apod()");
+    wait_for_the_fetch_to_pause(&world);
+
+    for day in [yesterday, today] {
+        let mut logo = entry(day, "NASA Science");
+        logo["hdurl"] = json!("https://assets.example.com/images/nasa-logo@2x.png");
+        nasa.publish(logo);
+    }
+    world.sql("SELECT attendrix.fetch_apod()");
+    assert!(wait_for_the_fetch_to_pause(&world).contains("placeholder"));
+    assert_eq!(world.column::<String>("SELECT title FROM apod"), ["Yesterday"]);
+
+    nasa.publish(entry(today, "Today"));
+    fetch(&world);
+    let titles = world.column::<String>("SELECT title FROM apod ORDER BY apod_date");
+    assert_eq!(titles, ["Yesterday", "Today"]);
+}
+
+#[test]
 fn a_picture_that_is_not_published_yet_is_waited_for() {
     let world = World::new();
-    let (nasa, today) = (world.standins.nasa(), Nasa::today());
+    let (nasa, today) = (world.standins.nasa(), nasas_day());
     nasa.set_built_in(false);
     nasa.publish(entry(today - Days::new(1), "Yesterday"));
 
@@ -102,7 +163,7 @@ fn a_picture_that_is_not_published_yet_is_waited_for() {
 #[test]
 fn the_wait_ends_with_the_day_and_a_frozen_site_gives_one_row() {
     let world = World::new();
-    let (nasa, today) = (world.standins.nasa(), Nasa::today());
+    let (nasa, today) = (world.standins.nasa(), nasas_day());
     nasa.set_built_in(false);
     for back in 0..5 {
         nasa.publish_on(today - Days::new(back), entry(today - Days::new(20), "Frozen"));
@@ -149,7 +210,7 @@ fn a_day_that_the_apps_table_refuses_costs_no_other() {
     world
         .standins
         .nasa()
-        .publish(json!({"date": Nasa::today() - Days::new(2), "title": "No picture"}));
+        .publish(json!({"date": nasas_day() - Days::new(2), "title": "No picture"}));
 
     fetch(&world);
 
@@ -174,7 +235,7 @@ fn each_recorded_reply_gives_the_right_row_or_refusal() {
     let Some(world) = World::builder().without_setup().start_on_app_schema() else { return };
     world.sql("ALTER TABLE apod ADD share_url text, ADD copyright text");
     world.setup();
-    let mut days = (1..).map(|back| Nasa::today() - Days::new(back % 6 + 1));
+    let mut days = (1..).map(|back| nasas_day() - Days::new(back % 6 + 1));
     let mut files: Vec<_> = folder.read_dir().unwrap().map(|file| file.unwrap().path()).collect();
     files.sort();
     for file in files {

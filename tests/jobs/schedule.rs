@@ -80,6 +80,34 @@ fn fifty_ticks_that_arrive_together_after_downtime_make_one_late_run() {
 }
 
 #[test]
+fn a_year_of_downtime_is_caught_up_once_and_oldest_first() {
+    let world = world_with(&["UTC"], "2024-03-01Z");
+    world.sql("SELECT attendrix.schedule_quarterly_run(), attendrix.enable_summaries('{UTC}')");
+
+    assert_eq!([world.tick("2025-02-01T00:00:00Z"), world.tick("2025-02-01T00:01:00Z")], [6, 0]);
+
+    world.wait_until_idle();
+    let made = "SELECT period_key FROM attendrix.summary_runs WHERE status = 'success' ORDER BY finished_at";
+    assert_eq!(
+        world.column::<String>(made),
+        ["2024-Q1", "2024-H1", "2024-Q2", "2024-Q3", "2024-H2", "2024-Q4"]
+    );
+}
+
+#[test]
+fn a_new_expression_sends_no_history_and_repeats_nothing() {
+    let world = world_with(&["UTC"], "2024-03-01Z");
+    world.sql("SELECT attendrix.schedule_quarterly_run('0 0 1 1 *'), attendrix.schedule_half_year_run('0 0 29 2 *')");
+    assert_eq!(world.tick("2025-01-01T00:00:00Z"), 1);
+
+    world.sql("SELECT attendrix.schedule_quarterly_run('0 0 2 1,4,7,10 *')");
+    assert_eq!(world.tick("2025-01-03T00:00:00Z"), 0);
+    assert_eq!(world.tick("2025-04-02T00:00:00Z"), 1);
+
+    assert_eq!(generated(&world), ["UTC 2024-Q4", "UTC 2025-Q1"]);
+}
+
+#[test]
 fn each_side_of_the_date_line_runs_after_its_own_new_year() {
     let world = world_with(&["Pacific/Kiritimati", "Pacific/Pago_Pago"], "2025-12-01Z");
 
@@ -208,4 +236,40 @@ fn bad_arguments_are_refused_by_name() {
         world.assert_error(&format!("SELECT attendrix.{call}"), "22023", words);
     }
     assert_eq!(world.count("attendrix.summary_runs"), 0);
+}
+
+#[test]
+fn arguments_as_people_type_them_name_the_same_run() {
+    let world = world_with(&["Europe/Oslo"], "now");
+    let outcome = |arguments: &str| -> String {
+        world.value(&format!(
+            "SELECT concat_ws(' ', organisation_id, period_key, outcome) FROM attendrix.execute_summary_job({arguments})"
+        ))
+    };
+    world.sql(r"SELECT attendrix.set_organisation_time_zone(' EUROPE/OSLO', E'europe/oslo \n')");
+
+    assert_eq!(
+        outcome(r"E' Half-Year\r\n', ARRAY[E'europe/oslo\n', 'Europe/Oslo'], ' 2025-h1 '"),
+        "Europe/Oslo 2025-H1 queued"
+    );
+    assert_eq!(generated(&world), ["Europe/Oslo 2025-H1"]);
+    assert_eq!(outcome("'half_year', NULL, '2025-H1'"), "Europe/Oslo 2025-H1 already_done");
+
+    world.add_organisation("EUROPE/OSLO", "UTC");
+    world.assert_error(
+        "SELECT attendrix.execute_summary_job('quarterly', '{europe/oslo}')",
+        "22023",
+        "could be any of",
+    );
+}
+
+#[test]
+fn without_a_named_period_the_one_just_ended_is_run() {
+    let world = world_with(&["UTC"], "now");
+
+    let asked = "SELECT period_key = to_char(now() AT TIME ZONE 'UTC' - interval '3 months', 'YYYY-\"Q\"Q') AND outcome = 'queued'
+                 FROM attendrix.execute_summary_job('quarterly', NULL)";
+
+    assert!(world.value::<bool>(asked));
+    assert_eq!(generated(&world).len(), 1);
 }

@@ -92,3 +92,20 @@ fn a_service_that_keeps_failing_leaves_an_error_without_the_token() {
     assert_eq!(world.execute("2025-Q2"), "queued");
     world.wait_for_status(BATCH, "success");
 }
+
+#[test]
+fn a_busy_service_is_asked_again_with_the_same_key_after_the_worker_is_ended() {
+    let world = world_with_a_service();
+    world.standins.inject(Fault::summary(Effect::HangAfter).times(1));
+    world.standins.inject(Fault::summary(Reply::new(409, "still at it")).times(1));
+    world.execute("2025-Q2");
+    eventually("the service has the request", || world.standins.summaries().len() == 1);
+
+    world.terminate_worker("job");
+    world.wait_for_status(BATCH, "success");
+
+    let calls = world.standins.summaries();
+    assert_eq!((calls.len(), world.standins.counts().faults), (2, 2));
+    assert_eq!(calls[0].body, calls[1].body);
+    assert_eq!(world.value::<i32>("SELECT failed_attempts FROM attendrix.summary_runs"), 0);
+}

@@ -1,7 +1,10 @@
-//! The words that the stories about summaries share.
+//! The words that the stories about scheduled jobs share.
 
-use attendrix_tests::{BATCH, Course, SEMESTER, World, eventually};
-use chrono::{DateTime, Timelike, Utc};
+use std::time::Duration;
+
+use attendrix_standins::Nasa;
+use attendrix_tests::{BATCH, Course, SEMESTER, World, eventually, eventually_within};
+use chrono::{DateTime, NaiveDate, Timelike, Utc};
 use uuid::Uuid;
 
 /// One zone for each three hours round the world.
@@ -20,6 +23,15 @@ const ZONES: [&str; 8] = [
 pub fn zone_where_it_is(hour: u32) -> chrono_tz::Tz {
     let mut zones = ZONES.iter().map(|name| name.parse().unwrap());
     zones.find(|zone| (hour..hour + 3).contains(&Utc::now().with_timezone(zone).hour())).unwrap()
+}
+
+/// NASA's day. If that is about to turn, waits for the next, so that no story straddles two.
+pub fn nasas_day() -> NaiveDate {
+    eventually_within(Duration::from_secs(240), "NASA's day has turned", || {
+        let clock = Utc::now().with_timezone(&chrono_tz::America::New_York);
+        clock.hour() != 0 || !(2..5).contains(&clock.minute())
+    });
+    Nasa::today()
 }
 
 pub fn instant(text: &str) -> DateTime<Utc> {

@@ -28,6 +28,13 @@ impl PeriodType {
         }
     }
 
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::HalfYear => "half_year",
+            Self::Quarterly => "quarterly",
+        }
+    }
+
     fn letter(self) -> char {
         match self {
             Self::HalfYear => 'H',
@@ -40,11 +47,11 @@ impl FromStr for PeriodType {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Self, String> {
-        match name {
-            "half_year" => Ok(Self::HalfYear),
-            "quarterly" => Ok(Self::Quarterly),
-            _ => Err(format!("unknown period type \"{}\"", cut(name, 100))),
-        }
+        let clean = name.trim().to_ascii_lowercase().replace(['-', ' '], "_");
+        [Self::HalfYear, Self::Quarterly]
+            .into_iter()
+            .find(|kind| kind.name() == clean)
+            .ok_or_else(|| format!("unknown period type \"{}\"", cut(name, 100)))
     }
 }
 
@@ -72,13 +79,14 @@ impl Period {
     }
 
     pub fn named(kind: PeriodType, key: &str) -> Result<Self, String> {
+        let clean = key.trim().to_ascii_uppercase();
         let read = || {
-            let (year, number) = key.split_once('-')?;
+            let (year, number) = clean.split_once('-')?;
             let year = year.parse().ok().filter(|year| YEARS.contains(year))?;
             let number: u8 = number.strip_prefix(kind.letter())?.parse().ok()?;
             Some(Self { kind, index: year * kind.per_year() + i32::from(number) - 1 })
         };
-        read().filter(|period| period.to_string() == key).ok_or_else(|| {
+        read().filter(|period| period.to_string() == clean).ok_or_else(|| {
             let letter = kind.letter();
             format!("\"{}\" is not a period of this type, such as 2026-{letter}2", cut(key, 100))
         })

@@ -57,6 +57,16 @@ fn only_a_key_of_the_right_type_names_a_period() {
     }
 }
 
+#[test]
+fn case_spaces_and_line_ends_change_nothing() {
+    assert_eq!(" Half-Year\r\n".parse(), Ok(HalfYear));
+    assert_eq!(Period::named(Quarterly, " 2026-q4\n").unwrap().to_string(), "2026-Q4");
+    assert_eq!(
+        due(" 0  0\t1 jan,Apr,JUL,oct *\r\n", "2026-Q4", Tz::UTC),
+        Some(at("2027-01-01T00:00:00Z"))
+    );
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(4), ..ProptestConfig::default() })]
 

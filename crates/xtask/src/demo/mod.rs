@@ -2,13 +2,19 @@
 
 mod class_changes;
 mod first_sync;
+mod picture;
+mod quiet_hours;
+mod reminder;
 mod show;
+mod summary;
 
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use attendrix_sandbox::wait::PATIENCE;
 use attendrix_sandbox::{Options, Sandbox, oracle, queues};
+use attendrix_standins::Push;
 use postgres::Client;
 use uuid::Uuid;
 
@@ -23,6 +29,10 @@ const SCENES: &[(&str, Scene)] = &[
     ("A class is cancelled", class_changes::cancel),
     ("It is back on", class_changes::restore),
     ("It moves to another time and room", class_changes::reschedule),
+    ("A class is about to begin", reminder::in_four_tones),
+    ("A task is published during one student's quiet hours", quiet_hours::hold),
+    ("A quarter is summarised", summary::last_quarter),
+    ("NASA's picture of the day arrives", picture::fetch),
 ];
 
 struct Demo<'a> {
@@ -35,7 +45,7 @@ pub fn run(pg_config: Option<&Path>, build: &prepare::Build) -> Result<()> {
     let pg = prepare::server(pg_config)?;
     let prefix = prepare::stage(&pg, &build.extension(&pg)?)?;
     let sandbox = Sandbox::start(&prefix, &Options::default())?;
-    println!("\nA private server is running. Google and OneSignal are played by local stand-ins.");
+    println!("\nA private server is running. Local stand-ins play Google, OneSignal and NASA.");
 
     play(&sandbox).inspect_err(|_| {
         eprintln!("\nThe end of the server's log:\n{}\n", sandbox.server.log_tail(30));
@@ -73,6 +83,13 @@ impl Demo<'_> {
             self.students.len()
         ));
         Ok(())
+    }
+
+    /// What a student got about one thing. The cron jobs are live, so other pushes come and go.
+    fn pushes(&self, student: Uuid, about: impl ToString) -> Vec<Arc<Push>> {
+        let mut pushes = self.sandbox.standins.onesignal().deliveries(student);
+        pushes.retain(|push| push.data["id"] == about.to_string());
+        pushes
     }
 
     /// A student's first name and tone.
