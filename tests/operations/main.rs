@@ -1,1 +1,16 @@
-//! Installing, watching, securing and upgrading the extension.
+//! What a DBA sees and does.
+
+mod adapter;
+mod catalogue;
+mod dead_letters;
+mod doctor;
+mod erasure;
+mod metrics;
+mod pausing;
+mod privileges;
+mod problems;
+mod reference;
+mod retention;
+mod setup;
+mod support;
+mod views;
