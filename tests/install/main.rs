@@ -1,1 +1,13 @@
-//! Secrets, TLS, dumps, upgrades, the manual and the sandbox page.
+//! Installing and looking after it: the scripts, the manual, secrets, TLS, restores and upgrades.
+
+mod addresses;
+mod history;
+mod leaks;
+mod lint;
+mod manual;
+mod page;
+mod restore;
+mod secrets_file;
+mod support;
+mod tls;
+mod upgrade;

@@ -9,16 +9,15 @@ use attendrix_sandbox::{Gateway, workspace};
 
 use crate::{system, ui};
 
-/// Each tool, after the folders of `tests/` that use it. For example:
-///
-/// ```text
-/// (&["operations"], Tool::Program { name: "chromium", debian: &["chromium"] }),
-/// (&["operations"], Tool::Python { package: "pgspot", version: "0.9.2" }),
-/// ```
-const TOOLS: &[(&[&str], Tool)] =
-    &[(&["gateway"], Tool::Gateway), (&["gateway"], Tool::Node { folder: "tests/gateway/client" })];
+/// Each tool, after the folders of `tests/` that use it.
+const TOOLS: &[(&[&str], Tool)] = &[
+    (&["gateway"], Tool::Gateway),
+    (&["gateway"], Tool::Node { folder: "tests/gateway/client" }),
+    (&["install"], Tool::Python { package: "pgspot", version: "0.9.4" }),
+    (&["install"], Tool::Program { name: "chromium", debian: &["chromium"] }),
+    (&["install"], Tool::Node { folder: "tests/install/browser" }),
+];
 
-#[allow(dead_code, reason = "a kind stays available while no test uses it")]
 enum Tool {
     /// Our own gateway, which `cargo test` would not build for another package's tests.
     Gateway,

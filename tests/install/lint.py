@@ -1,0 +1,54 @@
+"""Runs pgspot on an extension script: python3 lint.py SCRIPT.
+
+No finding is ignored. Two things that pgspot cannot parse are put in words that it can:
+
+- A body written the SQL standard's way (RETURN ... or BEGIN ATOMIC). Postgres resolves its names
+  once, while the script runs, so it is shown as a statement of the script itself.
+- A PL/pgSQL variable of one of our row types. Without a catalogue the parser takes it for a scalar
+  and refuses assignments to its fields, so it is shown as a record.
+"""
+
+import re
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from pglast import ast, parse_sql
+from pglast.stream import RawStream
+
+ROW_VARIABLE: re.Pattern[str] = re.compile(r"^( +\w+) attendrix\w*\.\w+(?=;| :=)", re.MULTILINE)
+
+
+def option(name: str, value: ast.Node | tuple[ast.Node, ...]) -> ast.DefElem:
+    return ast.DefElem(defname=name, arg=value)
+
+
+def readable(statement: ast.Node) -> Iterator[str]:
+    if not isinstance(statement, ast.CreateFunctionStmt) or statement.sql_body is None:
+        yield RawStream()(statement)
+        return
+    body = statement.sql_body
+    # The head stays, so that OR REPLACE and SECURITY DEFINER are still judged.
+    statement.sql_body = None
+    statement.options = (
+        *(kept for kept in statement.options or () if kept.defname != "language"),
+        option("language", ast.String("internal")),
+        option("as", (ast.String("bound"),)),
+    )
+    yield RawStream()(statement)
+    for part in [body] if isinstance(body, ast.ReturnStmt) else body[0] or ():
+        if isinstance(part, ast.ReturnStmt):
+            yield f"SELECT {RawStream()(part.returnval)}"
+        else:
+            yield RawStream()(part)
+
+
+def main(path: str) -> int:
+    statements = parse_sql(ROW_VARIABLE.sub(r"\1 record", Path(path).read_text(encoding="utf-8")))
+    script = "".join(f"{text};\n" for raw in statements for text in readable(raw.stmt))
+    return subprocess.run(["pgspot"], input=script, encoding="utf-8", check=False).returncode
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1]))
