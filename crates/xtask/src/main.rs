@@ -47,6 +47,8 @@ enum Task {
     Bench(bench::Args),
     /// Edit a timetable while workers, server and providers fail, and check what students got
     Chaos(chaos::Args),
+    /// Check the types of the benchmark's TypeScript
+    Typecheck,
     /// The background process of `up`
     #[command(hide = true)]
     Supervise,
@@ -64,6 +66,7 @@ fn main() -> ExitCode {
         Task::Package(args) => package::run(pg_config, &args),
         Task::Bench(args) => bench::run(pg_config, &args),
         Task::Chaos(args) => chaos::run(pg_config, &args),
+        Task::Typecheck => bench::typecheck_peer(),
         Task::Supervise => supervisor::run(pg_config),
     };
     match result {

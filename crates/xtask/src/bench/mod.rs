@@ -18,6 +18,7 @@ use anyhow::Result;
 use attendrix_sandbox::{Prefix, Profile};
 use clap::ValueEnum;
 
+pub use self::peer::typecheck as typecheck_peer;
 use self::report::Report;
 use crate::{prepare, ui};
 

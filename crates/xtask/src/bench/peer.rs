@@ -57,8 +57,13 @@ pub fn add_jobs(task: &str, payload: &str, from: &str) -> String {
     )
 }
 
+pub fn typecheck() -> Result<()> {
+    let folder = install()?;
+    run(Command::new(folder.join("node_modules/.bin/tsc")).arg("--noEmit").current_dir(folder))
+}
+
 /// Puts the sources beside their packages, outside the checkout's own folders.
-pub fn install() -> Result<PathBuf> {
+fn install() -> Result<PathBuf> {
     tools::node(FOLDER)?;
     let installed = workspace::target_dir().join("node").join(FOLDER);
     for entry in fs::read_dir(workspace::root().join(FOLDER))? {
