@@ -64,7 +64,7 @@ BEGIN
             SELECT attendrix_impl.envelope(msg_id, body, headers) FROM (
                 SELECT *, sum(octet_length(body)) OVER (ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS bytes_before FROM (
                     SELECT msg_id, message::text AS body, headers FROM pgmq.q_gcal_sync_queue
-                    WHERE message ->> 'user_id' IS NULL AND message ->> 'errand' IS NULL AND vt <= at LIMIT 500) due) counted
+                    WHERE message ->> 'user_id' IS NULL AND message ->> 'errand' IS NULL AND vt <= at LIMIT 500 FOR UPDATE SKIP LOCKED) due) counted
             WHERE coalesce(bytes_before, 0) < 1000000),
         'errands_due', EXISTS (SELECT FROM pgmq.q_gcal_sync_queue WHERE message ->> 'user_id' IS NULL AND message ->> 'errand' IS NOT NULL AND vt <= at),
         'syncs_due', cutover IS NULL AND EXISTS (SELECT FROM pgmq.q_gcal_sync_queue WHERE vt <= at),

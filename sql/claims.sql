@@ -44,6 +44,7 @@ CREATE FUNCTION attendrix_impl.set_back(queue text, rulings jsonb) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     m record;
+    standing bigint[];
     dead bigint[];
 BEGIN
     IF rulings -> 0 ->> 'msg_id' IS NULL THEN
@@ -57,6 +58,7 @@ BEGIN
         WHERE q.msg_id = r.msg_id AND (r.claim IS NULL OR q.headers ->> 'attendrix_claim' = r.claim)
         RETURNING q.msg_id, r.history, r.reason, r.delay, attendrix_impl.as_uuid(q.message ->> 'user_id') AS user_id$q$, 'q_' || queue) USING rulings
     LOOP
+        standing := standing || m.msg_id;
         IF m.delay IS NOT NULL THEN
             PERFORM pgmq.set_vt(queue, m.msg_id, clock_timestamp() + make_interval(secs => m.delay));
             CONTINUE;
@@ -70,6 +72,7 @@ BEGIN
     IF dead IS NOT NULL THEN
         PERFORM pgmq.archive(queue, dead);
     END IF;
+    rulings := (SELECT coalesce(jsonb_agg(r), '[]') FROM jsonb_array_elements(rulings) r WHERE (r -> 'msg_id')::bigint = ANY (standing));
     IF queue = 'gcal_sync_queue' THEN
         PERFORM attendrix_impl.after_sync_setbacks(rulings);
     ELSIF queue = 'scheduled_job_queue' THEN
@@ -127,7 +130,7 @@ BEGIN
     IF queue = 'notification_queue' THEN
         RETURN (SELECT min(due_at) FROM attendrix_impl.push_call WHERE suspect);
     END IF;
-    EXECUTE format($q$SELECT min(vt) FROM pgmq.%I WHERE headers ? 'attendrix_suspect'$q$, 'q_' || queue) INTO due;
+    EXECUTE format($q$SELECT min(greatest(vt, 'epoch')) FROM pgmq.%I WHERE headers ? 'attendrix_suspect' AND vt < '9999-01-01'$q$, 'q_' || queue) INTO due;
     RETURN due;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.next_suspect IS 'When work that was unsettled at a crash is next due.';

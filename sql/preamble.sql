@@ -5,9 +5,10 @@ SET LOCAL search_path = pg_catalog, pg_temp;
 DO $$
 BEGIN
     -- Whoever owns the schema, or may create in it, could put their own objects in place of ours.
+    -- One that CREATE EXTENSION has just made is empty, and loses its default grants below.
     IF EXISTS (
         SELECT FROM pg_catalog.pg_namespace AS n JOIN pg_catalog.pg_roles AS owner ON owner.oid OPERATOR(pg_catalog.=) n.nspowner
-        WHERE n.nspname OPERATOR(pg_catalog.=) 'attendrix' AND (NOT owner.rolsuper OR EXISTS (
+        WHERE n.nspname OPERATOR(pg_catalog.=) 'attendrix' AND (NOT owner.rolsuper OR pg_catalog.age(n.xmin) OPERATOR(pg_catalog.>) 0 AND EXISTS (
             SELECT FROM pg_catalog.aclexplode(n.nspacl) AS acl
             WHERE acl.privilege_type OPERATOR(pg_catalog.=) 'CREATE' AND acl.grantee OPERATOR(pg_catalog.<>) n.nspowner))
     ) THEN

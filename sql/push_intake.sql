@@ -35,7 +35,7 @@ DECLARE
     bytes bigint := 0;
     m record;
 BEGIN
-    FOR m IN SELECT msg_id, message::text, headers FROM pgmq.q_notification_queue WHERE vt <= at ORDER BY vt LOOP
+    FOR m IN SELECT msg_id, message::text, headers FROM pgmq.q_notification_queue WHERE vt <= at ORDER BY vt FOR UPDATE SKIP LOCKED LOOP
         -- Memory, and the time for which an urgent message may have to wait, stay bounded.
         IF cardinality(messages) >= 2000 OR bytes > 1000000 THEN
             RETURN json_build_object('messages', messages, 'more', true);
@@ -43,9 +43,10 @@ BEGIN
         messages := messages || attendrix_impl.envelope(m.msg_id, m.message, m.headers);
         bytes := bytes + coalesce(octet_length(m.message), 0);
     END LOOP;
-    RETURN json_build_object('messages', messages, 'more', false);
+    RETURN json_build_object('messages', messages, 'more', false,
+                             'next_at', (SELECT min(vt) FROM pgmq.q_notification_queue WHERE vt > at AND vt < '9999-01-01'));
 END $$;
-COMMENT ON FUNCTION attendrix_impl.read_push_messages IS 'The oldest due messages. They need no claim: splitting deletes them or does nothing.';
+COMMENT ON FUNCTION attendrix_impl.read_push_messages IS 'The oldest due messages that nobody has locked. They need no claim: splitting deletes them or does nothing.';
 
 CREATE FUNCTION attendrix_impl.split_push_messages(messages jsonb) RETURNS json
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -61,7 +62,7 @@ BEGIN
         WHERE r.notification_type IS NOT NULL
     ), taken AS (
         DELETE FROM pgmq.q_notification_queue q USING message WHERE q.msg_id = message.msg_id AND message.known_type IS NOT NULL
-        RETURNING message.*, q.vt
+        RETURNING message.*, greatest(q.vt, 'epoch') AS vt
     ), notice AS MATERIALIZED (
         -- A reminder that names a real class is checked against it like our own.
         SELECT taken.*, CASE WHEN known_type = 'class_reminder' THEN attendrix_impl.class_start(vars ->> 'class_id') END AS class_at

@@ -4,7 +4,6 @@ CREATE FUNCTION attendrix_impl.push_outlook() RETURNS json
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN json_build_object(
-        'message', (SELECT min(vt) FROM pgmq.q_notification_queue WHERE isfinite(vt) AND vt < '9999-01-01'),
         'urgent', (SELECT min(due_at) FROM attendrix.notification_log WHERE urgent AND due_at IS NOT NULL),
         'bulk', (SELECT min(due_at) FROM attendrix.notification_log WHERE NOT urgent AND due_at IS NOT NULL),
         'retry', (SELECT min(due_at) FROM attendrix_impl.push_call),

@@ -77,14 +77,26 @@ CREATE FUNCTION attendrix_impl.noted(headers jsonb, notes jsonb) RETURNS jsonb
 IMMUTABLE RETURN jsonb_strip_nulls(CASE WHEN jsonb_typeof(headers) = 'object' THEN headers ELSE '{}' END || notes);
 COMMENT ON FUNCTION attendrix_impl.noted IS 'A message''s headers with these notes added; a null removes one.';
 
+-- Anyone may send a message with any headers. Those that a worker could not have written count as absent.
+CREATE FUNCTION attendrix_impl.claim_in(headers jsonb) RETURNS text
+IMMUTABLE RETURN substring(headers ->> 'attendrix_claim' FROM '^[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}$');
+COMMENT ON FUNCTION attendrix_impl.claim_in IS 'The claim in a message''s headers.';
+
+CREATE FUNCTION attendrix_impl.history_in(headers jsonb) RETURNS jsonb
+IMMUTABLE RETURN CASE
+    WHEN jsonb_typeof(headers -> 'attendrix_history') = 'object' AND NOT jsonb_path_exists(headers, 'strict $.attendrix_history.**{2}', silent => true)
+         AND coalesce(headers #>> '{attendrix_history,attempts}', '0') ~ '^[0-9]{1,6}$'
+    THEN headers -> 'attendrix_history' END;
+COMMENT ON FUNCTION attendrix_impl.history_in IS 'The attempts and waits in a message''s headers.';
+
 CREATE FUNCTION attendrix_impl.ticket(msg_id bigint, headers jsonb) RETURNS jsonb
 IMMUTABLE RETURN jsonb_strip_nulls(jsonb_build_object(
-    'msg_id', msg_id, 'claim', headers -> 'attendrix_claim', 'history', headers -> 'attendrix_history'));
+    'msg_id', msg_id, 'claim', attendrix_impl.claim_in(headers), 'history', attendrix_impl.history_in(headers)));
 COMMENT ON FUNCTION attendrix_impl.ticket IS 'What a worker knows a message by.';
 
 CREATE FUNCTION attendrix_impl.envelope(msg_id bigint, message text, headers jsonb) RETURNS json
 STABLE RETURN json_build_object(
-    'msg_id', msg_id, 'claim', headers -> 'attendrix_claim', 'history', headers -> 'attendrix_history',
+    'msg_id', msg_id, 'claim', attendrix_impl.claim_in(headers), 'history', attendrix_impl.history_in(headers),
     'body', CASE WHEN message IS NULL THEN 'null' WHEN octet_length(message) <= 16 * 1024 * 1024 THEN message END);
 COMMENT ON FUNCTION attendrix_impl.envelope IS
     'A message for a worker. Its body is text, so that one which cannot be parsed spoils no other.';

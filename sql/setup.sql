@@ -101,14 +101,16 @@ COMMENT ON FUNCTION attendrix_impl.schedule_ticks IS 'Creates pg_cron and our jo
 CREATE FUNCTION attendrix.setup(app_schema text DEFAULT NULL) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    out_of_date boolean;
+    new_queue boolean;
+    new_adapter boolean;
 BEGIN
     PERFORM attendrix_impl.require_superuser('setup');
     -- Also makes two calls at once take turns.
     INSERT INTO attendrix_impl.attachment AS a VALUES (true, coalesce($1, 'public'))
     ON CONFLICT (only_row) DO UPDATE SET app_schema = coalesce($1, a.app_schema);
-    out_of_date := attendrix_impl.create_queues();
-    IF attendrix_impl.attach() OR out_of_date THEN
+    new_queue := attendrix_impl.create_queues();
+    new_adapter := attendrix_impl.attach();
+    IF new_queue OR new_adapter THEN
         PERFORM attendrix_impl.refresh_offerings(), attendrix_impl.refresh_enrolments(ARRAY(SELECT user_id FROM attendrix_app.students));
         PERFORM attendrix_impl.changed_audiences();
         PERFORM attendrix_impl.queue_audience('{"everyone": true}') WHERE EXISTS (SELECT FROM attendrix_impl.connection);

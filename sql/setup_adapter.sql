@@ -164,7 +164,10 @@ BEGIN
         part := waiting[1];
         waiting := waiting[2:];
         BEGIN
-            changed := attendrix_impl.attach_part(part) OR changed;
+            -- Not in one OR, from which the planner would drop the call.
+            IF attendrix_impl.attach_part(part) THEN
+                changed := true;
+            END IF;
             failures := 0;
         EXCEPTION WHEN undefined_table THEN
             -- A team's view may read another that is still to be made.

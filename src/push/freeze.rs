@@ -1,6 +1,7 @@
 //! Decides due log rows, and commits each call's recipients, text and key before its first attempt.
 
 use std::collections::HashSet;
+use std::time::Duration;
 
 use attendrix_rules::push::batch::{self, Batch, Call, Context};
 use attendrix_rules::push::decide::Candidate;
@@ -10,7 +11,7 @@ use chrono::Utc;
 use serde_json::json;
 use uuid::Uuid;
 
-use super::{Pushes, come_back};
+use super::Pushes;
 use crate::error::{Blame, Result};
 use crate::worker::claims::{Ruling, Ticket};
 use crate::worker::{Turn, transaction};
@@ -28,11 +29,12 @@ impl Pushes {
         urgent: bool,
         room: usize,
     ) -> Result<Vec<(Call, History)>> {
-        come_back(turn);
+        let mut found_none = false;
         let frozen = transaction::run("deciding pushes", || {
             let mut limit = room.clamp(FEWEST_ROWS, MOST_ROWS);
             loop {
                 let candidates = due(urgent, limit)?;
+                found_none = candidates.is_empty();
                 let mut batch = self.decide(turn, &candidates)?;
                 let more = candidates.len() == limit;
                 let sharing = batch.calls.iter().any(|call| call.user_ids.len() * 4 >= limit);
@@ -49,6 +51,8 @@ impl Pushes {
                 return store(batch);
             }
         });
+        // Due rows that are passed over wait for a message, which someone may have locked.
+        turn.wake_in(if found_none { Duration::from_millis(50) } else { Duration::ZERO });
         match frozen {
             Err(error) if error.blame() == Blame::Work => {
                 self.set_aside_culprits(turn, urgent, room)

@@ -11,7 +11,7 @@ use attendrix_rules::push::{Text, group, template};
 use attendrix_rules::zone;
 use chrono::TimeDelta;
 use pgrx::JsonB;
-use pgrx::datetime::{Time, TimestampWithTimeZone};
+use pgrx::datetime::TimestampWithTimeZone;
 use pgrx::prelude::*;
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -22,12 +22,13 @@ use crate::datum::{JsonbText, instant};
 use crate::error::{Error, Result, boundary};
 use crate::{db, settings};
 
+/// The two `time`s are read as their microseconds, because pgrx's own type turns 24:00 into 00:00.
 #[pg_extern(sql = false)]
 fn quiet_hours_allows(
     notification_type: Option<&str>,
     at: Option<TimestampWithTimeZone>,
-    quiet_start: Option<Time>,
-    quiet_end: Option<Time>,
+    quiet_start: Option<i64>,
+    quiet_end: Option<i64>,
     time_zone: Option<&str>,
 ) -> Option<bool> {
     boundary(|| {
@@ -37,8 +38,8 @@ fn quiet_hours_allows(
         };
         let (Some(start), Some(end)) = (quiet_start, quiet_end) else { return Ok(Some(true)) };
         let Some(at) = at else { return Ok(None) };
-        let of_day = |time: Time| TimeDelta::microseconds(time.into());
-        if Window::new(of_day(start), of_day(end)).quiet_until(instant(at)?, zone).is_none() {
+        let window = Window::new(TimeDelta::microseconds(start), TimeDelta::microseconds(end));
+        if window.quiet_until(instant(at)?, zone).is_none() {
             return Ok(Some(true));
         }
         let policy: Option<Policy> = db::query(

@@ -1,7 +1,9 @@
 //! Splits queue messages into log rows, in the transaction that deletes them.
 
+use attendrix_rules::Instant;
 use attendrix_rules::message::PushMessage;
 use attendrix_rules::retry::Setback;
+use chrono::Utc;
 use serde::{Deserialize, Serialize};
 
 use super::Pushes;
@@ -14,6 +16,8 @@ use crate::worker::{Turn, transaction};
 struct Read {
     messages: Vec<Message>,
     more: bool,
+    /// When the next delayed message is due.
+    next_at: Option<Instant>,
 }
 
 #[derive(Serialize)]
@@ -28,6 +32,7 @@ pub(super) fn split(turn: &mut Turn<Pushes>) -> Result<bool> {
     let read: Read = transaction::run("reading the queue", || {
         db::query("SELECT attendrix_impl.read_push_messages()", ())
     })?;
+    turn.wake_at(if read.more { Some(Utc::now()) } else { read.next_at });
     let (mut tickets, mut parsed, mut setbacks) = (Vec::new(), Vec::new(), Vec::new());
     for message in read.messages {
         match message.parse(PushMessage::parse) {

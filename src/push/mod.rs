@@ -6,7 +6,6 @@ mod intake;
 mod retry;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use attendrix_clients::onesignal::{OneSignal, Sent};
 use attendrix_rules::Instant;
@@ -41,7 +40,6 @@ pub struct Pushes {
 /// When each kind of work is next due.
 #[derive(Deserialize)]
 struct Outlook {
-    message: Option<Instant>,
     urgent: Option<Instant>,
     retry: Option<Instant>,
     bulk: Option<Instant>,
@@ -68,7 +66,6 @@ impl Feature for Pushes {
     fn plan(&mut self, turn: &mut Turn<Self>) -> Result<()> {
         let more_to_read = intake::split(turn)?;
         let outlook = transaction::run("looking for due pushes", || self.look_ahead())?;
-        turn.wake_at(outlook.message);
         let http = turn.http()?;
         let client = Arc::new(turn.credentials.onesignal(http)?);
 
@@ -214,9 +211,4 @@ fn catalogue(only: Option<&str>) -> Result<Catalogue> {
         json!({"only": only}),
     )?;
     Ok(rows.into())
-}
-
-/// More is probably due, so the next turn should come at once.
-fn come_back(turn: &mut Turn<Pushes>) {
-    turn.wake_in(Duration::ZERO);
 }

@@ -1,5 +1,7 @@
 //! Claims frozen calls for another attempt, with the same key, recipients and text.
 
+use std::time::Duration;
+
 use attendrix_rules::Instant;
 use attendrix_rules::push::batch::{self, Call};
 use attendrix_rules::push::decide::Candidate;
@@ -8,7 +10,7 @@ use chrono::Utc;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Pushes, come_back};
+use super::Pushes;
 use crate::error::Result;
 use crate::worker::claims::Ticket;
 use crate::worker::{Turn, transaction};
@@ -39,7 +41,7 @@ impl Pushes {
             db::query("SELECT attendrix_impl.claim_push_retries($1)", request)
         })?;
         if !claimed.is_empty() {
-            come_back(turn);
+            turn.wake_in(Duration::ZERO);
         }
         let zone = settings::default_zone()?;
         let mut calls = Vec::new();

@@ -115,8 +115,11 @@ fn database_exists(name: &CStr) -> bool {
     // SAFETY: the caller is in a transaction. Each row is a `pg_database` row, read before the next.
     unsafe {
         let table = pg_sys::table_open(pg_sys::DatabaseRelationId, lock);
-        let scan = pg_sys::systable_beginscan(table, pg_sys::InvalidOid, false, null_mut(), 0, null_mut());
-        let mut rows = std::iter::from_fn(|| Some(pg_sys::systable_getnext(scan)).filter(|row| !row.is_null()));
+        let scan =
+            pg_sys::systable_beginscan(table, pg_sys::InvalidOid, false, null_mut(), 0, null_mut());
+        let mut rows = std::iter::from_fn(|| {
+            Some(pg_sys::systable_getnext(scan)).filter(|row| !row.is_null())
+        });
         let found = rows.any(|row| {
             let row = pg_sys::heap_tuple_get_struct::<pg_sys::FormData_pg_database>(row);
             CStr::from_ptr((*row).datname.data.as_ptr()) == name

@@ -4,6 +4,7 @@
 use std::ffi::{CStr, CString, c_int};
 use std::mem::MaybeUninit;
 use std::os::fd::RawFd;
+use std::os::unix::process::parent_id;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
@@ -60,11 +61,12 @@ pub fn handle_signals() {
     }
 }
 
-/// A team's function can catch a cancel. If the process is still there some time after SIGTERM, a
-/// second one ends it as it would any backend.
+/// A team's function can catch a cancel, and a busy one never notices that the postmaster has died.
+/// If the process is still there some time after either, a SIGTERM ends it as it would any backend.
 pub fn limit_stopping_time() -> io::Result<()> {
-    spawn(|| {
-        while !stopping() {
+    let postmaster = parent_id();
+    spawn(move || {
+        while !stopping() && parent_id() == postmaster {
             thread::sleep(Duration::from_millis(500));
         }
         thread::sleep(STOP_LIMIT);

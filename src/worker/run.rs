@@ -104,12 +104,13 @@ impl<F: Feature> Worker<F> {
             self.renewed_at = Instant::now();
         }
         if let Some(obstacle) = obstacle {
+            self.take_back_waiting();
             return Err(Error::not_ready(obstacle));
         }
-        self.recover()?;
         if self.secrets_read_at.elapsed() >= REREAD_SECRETS {
             self.reread_secrets();
         }
+        self.recover()?;
         self.feature.plan(&mut self.turn).inspect_err(|error| {
             self.stray_claims = true;
             if error.blame() != Blame::Surroundings {
@@ -120,17 +121,23 @@ impl<F: Feature> Worker<F> {
 
     /// Fails if nothing at all can be done; otherwise says what stops new work, if anything does.
     fn look_around(&mut self) -> Result<Option<String>> {
-        let installed: Option<(u32, String)> = db::query(
-            "SELECT json_build_array(oid::bigint, extversion) FROM pg_extension WHERE extname = 'attendrix'",
+        let installed: Option<(u32, String, bool)> = db::query(
+            "SELECT json_build_array(oid::bigint, extversion, has_schema_privilege('attendrix_impl', 'USAGE'))
+             FROM pg_extension WHERE extname = 'attendrix'",
             (),
         )?;
-        let (oid, version) = installed
+        let (oid, version, has_rights) = installed
             .ok_or_else(|| Error::not_ready("the extension is not installed in this database"))?;
         let library = env!("CARGO_PKG_VERSION");
         if version != library {
             return Err(Error::not_ready(format!(
                 "the library is version {library} and the extension {version}"
             )));
+        }
+        if !has_rights {
+            return Err(Error::not_ready(
+                "permission denied for the extension; run attendrix.setup()",
+            ));
         }
         if self.recovered.is_some_and(|known| known != oid) {
             self.recovered = None;
@@ -164,6 +171,15 @@ impl<F: Feature> Worker<F> {
             self.turn.wake_at(next.filter(|_| !due));
         }
         Ok(())
+    }
+
+    /// Jobs that no thread has taken were planned under what has since changed. They are freed, at
+    /// no cost in attempts, and planned anew.
+    fn take_back_waiting(&mut self) {
+        for job in self.turn.pool.recall(|_| true) {
+            self.turn.in_flight.remove(&job.ticket.claim);
+            self.stray_claims = true;
+        }
     }
 
     fn tickets(&self) -> Vec<&Ticket> {
@@ -230,6 +246,7 @@ impl<F: Feature> Worker<F> {
         self.secrets_read_at = Instant::now();
         if credentials != self.turn.credentials {
             self.turn.credentials = credentials;
+            self.take_back_waiting();
             for provider in
                 self.turn.status.providers().iter_mut().filter(|provider| provider.breaker.refused)
             {
@@ -253,6 +270,7 @@ impl<F: Feature> Worker<F> {
         if woken.reloaded {
             configure_session(F::KIND);
             self.turn.http = None;
+            self.take_back_waiting();
             self.turn.pool.submit([]);
             self.reread_secrets();
         }

@@ -52,8 +52,8 @@ fn events_that_are_not_ours_are_never_touched() {
     let look_alike = event_id(asha, Uuid::new_v4());
     let own =
         [&look_alike, "party"].map(|id| Event::new(id, "Algebra", at, at + TimeDelta::hours(1)));
-    own.iter().for_each(|event| account.add_event(event));
     meddle(&world, asha, &classes);
+    own.iter().for_each(|event| account.add_event(event));
     world.sync_now(asha);
     world.enrol(asha, &[]);
     world.sync_now(asha);

@@ -1,11 +1,12 @@
 """Runs pgspot on an extension script: python3 lint.py SCRIPT.
 
-No finding is ignored. Two things that pgspot cannot parse are put in words that it can:
+No finding is ignored. Three things that pgspot cannot parse are put in words that it can:
 
 - A body written the SQL standard's way (RETURN ... or BEGIN ATOMIC). Postgres resolves its names
   once, while the script runs, so it is shown as a statement of the script itself.
 - A PL/pgSQL variable of one of our row types. Without a catalogue the parser takes it for a scalar
   and refuses assignments to its fields, so it is shown as a record.
+- RETURN NEXT with an expression, which is shown as a PERFORM of it.
 """
 
 import re
@@ -18,6 +19,7 @@ from pglast import ast, parse_sql
 from pglast.stream import RawStream
 
 ROW_VARIABLE: re.Pattern[str] = re.compile(r"^( +\w+) attendrix\w*\.\w+(?=;| :=)", re.MULTILINE)
+RETURN_NEXT: re.Pattern[str] = re.compile(r"\bRETURN NEXT(?= )")
 
 
 def option(name: str, value: ast.Node | tuple[ast.Node, ...]) -> ast.DefElem:
@@ -45,7 +47,8 @@ def readable(statement: ast.Node) -> Iterator[str]:
 
 
 def main(path: str) -> int:
-    statements = parse_sql(ROW_VARIABLE.sub(r"\1 record", Path(path).read_text(encoding="utf-8")))
+    source = Path(path).read_text(encoding="utf-8")
+    statements = parse_sql(RETURN_NEXT.sub("PERFORM", ROW_VARIABLE.sub(r"\1 record", source)))
     script = "".join(f"{text};\n" for raw in statements for text in readable(raw.stmt))
     return subprocess.run(["pgspot"], input=script, encoding="utf-8", check=False).returncode
 

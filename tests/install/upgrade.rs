@@ -47,6 +47,7 @@ fn installed(version: &str) -> World {
 /// Every object as pg_dump prints it, with its rights and comment; what belongs to the extension
 /// and what of that is dumped; and the stock rows. It leaves the world unfit for more.
 fn describe(world: World, stock: &[String]) -> BTreeSet<String> {
+    world.sql("UPDATE attendrix_impl.tick SET expected_since = NULL, ran_at = NULL");
     let mut facts = BTreeSet::from_iter(world.column::<String>(
         "SELECT 'member: ' || pg_describe_object(classid, objid, 0) FROM pg_depend, pg_extension e
          WHERE extname = 'attendrix' AND refobjid = e.oid AND deptype = 'e'

@@ -53,7 +53,12 @@ fn a_teams_own_view_outlives_setup_detach_and_teardown_until_it_is_given_up() {
          SELECT course_code::text, upper(course_name) AS course_name FROM courses JOIN attendrix_app.offerings USING (course_code);
          SELECT attendrix.resync_calendars()",
     );
-    for step in ["SELECT", "SELECT attendrix.detach()", "SELECT attendrix.detach(), attendrix.detach()", "SELECT attendrix.teardown()"] {
+    for step in [
+        "SELECT",
+        "SELECT attendrix.detach()",
+        "SELECT attendrix.detach(), attendrix.detach()",
+        "SELECT attendrix.teardown()",
+    ] {
         world.sql(step);
         world.setup();
         assert_eq!(title(), "ALGEBRA", "{step}");
@@ -64,7 +69,11 @@ fn a_teams_own_view_outlives_setup_detach_and_teardown_until_it_is_given_up() {
     assert_eq!(title(), "Algebra");
 
     world.sql("DROP VIEW attendrix_app.courses; CREATE VIEW attendrix_app.courses AS SELECT course_code, course_name AS title FROM courses");
-    world.assert_error("SELECT attendrix.setup()", "42P17", "column \"course_name\" does not exist");
+    world.assert_error(
+        "SELECT attendrix.setup()",
+        "42P17",
+        "column \"course_name\" does not exist",
+    );
     diagnosis(&world, "adapter courses", "error", "course_name", "stock columns");
     world.sql("DROP VIEW attendrix_app.courses");
     world.setup();
@@ -82,14 +91,24 @@ fn row_security_stops_the_work_instead_of_hiding_students_and_classes() {
     for view in ["classes", "students"] {
         world.sql(&format!("ALTER VIEW attendrix_app.{view} OWNER TO clerk"));
         for tick in ["sweep", "evaluate_notifications"] {
-            world.assert_error(&format!("SELECT attendrix.{tick}()"), "42501", "row-level security");
+            world.assert_error(
+                &format!("SELECT attendrix.{tick}()"),
+                "42501",
+                "row-level security",
+            );
         }
         world.sql(&format!("SELECT attendrix.request_calendar_sync('{}')", story.asha));
-        wait_for(&world, "attendrix.workers WHERE name = 'calendar' AND waiting_for ~ 'row-level security'");
+        wait_for(
+            &world,
+            "attendrix.workers WHERE name = 'calendar' AND waiting_for ~ 'row-level security'",
+        );
         diagnosis(&world, &format!("adapter {view}"), "error", "row-level security", "owner");
         assert_eq!(world.events(story.asha).len(), 1);
 
-        world.new_session().batch_execute(&format!("ALTER VIEW attendrix_app.{view} OWNER TO CURRENT_USER")).or_fail();
+        world
+            .new_session()
+            .batch_execute(&format!("ALTER VIEW attendrix_app.{view} OWNER TO CURRENT_USER"))
+            .or_fail();
         world.wait_until_idle();
     }
     story.assert_followed(&world, "Room 2");

@@ -74,11 +74,20 @@ fn each_role_may_do_only_what_its_list_says_whatever_the_default_privileges() {
          CREATE EXTENSION attendrix",
     );
     world.setup();
-    for (role, list) in [("public", PUBLIC), ("anon", ""), ("attendrix_gateway", GATEWAY), ("attendrix_monitor", MONITOR), ("attendrix_app", APP)] {
+    for (role, list) in [
+        ("public", PUBLIC),
+        ("anon", ""),
+        ("attendrix_gateway", GATEWAY),
+        ("attendrix_monitor", MONITOR),
+        ("attendrix_app", APP),
+    ] {
         assert_listed(&rights(&world, role), list);
     }
     let mut worker = rights(&world, "attendrix_worker");
-    worker.retain(|line| line.starts_with("call attendrix:") || !(line.starts_with("call") || line.starts_with("read")));
+    worker.retain(|line| {
+        line.starts_with("call attendrix:")
+            || !(line.starts_with("call") || line.starts_with("read"))
+    });
     assert_listed(&worker, WORKER);
 
     let powerful = "pg_roles WHERE rolname ~ '^attendrix_' AND (rolsuper OR rolbypassrls OR rolcreaterole OR rolcreatedb OR rolreplication
@@ -90,7 +99,9 @@ fn each_role_may_do_only_what_its_list_says_whatever_the_default_privileges() {
 #[test]
 fn every_object_is_described_and_every_function_is_bound() {
     let world = World::new();
-    let functions = format!("SELECT oid::regprocedure::text FROM pg_proc WHERE pronamespace::regnamespace::text IN {OUR_SCHEMAS}");
+    let functions = format!(
+        "SELECT oid::regprocedure::text FROM pg_proc WHERE pronamespace::regnamespace::text IN {OUR_SCHEMAS}"
+    );
     let pinned = "coalesce('search_path=pg_catalog, pg_temp' = ANY (proconfig), false)";
     assert!(world.column::<String>(&functions).len() > 200);
     for (rule, breakers) in [

@@ -29,7 +29,10 @@ fn a_push_that_may_have_arrived_keeps_its_key_and_arrives_once() {
     notify(&world, &[asha], "Bring ink", "ink");
     let mut others = 0..;
     eventually("the second push is given up too", || {
-        if world.count("attendrix.notification_log WHERE dedup_key ~ 'other' AND outcome <> 'accepted'") == 0 {
+        if world
+            .count("attendrix.notification_log WHERE dedup_key ~ 'other' AND outcome <> 'accepted'")
+            == 0
+        {
             notify(&world, &[ben], "Other", &format!("other {:?}", others.next()));
         }
         world.count("attendrix.dead_letters") == 2
@@ -62,7 +65,10 @@ fn a_rejected_push_is_worded_afresh_unless_its_time_is_past() {
     assert_eq!(retry(&world, "reason => ' bad WORDING '"), ["retried"; 2]);
     world.wait_until_idle();
     assert_eq!(bodies(&world, asha), ["Note: Bring a pen"]);
-    assert_eq!(world.column::<String>("SELECT outcome FROM attendrix.notification_log ORDER BY 1"), ["accepted", "expired"]);
+    assert_eq!(
+        world.column::<String>("SELECT outcome FROM attendrix.notification_log ORDER BY 1"),
+        ["accepted", "expired"]
+    );
     assert_eq!(world.count("attendrix_impl.push_call"), 0);
 }
 
@@ -71,14 +77,19 @@ fn a_push_that_could_not_be_worded_goes_once_it_can() {
     let world = World::new();
     let asha = world.add_student("Asha Nair", &[]);
     let message = |key: &str| {
-        format!(r#"'{{"user_ids": ["{asha}"], "notification_type": "notice", "vars": {{"text": "{key}"}}, "dedup_key": "{key}"}}'::jsonb"#)
+        format!(
+            r#"'{{"user_ids": ["{asha}"], "notification_type": "notice", "vars": {{"text": "{key}"}}, "dedup_key": "{key}"}}'::jsonb"#
+        )
     };
     world.sql(&format!(
         "SELECT pgmq.send('notification_queue', {}), pgmq.send('notification_queue', {}, now() - interval '2 days')",
         message("fresh"),
         message("stale")
     ));
-    wait_for(&world, "attendrix.dead_letters WHERE kind = 'message' AND reason ~ 'unknown notification type' HAVING count(*) = 2");
+    wait_for(
+        &world,
+        "attendrix.dead_letters WHERE kind = 'message' AND reason ~ 'unknown notification type' HAVING count(*) = 2",
+    );
 
     world.sql("INSERT INTO attendrix.notification_types (notification_type) VALUES ('notice')");
     assert_eq!(retry(&world, ""), ["retried"; 2]);
@@ -101,10 +112,17 @@ fn a_sync_and_a_summary_that_were_given_up_run_again() {
          SELECT attendrix.register_summary_generator('report(jsonb)'), attendrix.enable_summaries();
          SELECT attendrix.execute_summary_job('quarterly')",
     );
-    world.standins.inject(Fault::google(GoogleError::condition_not_met()).route(Route::EventInsert));
+    world
+        .standins
+        .inject(Fault::google(GoogleError::condition_not_met()).route(Route::EventInsert));
     world.add_class(&algebra, 4000);
     wait_for(&world, "attendrix.dead_letters WHERE attempts = 2 HAVING count(DISTINCT queue) = 2");
-    assert_eq!(world.count(&format!("attendrix.problems WHERE (kind, subject) = ('summary_run', '{BATCH}')")), 1);
+    assert_eq!(
+        world.count(&format!(
+            "attendrix.problems WHERE (kind, subject) = ('summary_run', '{BATCH}')"
+        )),
+        1
+    );
 
     world.standins.clear_faults();
     world.sql("SELECT attendrix.reset_summary_generator()");
@@ -124,11 +142,23 @@ fn filters_choose_and_what_cannot_be_retried_is_kept() {
     );
     wait_for(&world, "attendrix.dead_letters HAVING count(*) = 9");
     pause(&world, "all");
-    let discard = |filter: &str| world.value::<i64>(&format!("SELECT attendrix.discard_dead_letters({filter})"));
-    world.assert_error("SELECT attendrix.discard_dead_letters(ids => NULL)", "22023", "at least one filter");
+    let discard = |filter: &str| {
+        world.value::<i64>(&format!("SELECT attendrix.discard_dead_letters({filter})"))
+    };
+    world.assert_error(
+        "SELECT attendrix.discard_dead_letters(ids => NULL)",
+        "22023",
+        "at least one filter",
+    );
     world.assert_error("SELECT attendrix.discard_dead_letters(reason => ' ')", "22004", "reason");
     world.assert_error("SELECT attendrix.retry_dead_letters('gcal')", "22023", "unknown queue");
-    for none in ["ids => '{}'", "reason => '%'", "died_after => now()", "died_before => '2020-01-01'", "user_id => gen_random_uuid()"] {
+    for none in [
+        "ids => '{}'",
+        "reason => '%'",
+        "died_after => now()",
+        "died_before => '2020-01-01'",
+        "user_id => gen_random_uuid()",
+    ] {
         assert_eq!(discard(none), 0, "{none}");
     }
     assert_eq!(discard("'gcal_sync_queue', 'format version 2', died_before => now()"), 1);
@@ -137,7 +167,10 @@ fn filters_choose_and_what_cannot_be_retried_is_kept() {
     assert_eq!(world.count("pgmq.q_gcal_sync_queue WHERE headers IS NULL"), 2);
 
     world.sql("TRUNCATE pgmq.a_scheduled_job_queue; SELECT pgmq.drop_queue('notification_queue')");
-    assert_eq!(retry(&world, "'scheduled_job_queue'"), ["kept: its message is no longer in the archive"; 3]);
+    assert_eq!(
+        retry(&world, "'scheduled_job_queue'"),
+        ["kept: its message is no longer in the archive"; 3]
+    );
     assert_eq!(retry(&world, "'notification_queue'"), ["kept: its queue does not exist"; 3]);
     assert_eq!(discard("'all'"), 6);
 }

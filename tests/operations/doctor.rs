@@ -7,25 +7,36 @@ use attendrix_tests::{OrFail, Shutdown, World, eventually, skip};
 
 use crate::support::{Finding, Story, diagnosis, examine, pause};
 
-const TICKS: &str = "SELECT attendrix.sweep(), attendrix.evaluate_notifications(), attendrix.run_due_summaries(),
+const TICKS: &str =
+    "SELECT attendrix.sweep(), attendrix.evaluate_notifications(), attendrix.run_due_summaries(),
                             attendrix.fetch_apod(), attendrix.prune()";
 
 #[track_caller]
 fn assert_healthy(world: &World) {
     let mut session = world.new_session();
     let mut ill = Vec::new();
-    let waited = attendrix_sandbox::wait::until("all is well", attendrix_sandbox::wait::PATIENCE, || {
-        ill = examine(&mut session);
-        ill.retain(|finding| finding.status != "ok");
-        Ok(ill.is_empty())
-    });
+    let waited =
+        attendrix_sandbox::wait::until("all is well", attendrix_sandbox::wait::PATIENCE, || {
+            ill = examine(&mut session);
+            ill.retain(|finding| finding.status != "ok");
+            Ok(ill.is_empty())
+        });
     assert!(waited.is_ok(), "{ill:#?}");
 }
 
 /// Runs the statement of a hint such as `Run SELECT attendrix.setup().`
 #[track_caller]
 fn follow(world: &World, finding: &Finding) {
-    world.sql(finding.hint.strip_prefix("Run ").unwrap().split(", which").next().unwrap().trim_end_matches('.'));
+    world.sql(
+        finding
+            .hint
+            .strip_prefix("Run ")
+            .unwrap()
+            .split(", which")
+            .next()
+            .unwrap()
+            .trim_end_matches('.'),
+    );
 }
 
 fn healthy_world() -> (World, Story) {
@@ -41,18 +52,48 @@ fn where_the_hint_is_a_statement_running_it_mends_the_fault() {
     let (world, story) = healthy_world();
     let mut cases = vec![
         ("ALTER TABLE classes DISABLE TRIGGER USER", "triggers on classes", "error", "disabled"),
-        ("ALTER TABLE users ENABLE REPLICA TRIGGER attendrix_delete", "triggers on users", "error", "attendrix_delete"),
+        (
+            "ALTER TABLE users ENABLE REPLICA TRIGGER attendrix_delete",
+            "triggers on users",
+            "error",
+            "attendrix_delete",
+        ),
         ("DROP TRIGGER attendrix_update ON tasks", "triggers on tasks", "error", "missing"),
         ("SELECT attendrix.detach()", "adapter", "error", "not attached"),
-        ("ALTER TABLE messes RENAME TO gone; DROP VIEW attendrix_app.messes; ALTER TABLE gone RENAME TO messes", "adapter", "error", "lacks messes"),
-        ("SELECT pgmq.drop_queue('notification_queue')", "notification_queue", "error", "does not exist"),
-        ("DROP EXTENSION pgmq CASCADE; DROP SCHEMA IF EXISTS pgmq CASCADE", "pgmq", "error", "missing"),
+        (
+            "ALTER TABLE messes RENAME TO gone; DROP VIEW attendrix_app.messes; ALTER TABLE gone RENAME TO messes",
+            "adapter",
+            "error",
+            "lacks messes",
+        ),
+        (
+            "SELECT pgmq.drop_queue('notification_queue')",
+            "notification_queue",
+            "error",
+            "does not exist",
+        ),
+        (
+            "DROP EXTENSION pgmq CASCADE; DROP SCHEMA IF EXISTS pgmq CASCADE",
+            "pgmq",
+            "error",
+            "missing",
+        ),
         ("SELECT attendrix.pause('gcal_sync_queue')", "gcal_sync_queue", "warning", "paused since"),
-        ("REVOKE ALL ON attendrix_app.classes FROM attendrix_worker", "worker role", "error", "lacks rights"),
+        (
+            "REVOKE ALL ON attendrix_app.classes FROM attendrix_worker",
+            "worker role",
+            "error",
+            "lacks rights",
+        ),
         ("ALTER ROLE attendrix_worker SUPERUSER", "worker role", "warning", "superuser"),
     ];
     if world.value::<bool>("SELECT rolcanlogin FROM pg_roles WHERE rolname = 'attendrix_worker'") {
-        cases.push(("ALTER ROLE attendrix_worker NOLOGIN", "worker role", "error", "may not log in"));
+        cases.push((
+            "ALTER ROLE attendrix_worker NOLOGIN",
+            "worker role",
+            "error",
+            "may not log in",
+        ));
     }
     for (harm, name, status, detail) in cases {
         world.sql(TICKS);
@@ -74,7 +115,10 @@ fn a_library_that_is_not_preloaded_and_nothing_set_up() {
     diagnosis(&world, "table users", "error", "not in schema \"public\"", "my_schema");
     diagnosis(&world, "pg_cron", "warning", "missing", "cron.database_name");
     let findings = examine(&mut world.new_session());
-    assert!(findings.iter().all(|finding| !finding.detail.contains("could not be examined")), "{findings:#?}");
+    assert!(
+        findings.iter().all(|finding| !finding.detail.contains("could not be examined")),
+        "{findings:#?}"
+    );
 }
 
 #[test]
@@ -86,7 +130,13 @@ fn the_wrong_database_and_no_worker_slot() {
     };
     let database: String = world.value("SELECT current_database()::text");
     restart_with("attendrix.database", "postgres");
-    diagnosis(&world, "database", "error", "serve \"postgres\"", &format!("attendrix.database = '{database}'"));
+    diagnosis(
+        &world,
+        "database",
+        "error",
+        "serve \"postgres\"",
+        &format!("attendrix.database = '{database}'"),
+    );
     world.server.configure("attendrix.database", &database).or_fail();
 
     // Logical replication's launcher and pg_cron's take a slot each.
@@ -117,9 +167,11 @@ fn credentials_that_are_missing_refused_or_changed() {
     ] {
         with_secret(key, None, &|| diagnosis(&world, name, "error", key, key));
     }
-    with_secret("TOKEN_ENCRYPTION_KEY", Some("MDEyMzQ1Njc4OWFiY2RlZjAxMjM0NTY3ODlhYmNkZWY="), &|| {
-        diagnosis(&world, "stored tokens", "error", "1 of 1", "TOKEN_ENCRYPTION_KEY_OLD")
-    });
+    with_secret(
+        "TOKEN_ENCRYPTION_KEY",
+        Some("MDEyMzQ1Njc4OWFiY2RlZjAxMjM0NTY3ODlhYmNkZWY="),
+        &|| diagnosis(&world, "stored tokens", "error", "1 of 1", "TOKEN_ENCRYPTION_KEY_OLD"),
+    );
     with_secret("ONESIGNAL_API_KEY", Some("hunter2"), &|| {
         diagnosis(&world, "onesignal credentials", "ok", "", "");
         world.terminate_worker("notify");
@@ -161,7 +213,13 @@ fn a_late_tick_whoever_should_call_it() {
          SELECT cron.alter_job(jobid, '0 0 29 2 *', active => true) FROM cron.job WHERE jobname = 'attendrix_fetch_apod';
          SELECT cron.unschedule('attendrix_sweep'); UPDATE attendrix_impl.tick SET ran_at = NULL WHERE job_name = 'attendrix_sweep'",
     );
-    diagnosis(&world, "tick fetch_apod", "warning", "connection failed", "cron.use_background_workers");
+    diagnosis(
+        &world,
+        "tick fetch_apod",
+        "warning",
+        "connection failed",
+        "cron.use_background_workers",
+    );
     diagnosis(&world, "tick sweep", "error", "no job", "setup()");
     world.sql("DROP EXTENSION pg_cron");
     diagnosis(&world, "pg_cron", "warning", "missing", "another scheduler");
@@ -173,21 +231,36 @@ fn a_late_tick_whoever_should_call_it() {
 fn a_missing_column_versions_apart_a_backlog_and_a_cut_over() {
     let (world, story) = healthy_world();
     world.sql("ALTER TABLE classes RENAME venue TO room");
-    diagnosis(&world, "table classes", "error", "lacks a column that attendrix reads: venue", "Add the column");
+    diagnosis(
+        &world,
+        "table classes",
+        "error",
+        "lacks a column that attendrix reads: venue",
+        "Add the column",
+    );
     world.sql("ALTER TABLE classes RENAME room TO venue; ALTER TABLE users DROP full_name CASCADE");
     diagnosis(&world, "table users", "error", "full_name", "setup()");
     world.sql("ALTER TABLE users ADD full_name text DEFAULT 'Asha'");
     world.setup();
     assert_healthy(&world);
 
-    let version: String = world.value("SELECT extversion FROM pg_extension WHERE extname = 'attendrix'");
+    let version: String =
+        world.value("SELECT extversion FROM pg_extension WHERE extname = 'attendrix'");
     world.sql("UPDATE pg_extension SET extversion = '0.0.1' WHERE extname = 'attendrix'");
-    diagnosis(&world, "version", "error", "the extension 0.0.1", "ALTER EXTENSION attendrix UPDATE");
+    diagnosis(
+        &world,
+        "version",
+        "error",
+        "the extension 0.0.1",
+        "ALTER EXTENSION attendrix UPDATE",
+    );
     diagnosis(&world, "calendar worker", "warning", "it is waiting", "by itself");
     world.sql(&format!("SELECT attendrix.request_calendar_sync('{}')", story.asha));
     world.sql("UPDATE pgmq.q_gcal_sync_queue SET vt = now() - interval '1 hour', enqueued_at = now() - interval '1 hour'");
     diagnosis(&world, "gcal_sync_queue", "warning", "the oldest for 01:0", "attendrix.workers");
-    world.sql(&format!("UPDATE pg_extension SET extversion = '{version}' WHERE extname = 'attendrix'"));
+    world.sql(&format!(
+        "UPDATE pg_extension SET extversion = '{version}' WHERE extname = 'attendrix'"
+    ));
     assert_healthy(&world);
 
     world.sql("SELECT attendrix.set_cutover(now() + interval '1 day')");
@@ -201,7 +274,10 @@ fn a_worker_that_hangs() {
     world.set("synchronous_standby_names", "absent");
     world.sql("SET synchronous_commit = local");
     eventually("commits wait for the standby", || {
-        world.sql(&format!("SELECT attendrix.notify('{{{}}}', 'class_cancelled', '{{}}', gen_random_uuid()::text)", story.asha));
+        world.sql(&format!(
+            "SELECT attendrix.notify('{{{}}}', 'class_cancelled', '{{}}', gen_random_uuid()::text)",
+            story.asha
+        ));
         world.count("pg_stat_activity WHERE wait_event = 'SyncRep' AND backend_type ~ 'notify'") > 0
     });
     diagnosis(&world, "notify worker", "error", "has not reported since", "synchronous standby");

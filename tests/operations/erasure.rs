@@ -10,7 +10,8 @@ use crate::support::{Story, add_notice_type, bodies, notify, pause, wait_for, wa
 /// The tables in which a dump of the whole database has these words.
 fn tables_holding(world: &World, words: &str) -> Vec<String> {
     let dump = output(world.server.pg_dump().arg("--data-only")).or_fail().to_lowercase();
-    let tables = dump.split("\ncopy ").skip(1).filter(|table| table.contains(&words.to_lowercase()));
+    let tables =
+        dump.split("\ncopy ").skip(1).filter(|table| table.contains(&words.to_lowercase()));
     tables.map(|table| table.split(' ').next().unwrap().to_owned()).collect()
 }
 
@@ -47,7 +48,12 @@ fn assert_she_is_gone(world: &World, asha: Uuid, ben: Uuid) {
     assert_eq!(world.count(&format!("attendrix.notification_log WHERE user_id = '{asha}' AND num_nonnulls(title, body, vars) > 0")), 0);
     assert_eq!((bodies(world, asha).len(), bodies(world, ben)), (2, vec!["For both".to_owned()]));
     assert_eq!(world.count("attendrix.dead_letters"), 1);
-    assert_eq!(world.count(&format!("pgmq.a_notification_queue WHERE message -> 'user_ids' = '[\"{ben}\"]'")), 1);
+    assert_eq!(
+        world.count(&format!(
+            "pgmq.a_notification_queue WHERE message -> 'user_ids' = '[\"{ben}\"]'"
+        )),
+        1
+    );
 }
 
 #[test]
@@ -71,12 +77,18 @@ fn the_sweep_erases_those_whose_deletion_no_trigger_saw() {
     world.sql(&format!("SELECT attendrix.notify('{{{cyra}}}', 'class_cancelled', '{{\"course_name\": \"Cyra\"}}', 'only')"));
     world.wait_until_idle();
     spread_her_name(&world, &story, ben);
-    world.sql(&format!("SELECT attendrix.detach(); DELETE FROM users WHERE id IN ('{}', '{cyra}')", story.asha));
+    world.sql(&format!(
+        "SELECT attendrix.detach(); DELETE FROM users WHERE id IN ('{}', '{cyra}')",
+        story.asha
+    ));
     world.setup();
     world.sql("SELECT attendrix.sweep()");
     assert_she_is_gone(&world, story.asha, ben);
     assert_eq!(tables_holding(&world, "Cyra"), [""; 0]);
-    assert_eq!(world.value::<Vec<Uuid>>("SELECT attendrix_impl.vanished_students()"), [Uuid::nil(); 0]);
+    assert_eq!(
+        world.value::<Vec<Uuid>>("SELECT attendrix_impl.vanished_students()"),
+        [Uuid::nil(); 0]
+    );
 }
 
 #[test]

@@ -21,7 +21,9 @@ fn scrape(world: &World) -> BTreeMap<String, f64> {
         assert_eq!(lines.next().unwrap(), format!("# TYPE {name} {kind}"));
         for line in lines {
             let (series, value) = line.rsplit_once(' ').unwrap();
-            let label = series.strip_prefix(name).and_then(|rest| rest.strip_prefix('{')?.strip_suffix("\"}"));
+            let label = series
+                .strip_prefix(name)
+                .and_then(|rest| rest.strip_prefix('{')?.strip_suffix("\"}"));
             assert!(!label.unwrap().split_once("=\"").unwrap().1.contains(['"', '\\']), "{line}");
             assert!(samples.insert(series.to_owned(), value.parse().unwrap()).is_none(), "{line}");
         }
@@ -46,18 +48,22 @@ fn they_follow_the_work_and_the_manual_names_each() {
         ("queue_depth{queue=\"notification_queue\"}", 1.0),
         ("queue_due{queue=\"scheduled_job_queue\"}", 0.0),
         ("dead_letters{queue=\"scheduled_job_queue\"}", 1.0),
-        ("provider_calls_total{provider=\"OneSignal\"}", 0.0),
+        ("provider_calls_total{provider=\"onesignal\"}", 0.0),
         ("calendars{status=\"active\"}", 1.0),
         ("calendars{status=\"error\"}", 0.0),
         ("tick_late{tick=\"attendrix_prune\"}", 0.0),
     ] {
-        assert_eq!(samples.get(&format!("attendrix_{series}")), Some(&value), "{series} in {samples:#?}");
+        assert_eq!(
+            samples.get(&format!("attendrix_{series}")),
+            Some(&value),
+            "{series} in {samples:#?}"
+        );
     }
     assert!(samples["attendrix_queue_oldest_due_age_seconds{queue=\"notification_queue\"}"] > 0.0);
 
     world.sql("SELECT attendrix.resume()");
     eventually("the push is counted", || {
-        scrape(&world)["attendrix_provider_calls_total{provider=\"OneSignal\"}"] == 1.0
+        scrape(&world)["attendrix_provider_calls_total{provider=\"onesignal\"}"] == 1.0
     });
     let manual = include_str!("../../docs/operations.md");
     for series in scrape(&world).keys() {

@@ -15,7 +15,10 @@ fn a_paused_queue_keeps_its_work_through_a_restart_while_the_others_go_on() {
 
     world.server.restart(Shutdown::Fast).unwrap();
     world.setup();
-    wait_for(&world, "attendrix.workers WHERE name = 'notify' AND waiting_for = 'the queue is paused'");
+    wait_for(
+        &world,
+        "attendrix.workers WHERE name = 'notify' AND waiting_for = 'the queue is paused'",
+    );
     world.sql("SELECT attendrix.resume('gcal_sync_queue')");
     assert_eq!(world.count("attendrix.queues WHERE state = 'paused' AND due = 1"), 1);
     assert_eq!(world.pushes(asha).len(), 0);
@@ -26,7 +29,11 @@ fn a_paused_queue_keeps_its_work_through_a_restart_while_the_others_go_on() {
 
     world.sql("SELECT attendrix.pause()");
     assert_eq!(world.count("attendrix.queues WHERE state = 'paused'"), 3);
-    let error = world.assert_error("SELECT attendrix.resume('pushes')", "22023", "unknown queue \"pushes\"");
+    let error = world.assert_error(
+        "SELECT attendrix.resume('pushes')",
+        "22023",
+        "unknown queue \"pushes\"",
+    );
     assert!(error.hint.contains("notification_queue"));
     world.sql("SELECT attendrix.teardown()");
     world.assert_error("SELECT attendrix.pause()", "55000", "have not been set up");
@@ -43,7 +50,10 @@ fn a_forced_resync_mends_what_no_trigger_saw() {
 
     world.standins.inject(Fault::google(GoogleError::invalid("No.")).route(Route::EventInsert));
     world.add_class(&algebra, 4000);
-    wait_for(&world, &format!("attendrix.problems WHERE (kind, subject) = ('refused_event', '{asha}')"));
+    wait_for(
+        &world,
+        &format!("attendrix.problems WHERE (kind, subject) = ('refused_event', '{asha}')"),
+    );
     world.wait_until_idle();
     world.standins.clear_faults();
     world.google_account(asha).delete_event(&oracle::event_id(asha, class));
@@ -59,5 +69,9 @@ fn a_forced_resync_mends_what_no_trigger_saw() {
     assert_eq!(world.value::<i64>("SELECT attendrix.resync_calendars()"), 2);
     world.wait_until_idle();
     world.assert_calendars_match_timetable();
-    world.assert_error("SELECT attendrix.resync_calendars(ARRAY[gen_random_uuid()])", "P0002", "no student");
+    world.assert_error(
+        "SELECT attendrix.resync_calendars(ARRAY[gen_random_uuid()])",
+        "P0002",
+        "no student",
+    );
 }

@@ -7,7 +7,9 @@ use crate::support::{Story, warnings};
 #[test]
 fn a_role_with_no_rights_of_ours_edits_a_class_and_students_hear_of_it() {
     let example = World::new();
-    example.sql("CREATE ROLE authenticated; GRANT ALL ON ALL TABLES IN SCHEMA public TO authenticated");
+    example.sql(
+        "CREATE ROLE authenticated; GRANT ALL ON ALL TABLES IN SCHEMA public TO authenticated",
+    );
     for world in [Some(example), World::builder().start_on_app_schema()].into_iter().flatten() {
         let Story { asha, .. } = Story::begin(&world);
         for denied in [
@@ -17,9 +19,16 @@ fn a_role_with_no_rights_of_ours_edits_a_class_and_students_hear_of_it() {
             "SELECT attendrix.notify('{}', 'class_cancelled', '{}', 'key')",
             "SELECT attendrix.pause()",
         ] {
-            world.assert_error(&format!("SET LOCAL ROLE authenticated; {denied}"), "42501", "permission denied");
+            world.assert_error(
+                &format!("SET LOCAL ROLE authenticated; {denied}"),
+                "42501",
+                "permission denied",
+            );
         }
-        assert_eq!(warnings(&world, "SET ROLE authenticated; UPDATE classes SET is_cancelled = true"), "");
+        assert_eq!(
+            warnings(&world, "SET ROLE authenticated; UPDATE classes SET is_cancelled = true"),
+            ""
+        );
         world.wait_until_idle();
         assert_eq!((world.pushes(asha).len(), world.events(asha).len()), (1, 0));
     }
@@ -33,15 +42,32 @@ fn installation_refuses_a_schema_that_an_ordinary_role_could_fill() {
         "DROP EXTENSION attendrix; DROP SCHEMA attendrix; CREATE ROLE clerk; GRANT CREATE ON DATABASE {database} TO clerk"
     ));
     for (first, sqlstate, words) in [
-        ("SET LOCAL ROLE clerk; CREATE SCHEMA attendrix; RESET ROLE", "42501", "schema \"attendrix\" already exists"),
-        ("CREATE SCHEMA attendrix; GRANT CREATE ON SCHEMA attendrix TO PUBLIC", "42501", "schema \"attendrix\" already exists"),
-        ("SET LOCAL ROLE clerk; CREATE SCHEMA attendrix_impl; RESET ROLE", "42P06", "attendrix_impl"),
+        (
+            "SET LOCAL ROLE clerk; CREATE SCHEMA attendrix; RESET ROLE",
+            "42501",
+            "schema \"attendrix\" already exists",
+        ),
+        (
+            "SET LOCAL ROLE clerk; CREATE SCHEMA attendrix_impl; RESET ROLE",
+            "42P06",
+            "attendrix_impl",
+        ),
         ("SET LOCAL ROLE clerk; CREATE SCHEMA attendrix_app; RESET ROLE", "42501", "attendrix_app"),
         ("SET LOCAL ROLE clerk; CREATE SCHEMA pgmq; RESET ROLE", "42501", "pgmq"),
         ("SET LOCAL ROLE clerk", "42501", "permission denied to create extension"),
     ] {
-        world.assert_error(&format!("{first}; CREATE EXTENSION attendrix; SELECT attendrix.setup()"), sqlstate, words);
+        world.assert_error(
+            &format!("{first}; CREATE EXTENSION attendrix; SELECT attendrix.setup()"),
+            sqlstate,
+            words,
+        );
     }
+    world.sql("CREATE SCHEMA attendrix; GRANT CREATE ON SCHEMA attendrix TO PUBLIC");
+    world.assert_error(
+        "CREATE EXTENSION attendrix",
+        "42501",
+        "schema \"attendrix\" already exists",
+    );
 }
 
 #[test]
@@ -49,8 +75,21 @@ fn monitoring_sees_everything_and_changes_nothing() {
     let world = World::new();
     Story::begin(&world);
     world.sql("CREATE ROLE watcher IN ROLE attendrix_monitor; SET ROLE watcher");
-    for (view, rows) in [("workers", 4), ("queues", 3), ("calendars", 1), ("ticks", 5), ("locks", 0), ("dead_letters", 0), ("problems", 0), ("metrics()", 1)] {
-        assert_eq!(world.rows(&format!("SELECT * FROM attendrix.{view}"), &[]).len(), rows, "{view}");
+    for (view, rows) in [
+        ("workers", 4),
+        ("queues", 3),
+        ("calendars", 1),
+        ("ticks", 5),
+        ("locks", 0),
+        ("dead_letters", 0),
+        ("problems", 0),
+        ("metrics()", 1),
+    ] {
+        assert_eq!(
+            world.rows(&format!("SELECT * FROM attendrix.{view}"), &[]).len(),
+            rows,
+            "{view}"
+        );
     }
     assert!(world.count("attendrix.providers") > 0 && world.count("attendrix.doctor()") > 20);
     assert_eq!(world.count("attendrix.doctor() WHERE status = 'error'"), 0);

@@ -5,7 +5,9 @@ use attendrix_tests::{SEMESTER, World};
 use crate::support::{Story, diagnosis, wait_for};
 
 fn problems(world: &World) -> Vec<String> {
-    world.column("SELECT concat_ws(' ', kind, subject, detail) FROM attendrix.problems ORDER BY kind")
+    world.column(
+        "SELECT concat_ws(' ', kind, subject, detail) FROM attendrix.problems ORDER BY kind",
+    )
 }
 
 #[test]

@@ -24,7 +24,10 @@ fn a_million_old_rows_go_in_bounded_steps_while_pushes_flow() {
     ));
     for step in 0..25 {
         notify(&world, &[asha], "News", &format!("news {step}"));
-        assert_eq!(prune(&world, ""), ["attendrix.notification_log 20000", "pgmq.a_notification_queue 20000"]);
+        assert_eq!(
+            prune(&world, ""),
+            ["attendrix.notification_log 20000", "pgmq.a_notification_queue 20000"]
+        );
     }
     assert_eq!(prune(&world, ""), [""; 0]);
     world.wait_until_idle();
@@ -42,9 +45,14 @@ fn a_push_that_could_still_be_sent_keeps_its_key_whatever_the_caller_says() {
         world.wait_until_idle();
         prune(&world, "now() + interval '1 year'");
     }
-    let reminders = world.pushes(asha).into_iter().filter(|push| push.data["id"] == class.to_string());
+    let reminders =
+        world.pushes(asha).into_iter().filter(|push| push.data["id"] == class.to_string());
     assert_eq!(reminders.count(), 1);
-    world.assert_error("ALTER SYSTEM SET attendrix.log_retention = '1d'", "22023", "outside the valid range");
+    world.assert_error(
+        "ALTER SYSTEM SET attendrix.log_retention = '1d'",
+        "22023",
+        "outside the valid range",
+    );
     world.assert_error("SELECT attendrix.prune(NULL)", "22023", "finite");
     world.assert_error("SELECT attendrix.prune(now(), 0)", "22023", "from 1 to 1000000");
 }
@@ -79,7 +87,11 @@ fn each_table_is_kept_for_its_own_retention() {
     assert_eq!(prune(&world, ""), ["attendrix.scheduler_locks 1"]);
     assert_eq!(
         prune(&world, "now() + interval '2 days'"),
-        ["attendrix.notification_log 1", "attendrix_impl.calendar_event 1", "attendrix_impl.class_notice 1"]
+        [
+            "attendrix.notification_log 1",
+            "attendrix_impl.calendar_event 1",
+            "attendrix_impl.class_notice 1"
+        ]
     );
     world.set("attendrix.dead_letter_retention", "60d");
     assert_eq!(prune(&world, "now() + interval '31 days'"), ["attendrix.summary_events 2"]);
@@ -124,25 +136,44 @@ fn pg_cron_runs_it_and_only_our_own_history_goes() {
          SELECT cron.alter_job(jobid, '* * * * *', active => true) FROM cron.job WHERE jobname = 'attendrix_prune'",
     );
     eventually_within(std::time::Duration::from_secs(150), "pg_cron has pruned", || {
-        world.count("attendrix.ticks WHERE job_name = 'attendrix_prune' AND ran_at IS NOT NULL") == 1
+        world.count("attendrix.ticks WHERE job_name = 'attendrix_prune' AND ran_at IS NOT NULL")
+            == 1
     });
-    wait_for(&world, "cron.job_run_details WHERE end_time < now() - interval '1 day' HAVING count(*) = 7");
-    assert_eq!(world.column::<String>("SELECT command FROM cron.job_run_details WHERE end_time < now() - interval '7 days'"), ["SELECT 1"]);
+    wait_for(
+        &world,
+        "cron.job_run_details WHERE end_time < now() - interval '1 day' HAVING count(*) = 7",
+    );
+    assert_eq!(
+        world.column::<String>(
+            "SELECT command FROM cron.job_run_details WHERE end_time < now() - interval '7 days'"
+        ),
+        ["SELECT 1"]
+    );
 }
 
 #[test]
 fn every_table_is_pruned_or_has_a_reason_not_to_grow() {
     let bounded = [
-        ("fixed by the release", "adapter_part app_table app_trigger stock_template stock_type tick"),
-        ("a few rows of settings", "attached_part attachment cutover meal_times queue summary_cron summary_flag_for_all summary_generator sweep_cursor"),
-        ("written by the team", "notification_templates notification_types organisation_zone summary_flag"),
+        (
+            "fixed by the release",
+            "adapter_part app_table app_trigger stock_template stock_type tick",
+        ),
+        (
+            "a few rows of settings",
+            "attached_part attachment cutover meal_times queue summary_cron summary_flag_for_all summary_generator sweep_cursor",
+        ),
+        (
+            "written by the team",
+            "notification_templates notification_types organisation_zone summary_flag",
+        ),
         ("goes with its student", "attendance_fall calendar_switch connection feed"),
         ("mirrors the app", "fingerprint offering"),
         ("cleared by the sweep", "consent farewell gcal_user_sync_leases"),
         ("deleted when settled, or with its dead letter", "push_call"),
         ("six rows a year for an organisation, which stop a second run", "summary_runs"),
     ];
-    let mut expected: Vec<&str> = bounded.iter().flat_map(|(_, tables)| tables.split(' ')).collect();
+    let mut expected: Vec<&str> =
+        bounded.iter().flat_map(|(_, tables)| tables.split(' ')).collect();
     expected.sort_unstable();
     let unpruned: Vec<String> = World::new().column(&format!(
         "SELECT relname::text FROM pg_class WHERE relkind = 'r' AND relnamespace::regnamespace::text IN {OUR_SCHEMAS}

@@ -20,25 +20,28 @@ fn definitions(world: &World, arguments: &[&str]) -> String {
 
 #[test]
 fn setup_again_changes_nothing_and_sends_nothing() {
-    on_both_schemas(|| World::builder().without_setup(), |world| {
-        thread::scope(|scope| {
-            for _ in 0..2 {
-                scope.spawn(|| warnings(world, "SELECT attendrix.setup()"));
+    on_both_schemas(
+        || World::builder().without_setup(),
+        |world| {
+            thread::scope(|scope| {
+                for _ in 0..2 {
+                    scope.spawn(|| warnings(world, "SELECT attendrix.setup()"));
+                }
+            });
+            world.setup();
+            let story = Story::begin(world);
+            pause(world, "all");
+            let before = definitions(world, &[]);
+            world.sql("SELECT attendrix.setup()");
+            assert_eq!(definitions(world, &[]), before);
+            assert_eq!(world.count("attendrix.queues WHERE depth = 0"), 3);
+            if world.has_cron() {
+                assert_eq!((world.count("cron.job"), world.count("cron.job WHERE active")), (5, 0));
             }
-        });
-        world.setup();
-        let story = Story::begin(world);
-        pause(world, "all");
-        let before = definitions(world, &[]);
-        world.sql("SELECT attendrix.setup()");
-        assert_eq!(definitions(world, &[]), before);
-        assert_eq!(world.count("attendrix.queues WHERE depth = 0"), 3);
-        if world.has_cron() {
-            assert_eq!((world.count("cron.job"), world.count("cron.job WHERE active")), (5, 0));
-        }
-        world.sql("SELECT attendrix.resume()");
-        story.assert_followed(world, "Room 2");
-    });
+            world.sql("SELECT attendrix.resume()");
+            story.assert_followed(world, "Room 2");
+        },
+    );
 }
 
 #[test]
@@ -51,8 +54,14 @@ fn a_migration_between_detach_and_setup_is_caught_up() {
         world.assert_error(migration, "0A000", "used by a view");
 
         world.sql("SELECT attendrix.detach(); SELECT attendrix.detach()");
-        wait_for(world, "attendrix.workers WHERE name = 'calendar' AND waiting_for ~ 'not attached'");
-        assert_eq!(warnings(world, &format!("{migration}; UPDATE classes SET venue = 'Annexe'")), "");
+        wait_for(
+            world,
+            "attendrix.workers WHERE name = 'calendar' AND waiting_for ~ 'not attached'",
+        );
+        assert_eq!(
+            warnings(world, &format!("{migration}; UPDATE classes SET venue = 'Annexe'")),
+            ""
+        );
         world.enrol(ben, &[&story.algebra]);
         world.setup();
         world.wait_until_idle();
@@ -65,23 +74,30 @@ fn a_migration_between_detach_and_setup_is_caught_up() {
 
 #[test]
 fn teardown_and_drop_leave_the_app_as_it_was() {
-    on_both_schemas(|| World::builder().without_setup(), |world| {
-        let before = definitions(world, &["--schema=public"]);
-        world.sql("CREATE EXTENSION pgmq; SELECT pgmq.create('theirs'), pgmq.create('scheduled_job_queue')");
-        world.setup();
-        let story = Story::begin(world);
-        world.sql("SELECT attendrix.teardown(); SELECT attendrix.teardown()");
-        assert_eq!(world.column::<String>("SELECT queue_name::text FROM pgmq.list_queues() ORDER BY 1"), ["scheduled_job_queue", "theirs"]);
-        assert_eq!(world.count("pg_namespace WHERE nspname = 'attendrix_app'"), 0);
-        assert!(!world.has_cron() || world.count("cron.job") == 0);
-        assert_eq!(warnings(world, "UPDATE classes SET venue = 'Annexe'"), "");
+    on_both_schemas(
+        || World::builder().without_setup(),
+        |world| {
+            let before = definitions(world, &["--schema=public"]);
+            world.sql("CREATE EXTENSION pgmq; SELECT pgmq.create('theirs'), pgmq.create('scheduled_job_queue')");
+            world.setup();
+            let story = Story::begin(world);
+            world.sql("SELECT attendrix.teardown(); SELECT attendrix.teardown()");
+            assert_eq!(
+                world
+                    .column::<String>("SELECT queue_name::text FROM pgmq.list_queues() ORDER BY 1"),
+                ["scheduled_job_queue", "theirs"]
+            );
+            assert_eq!(world.count("pg_namespace WHERE nspname = 'attendrix_app'"), 0);
+            assert!(!world.has_cron() || world.count("cron.job") == 0);
+            assert_eq!(warnings(world, "UPDATE classes SET venue = 'Annexe'"), "");
 
-        world.setup();
-        story.assert_followed(world, "Room 2");
-        world.sql("SELECT attendrix.teardown(); DROP EXTENSION attendrix");
-        assert_eq!(definitions(world, &["--schema=public"]), before);
-        assert_eq!((world.count("classes"), world.count("users")), (1, 1));
-    });
+            world.setup();
+            story.assert_followed(world, "Room 2");
+            world.sql("SELECT attendrix.teardown(); DROP EXTENSION attendrix");
+            assert_eq!(definitions(world, &["--schema=public"]), before);
+            assert_eq!((world.count("classes"), world.count("users")), (1, 1));
+        },
+    );
 }
 
 #[test]
@@ -97,7 +113,10 @@ fn drop_extension_cascade_takes_the_triggers_and_a_new_installation_works() {
         world.setup();
         world.connect_google(story.asha);
         story.assert_followed(world, "Room 2");
-        assert_eq!(world.value::<String>("SELECT detail FROM attendrix.doctor() WHERE name = 'adapter'"), "attached");
+        assert_eq!(
+            world.value::<String>("SELECT detail FROM attendrix.doctor() WHERE name = 'adapter'"),
+            "attached"
+        );
         world.sql("SELECT attendrix.teardown()");
         assert_eq!(world.count("pg_namespace WHERE nspname = 'attendrix_app'"), 0);
     });
@@ -132,7 +151,10 @@ fn nothing_of_ours_fails_a_write_of_the_app() {
                  UPDATE user_google_integrations SET calendar_color_id = '1{n}';
                  INSERT INTO tasks (semester_id, course_code, task_type, title) SELECT semester_id, course_code, 'quiz', 'Quiz' FROM semesters, courses"
             );
-            assert!(warnings(world, &writes).contains("could not follow this change to classes"), "{harm}");
+            assert!(
+                warnings(world, &writes).contains("could not follow this change to classes"),
+                "{harm}"
+            );
             assert_eq!(world.count(&format!("classes WHERE venue = 'Hall {n}'")), 1);
         }
         world.setup();
@@ -144,9 +166,14 @@ fn nothing_of_ours_fails_a_write_of_the_app() {
 #[test]
 fn setup_says_what_it_lacks_and_leaves_nothing_half_made() {
     let world = World::builder().without_setup().start();
-    let error = world.assert_error("SELECT attendrix.setup('school')", "42P01", "not in schema \"school\"");
+    let error =
+        world.assert_error("SELECT attendrix.setup('school')", "42P01", "not in schema \"school\"");
     assert!(error.hint.contains("my_schema"));
-    world.assert_error("ALTER TABLE classes DROP venue; SELECT attendrix.setup()", "42703", "venue");
+    world.assert_error(
+        "ALTER TABLE classes DROP venue; SELECT attendrix.setup()",
+        "42703",
+        "venue",
+    );
     world.assert_error(
         "CREATE EXTENSION pgmq; SELECT pgmq.create('gcal_sync_queue'); SELECT pgmq.send('gcal_sync_queue', '{}'); SELECT attendrix.setup()",
         "55000",
@@ -157,5 +184,9 @@ fn setup_says_what_it_lacks_and_leaves_nothing_half_made() {
     world.sql(r#"ALTER SCHEMA public RENAME TO "My School"; SET search_path = "My School""#);
     world.sql("SELECT attendrix.setup('My School')");
     world.setup();
-    Story::begin(&world).assert_followed(&world, "Room 2");
+    let Story { asha, class, .. } = Story::begin(&world);
+    world.change_class(class, "venue = 'Room 2'");
+    world.wait_until_idle();
+    assert_eq!(world.events(asha)[0].location.as_deref(), Some("Room 2"));
+    assert_eq!(world.pushes(asha).len(), 1);
 }

@@ -40,7 +40,8 @@ impl Story {
 /// Waits until `SELECT FROM` this gives a row.
 #[track_caller]
 pub fn wait_for(world: &World, rows: &str) {
-    eventually(&format!("there is a row in {rows}"), || world.count(rows) > 0);
+    let query = format!("SELECT FROM {rows}");
+    eventually(&format!("there is a row in {rows}"), || !world.rows(&query, &[]).is_empty());
 }
 
 /// Pauses a queue or all, and waits until the workers have noticed.
@@ -116,7 +117,10 @@ pub fn diagnosis(world: &World, name: &str, status: &str, detail: &str, hint: &s
     let mut session = world.new_session();
     let mut findings = Vec::new();
     let wanted = |it: &Finding| {
-        it.name == name && it.status == status && it.detail.contains(detail) && it.hint.contains(hint)
+        it.name == name
+            && it.status == status
+            && it.detail.contains(detail)
+            && it.hint.contains(hint)
     };
     let waited = attendrix_sandbox::wait::until(name, attendrix_sandbox::wait::PATIENCE, || {
         findings = examine(&mut session);

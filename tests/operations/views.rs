@@ -14,7 +14,8 @@ fn they_show_a_sync_and_a_push_while_these_are_under_way() {
                   WHERE starts_with(a.backend_type, 'attendrix ' || w.name) AND heartbeat > started_at";
     assert_eq!(world.count(joined), 4);
     let calendar = format!("attendrix.calendars WHERE user_id = '{asha}' AND status = 'active'");
-    let in_step = "has_calendar AND upcoming_events = 1 AND last_synced_at IS NOT NULL AND NOT syncing";
+    let in_step =
+        "has_calendar AND upcoming_events = 1 AND last_synced_at IS NOT NULL AND NOT syncing";
     assert_eq!(world.count(&format!("{calendar} AND {in_step}")), 1);
     assert_eq!(world.count("attendrix.locks"), 0);
 
@@ -22,11 +23,16 @@ fn they_show_a_sync_and_a_push_while_these_are_under_way() {
     world.standins.inject(Fault::onesignal(Effect::Hang));
     world.cancel_class(class);
     world.sql("SELECT attendrix.acquire_run_lock('backup', 900, 'nightly')");
-    wait_for(&world, "attendrix.workers WHERE state = 'busy' AND in_flight = 1 HAVING count(*) = 2");
+    wait_for(
+        &world,
+        "attendrix.workers WHERE state = 'busy' AND in_flight = 1 HAVING count(*) = 2",
+    );
     assert_eq!(world.count("attendrix.queues WHERE (depth, due, in_flight) = (1, 0, 1)"), 2);
     assert_eq!(world.count(&format!("{calendar} AND syncing")), 1);
     assert_eq!(
-        world.column::<String>("SELECT kind || ' ' || subject FROM attendrix.locks WHERE NOT expired ORDER BY 1"),
+        world.column::<String>(
+            "SELECT kind || ' ' || subject FROM attendrix.locks WHERE NOT expired ORDER BY 1"
+        ),
         ["run lock backup".to_owned(), format!("sync lease {asha}")]
     );
 
@@ -47,12 +53,24 @@ fn an_outage_shows_in_the_provider_and_in_its_worker() {
     let Story { class, .. } = Story::begin(&world);
     world.standins.inject(Fault::onesignal(Reply::new(503, "down for repairs")));
     world.cancel_class(class);
-    wait_for(&world, "attendrix.providers WHERE worker = 'notify' AND breaker = 'open' AND trouble ~ '503' AND failures >= 5");
-    wait_for(&world, "attendrix.workers WHERE name = 'notify' AND last_error ~ '503' AND last_error_at IS NOT NULL");
-    assert_eq!(world.count("attendrix.providers WHERE breaker <> 'closed' AND worker <> 'notify'"), 0);
+    wait_for(
+        &world,
+        "attendrix.providers WHERE worker = 'notify' AND breaker = 'open' AND trouble ~ '503' AND failures >= 5",
+    );
+    wait_for(
+        &world,
+        "attendrix.workers WHERE name = 'notify' AND last_error ~ '503' AND last_error_at IS NOT NULL",
+    );
+    assert_eq!(
+        world.count("attendrix.providers WHERE breaker <> 'closed' AND worker <> 'notify'"),
+        0
+    );
 
     world.standins.clear_faults();
-    wait_for(&world, "attendrix.providers WHERE worker = 'notify' AND breaker = 'closed' AND trouble IS NULL");
+    wait_for(
+        &world,
+        "attendrix.providers WHERE worker = 'notify' AND breaker = 'closed' AND trouble IS NULL",
+    );
 }
 
 #[test]
@@ -72,7 +90,10 @@ fn a_queue_tells_due_work_from_work_for_later() {
     assert_eq!(world.count(figures), 1);
 
     world.sql("SELECT pgmq.drop_queue('scheduled_job_queue')");
-    assert_eq!(world.column::<String>("SELECT queue FROM attendrix.queues WHERE state = 'missing'"), ["scheduled_job_queue"]);
+    assert_eq!(
+        world.column::<String>("SELECT queue FROM attendrix.queues WHERE state = 'missing'"),
+        ["scheduled_job_queue"]
+    );
 }
 
 #[test]

@@ -38,7 +38,8 @@ fn students_with_odd_rows_get_the_defaults_and_hold_up_nobody() {
     for student in &students {
         assert_says(&world.only(*student, "class_reminder"), &["Algebra", &time]);
     }
-    let reported = format!("attendrix.problems WHERE kind = 'time_zone' AND subject = '{}'", students[0]);
+    let reported =
+        format!("attendrix.problems WHERE kind = 'time_zone' AND subject = '{}'", students[0]);
     assert_eq!(world.count(&reported), 1);
 }
 

@@ -138,7 +138,8 @@ impl Pushing for World {
         self.sql("SELECT attendrix.pause('notification_queue')");
         // A turn that began before the pause may still take work.
         eventually("the worker has seen the pause", || {
-            self.count("attendrix.workers WHERE name = 'notify' AND waiting_for LIKE '%paused'") == 1
+            self.count("attendrix.workers WHERE name = 'notify' AND waiting_for LIKE '%paused'")
+                == 1
         });
     }
 

@@ -100,7 +100,11 @@ fn all_eleven_types_arrive_in_each_students_tone_zone_and_clock() {
             &["Algebra"],
             &["Essay", "Algebra", &due],
             &["Midterm", "Main Hall", &exam],
-            &["3 classes and 1 task", &format!("{moved} Algebra, Room 2"), &format!("{due} Essay")],
+            &[
+                "3 classes and 1 task",
+                &format!("{moved} Algebra, Room 2"),
+                &format!("{due} Due: Essay"),
+            ],
             &["Algebra", "75% (15 of 20)", "80% target", "next 5 in a row"],
             &["Algebra 75%, attend 5"],
         ];

@@ -109,6 +109,11 @@ fn no_headers_can_stop_a_queue() {
             r#"SELECT pgmq.send('{queue}', '{{}}', '{{"attendrix_suspect": true}}', 'infinity'::timestamptz)"#
         ));
     }
+    world.sql(&format!(
+        r#"SELECT pgmq.send('notification_queue', '{{"user_ids": ["{}"], "notification_type": "daily_brief", "dedup_key": "old"}}',
+                            '-infinity'::timestamptz)"#,
+        class.students[0]
+    ));
     // A new worker also goes through the claims that it finds.
     crate::support::WORKERS.iter().for_each(|name| world.terminate_worker(name));
     world.sql("SELECT attendrix.resume()");

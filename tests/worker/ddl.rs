@@ -1,6 +1,7 @@
 //! An administrator's DDL is never held up by a worker, nor the worker harmed by it.
 
 use attendrix_tests::{OrFail, World, eventually};
+use chrono::{DateTime, Utc};
 
 use crate::support::{Workers, activity};
 
@@ -24,7 +25,11 @@ fn vacuum_full_goes_through_during_a_request() {
     world.standins.clear_faults();
     world.wait_for_reason("notify", "lock timeout");
     world.wait_for_event("calendar", "relation");
-    world.wait_for_turns("calendar", 1);
+    let waiting_since: DateTime<Utc> = world.value("SELECT now()");
+    eventually("the calendar worker has given up once", || {
+        let turned = "SELECT heartbeat > $1 FROM attendrix.workers WHERE name = 'calendar'";
+        world.value_with(turned, &[&waiting_since])
+    });
     admin.batch_execute("COMMIT").or_fail();
 
     world.wait_until_idle();

@@ -66,9 +66,11 @@ impl<C: Clock + Clone> Pacer<C> {
         }
     }
 
-    /// How long until `units` are available, after [`Self::available`] returned fewer.
+    /// When to ask again for `units`, after [`Self::available`] returned fewer. It is no longer
+    /// than one burst takes to gather, since the limiter drops what it cannot hold.
     pub fn time_until(&self, units: usize) -> Duration {
-        let after_next = (units as i64 - self.in_hand - 1).max(0) as u32;
+        let missing = (units as i64 - self.in_hand).min(self.shape.1.into());
+        let after_next = (missing - 1).max(0) as u32;
         self.refill_in + Duration::from_secs(60) / self.shape.0.max(1) * after_next
     }
 }

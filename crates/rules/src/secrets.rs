@@ -125,7 +125,11 @@ fn value(rest: &str) -> Result<Secret, &'static str> {
         let line = format!("KEY={written}");
         Some(dotenvy::from_read_iter(line.as_bytes()).next()?.ok()?.1)
     };
-    let value = unquote(written)
+    // dotenvy trips over a quote in a comment that follows two spaces, so comments are cut first.
+    let comments = written.match_indices(" #").map(|(at, _)| written[..at].trim_end());
+    let (written, value) = comments
+        .chain([written])
+        .find_map(|written| Some((written, unquote(written)?)))
         .ok_or("has a space, a backslash or an unclosed quote; put the value in single quotes")?;
     // Some programs that read such files put a variable in the place of `$name` and some do not.
     if unquote(&written.replace('$', "%")) != Some(value.replace('$', "%")) {

@@ -21,9 +21,10 @@ pub fn refresh_token(student: Uuid) -> String {
     format!("ok-{student}")
 }
 
+/// Under the address that the stand-in gives the account, so that connecting again finds it the same.
 pub fn connect_student(db: &mut Client, student: Uuid) -> Result<()> {
     db.query_one(
-        "SELECT FROM users, attendrix.import_google_connection(id, email, $2) WHERE id = $1",
+        "SELECT FROM attendrix.import_google_connection($1, $2 || '@example.com', $2)",
         &[&student, &refresh_token(student)],
     )?;
     Ok(())
@@ -31,8 +32,8 @@ pub fn connect_student(db: &mut Client, student: Uuid) -> Result<()> {
 
 /// Returns how many students there are.
 pub fn connect_everyone(db: &mut Client) -> Result<u64> {
-    let connect = "SELECT attendrix.import_google_connection(id, email, 'ok-' || id)
-                   FROM users WHERE role = 'student'";
+    let connect = "SELECT attendrix.import_google_connection(id, token || '@example.com', token)
+                   FROM users, concat('ok-', id) token WHERE role = 'student'";
     Ok(db.execute(connect, &[])?)
 }
 

@@ -28,8 +28,8 @@ pub(crate) fn render(world: &World, query: &Params) -> Answer {
     let refuse =
         |why: String| Reply::new(400, why).header("content-type", "text/plain; charset=utf-8");
     let zone = given("tz").unwrap_or("Asia/Kolkata");
-    let zone: Tz =
-        zone.parse().map_err(|_| refuse(format!("{zone:?} is not an IANA time zone")))?;
+    let zone = Tz::from_str_insensitive(zone)
+        .map_err(|_| refuse(format!("{zone:?} is not an IANA time zone")))?;
     let week = given("week").map(|day| {
         let date = day.parse().ok().filter(|date: &NaiveDate| (1..=9999).contains(&date.year()));
         date.ok_or_else(|| refuse(format!("{day:?} is not a date such as 2027-01-04")))

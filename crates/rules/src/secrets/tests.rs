@@ -16,6 +16,7 @@ fn a_file_as_people_save_it_reads_like_a_clean_one() {
         "export NASA_API_KEY=\"k3y/+=\"\r\nexport\tONESIGNAL_API_KEY='os_v2'\r\n",
         "  NASA_API_KEY = k3y/+=\u{a0}\n\tonesignal_api_key=\u{a0}\" os_v2 \"\t\n",
         "# NASA's key\nNASA_API_KEY=k3y/+= # it's $5\n#NASA_API_KEY=old\nONESIGNAL_API_KEY=os_v2",
+        "NASA_API_KEY='k3y/+='  # don't share\nONESIGNAL_API_KEY=os_v2 \t # the \"REST key",
         "NASA_API_KEY=\nNASA_API_KEY=k3y/+=\nONESIGNAL_API_KEY=os_v2\nONESIGNAL_API_KEY=os_v2",
         &format!("SENDER=My App's $mail\nPEM=\"-----BEGIN\nMIIB\n-----END\"\n{CLEAN}"),
     ] {
@@ -56,7 +57,7 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
     #[test]
-    fn single_quotes_keep_any_value(value in r"[!-&(-\[\]-~]{1,40}") {
+    fn single_quotes_keep_any_value(value in r"[!-&(-\[\]-~]{1,40}( #x)?") {
         let secrets = Secrets::parse(&format!("NASA_API_KEY='{value}'")).unwrap();
         prop_assert_eq!(secrets.get("NASA_API_KEY").map(Secret::expose), Some(&*value));
     }
