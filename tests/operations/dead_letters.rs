@@ -112,9 +112,7 @@ fn a_sync_and_a_summary_that_were_given_up_run_again() {
          SELECT attendrix.register_summary_generator('report(jsonb)'), attendrix.enable_summaries();
          SELECT attendrix.execute_summary_job('quarterly')",
     );
-    world
-        .standins
-        .inject(Fault::google(GoogleError::condition_not_met()).route(Route::EventInsert));
+    world.standins.inject(Fault::google(GoogleError::auth_error()).route(Route::EventInsert));
     world.add_class(&algebra, 4000);
     wait_for(&world, "attendrix.dead_letters WHERE attempts = 2 HAVING count(DISTINCT queue) = 2");
     assert_eq!(

@@ -14,6 +14,7 @@ mod pg_config;
 pub mod pgmq;
 mod prefix;
 pub mod queues;
+mod relocate;
 mod sandbox;
 mod server;
 pub mod wait;

@@ -26,7 +26,10 @@ impl PgConfig {
             .split(|c: char| !c.is_ascii_digit())
             .find_map(|digits| digits.parse().ok())
             .with_context(|| format!("{} gave no version: {version:?}", program.display()))?;
-        ensure!((15..=18).contains(&major), "attendrix runs on 15 to 18, not for {version}");
+        ensure!(
+            (15..=18).contains(&major),
+            "attendrix runs on PostgreSQL 15 to 18, and this is {version}"
+        );
         Ok(Self {
             major,
             bin_dir: ask("--bindir")?.into(),

@@ -11,6 +11,7 @@ use tempfile::TempDir;
 
 use crate::account::Account;
 use crate::command::{copy_tree, output};
+use crate::relocate::relocate;
 use crate::{DATABASE, Extension, PgConfig, SUPERUSER, pgmq};
 
 /// How `cargo xtask test` tells the tests where its prefix is.
@@ -35,6 +36,7 @@ impl Prefix {
         copy_tree(&installed.bin_dir, &pg.bin_dir)?;
         copy_tree(&installed.lib_dir, &pg.lib_dir)?;
         copy_tree(&installed.share_dir, &pg.share_dir)?;
+        relocate(installed, root)?;
         std::os::unix::fs::symlink(&pg.bin_dir, root.join("pg-bin"))?;
         extension.lay_down(pg)?;
         pgmq::extension()?.lay_down(pg)?;
