@@ -52,7 +52,7 @@ CREATE FUNCTION attendrix_impl.split_push_messages(messages jsonb) RETURNS json
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     refused json;
-    others jsonb[];
+    with_duplicates bigint[];
     m jsonb;
 BEGIN
     WITH message AS MATERIALIZED (
@@ -73,20 +73,19 @@ BEGIN
                CASE WHEN class_at IS NOT NULL THEN 'class:' || lower(vars ->> 'class_id') END, class_at, 0
         FROM notice, unnest(user_ids) user_id
         ON CONFLICT DO NOTHING
-        RETURNING l.user_id, l.dedup_key
+        RETURNING 1
     )
     SELECT (SELECT json_agg(json_build_array(msg_id, format('unknown notification type "%s"', left(notification_type, 100))))
             FROM message WHERE known_type IS NULL),
-           -- Rare, so only then is it worked out whose they were.
-           CASE WHEN (SELECT count(*) FROM logged) < (SELECT sum(cardinality(user_ids)) FROM taken) THEN ARRAY(
-               SELECT jsonb_build_object('user_id', user_id, 'dedup_key', dedup_key, 'ignored', sum(n))
-               FROM (SELECT user_id, dedup_key COLLATE "C", 1 AS n FROM taken, unnest(user_ids) user_id
-                     UNION ALL SELECT user_id, dedup_key, -1 FROM logged) counted
-               GROUP BY user_id, dedup_key HAVING sum(n) > 0) END
-    INTO refused, others;
-    IF others IS NOT NULL THEN
-        UPDATE attendrix.notification_log l SET duplicates = l.duplicates + (d -> 'ignored')::integer FROM unnest(others) d
-        WHERE l.user_id = (d ->> 'user_id')::uuid AND l.dedup_key = d ->> 'dedup_key';
+           CASE WHEN (SELECT count(*) FROM logged) < (SELECT sum(cardinality(user_ids)) FROM taken) THEN ARRAY(SELECT msg_id FROM taken) END
+    INTO refused, with_duplicates;
+    -- Rare, so only now is it worked out whose they were. One of the requests made a row that is new.
+    IF with_duplicates IS NOT NULL THEN
+        UPDATE attendrix.notification_log l SET duplicates = l.duplicates + asked.times - (l.created_at = now())::integer
+        FROM (SELECT user_id, r.dedup_key, count(*) AS times
+              FROM jsonb_to_recordset(messages) r (msg_id bigint, user_ids uuid[], dedup_key text), unnest(r.user_ids) user_id
+              WHERE r.msg_id = ANY (with_duplicates) GROUP BY 1, 2) asked
+        WHERE l.user_id = asked.user_id AND l.dedup_key = asked.dedup_key AND asked.times > (l.created_at = now())::integer;
     END IF;
 
     FOR m IN SELECT jsonb_path_query(messages, '$[*] ? (!exists(@.notification_type))') LOOP

@@ -50,7 +50,10 @@ CREATE TABLE attendrix_impl.push_call (
     history jsonb NOT NULL DEFAULT '{}'
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000);
 COMMENT ON TABLE attendrix_impl.push_call IS 'Calls to OneSignal that are not settled. Their key, recipients and text never change.';
-CREATE INDEX ON attendrix_impl.push_call (due_at);
+-- Most calls are claimed all their short life, and leave no dead entries here for each turn to step over.
+CREATE INDEX ON attendrix_impl.push_call (due_at) WHERE NOT claimed;
+-- Compressing them costs more than writing them.
+ALTER TABLE attendrix_impl.push_call ALTER user_ids SET STORAGE EXTERNAL, ALTER dedup_keys SET STORAGE EXTERNAL;
 SELECT pg_catalog.pg_extension_config_dump('attendrix_impl.push_call', '');
 
 CREATE SEQUENCE attendrix_impl.change_number;

@@ -71,7 +71,7 @@ BEGIN
     SELECT * INTO r FROM jsonb_to_record(request) x (room integer, busy uuid[], suspects_only boolean, at timestamptz);
     WITH due AS (
         SELECT idempotency_key, tried_at, cardinality(user_ids) AS recipients FROM attendrix_impl.push_call
-        WHERE due_at <= r.at AND idempotency_key <> ALL (r.busy) AND (suspect OR NOT r.suspects_only)
+        WHERE NOT claimed AND due_at <= r.at AND idempotency_key <> ALL (r.busy) AND (suspect OR NOT r.suspects_only)
         ORDER BY content -> 'urgent' DESC, due_at LIMIT r.room
     ), fitting AS (
         SELECT *, sum(recipients) OVER (ROWS UNBOUNDED PRECEDING) AS so_far FROM due

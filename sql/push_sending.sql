@@ -6,7 +6,7 @@ BEGIN
     RETURN json_build_object(
         'urgent', (SELECT min(due_at) FROM attendrix.notification_log WHERE urgent AND due_at IS NOT NULL),
         'bulk', (SELECT min(due_at) FROM attendrix.notification_log WHERE NOT urgent AND due_at IS NOT NULL),
-        'retry', (SELECT min(due_at) FROM attendrix_impl.push_call),
+        'retry', (SELECT min(due_at) FROM attendrix_impl.push_call WHERE NOT claimed),
         -- Any write to a row gives it a new xmin or place.
         'catalogue_version', (SELECT concat('v', sum(hashtextextended(version, 0))) FROM (
             SELECT concat(tableoid, xmin, ctid) FROM attendrix.notification_types

@@ -92,6 +92,8 @@ BEGIN
           AND NOT EXISTS (SELECT FROM pgmq.q_gcal_sync_queue q WHERE q.message ->> 'user_id' = c.user_id::text)));
 
     PERFORM attendrix_impl.show_status(user_id) FROM (SELECT user_id FROM attendrix_impl.connection WHERE NOT shown LIMIT 50) stale;
+    UPDATE attendrix_impl.push_call SET claimed = false WHERE idempotency_key IN (
+        SELECT idempotency_key FROM attendrix_impl.push_call WHERE claimed AND due_at < now() FOR UPDATE SKIP LOCKED);
     -- Tokens and codes do not outlive their use, even if no worker ran.
     UPDATE attendrix_impl.farewell SET refresh_token = NULL WHERE give_up_at < at AND refresh_token IS NOT NULL;
     DELETE FROM attendrix_impl.farewell WHERE give_up_at < at - interval '1 hour';
@@ -99,4 +101,4 @@ BEGIN
     DELETE FROM attendrix.gcal_user_sync_leases WHERE user_id IN (
         SELECT user_id FROM attendrix.gcal_user_sync_leases WHERE expires_at < now() - interval '1 hour' FOR UPDATE SKIP LOCKED);
 END $$;
-COMMENT ON FUNCTION attendrix.sweep IS 'The minute tick for calendars: queues what the triggers missed, and each student''s daily repair.';
+COMMENT ON FUNCTION attendrix.sweep IS 'A minute tick: queues what the triggers missed and each student''s daily repair, and frees claims that have run out.';

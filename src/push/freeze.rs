@@ -29,9 +29,11 @@ impl Pushes {
         urgent: bool,
         room: usize,
     ) -> Result<Vec<(Call, History)>> {
+        let broadcasting = !urgent && std::mem::take(&mut self.broadcasting);
         let mut found_none = false;
         let frozen = transaction::run("deciding pushes", || {
-            let mut limit = room.clamp(FEWEST_ROWS, MOST_ROWS);
+            let mut limit =
+                if broadcasting { MOST_ROWS } else { room.clamp(FEWEST_ROWS, MOST_ROWS) };
             loop {
                 let candidates = due(urgent, limit)?;
                 found_none = candidates.is_empty();
@@ -46,6 +48,7 @@ impl Pushes {
                 let is_full = |call: &Call| call.user_ids.len() == MAX_RECIPIENTS;
                 if more && !urgent && batch.calls.iter().any(is_full) {
                     batch.calls.retain(is_full);
+                    self.broadcasting = true;
                 }
                 batch.calls.truncate(room);
                 return store(batch);

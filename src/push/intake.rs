@@ -36,7 +36,11 @@ pub(super) fn split(turn: &mut Turn<Pushes>) -> Result<bool> {
     let (mut tickets, mut parsed, mut setbacks) = (Vec::new(), Vec::new(), Vec::new());
     for message in read.messages {
         match message.parse(PushMessage::parse) {
-            Ok(body) => {
+            Ok(mut body) => {
+                // Every later step then walks the indexes on students in order.
+                if let PushMessage::Notice(notice) = &mut body {
+                    notice.user_ids.sort_unstable();
+                }
                 parsed.push(Parsed { msg_id: message.ticket.msg_id, body });
                 tickets.push(message.ticket);
             }

@@ -35,6 +35,8 @@ pub struct Pushes {
     catalogue_version: String,
     cap: Cap,
     pacer: Pacer,
+    /// The last bulk rows filled whole calls, so the next will probably too.
+    broadcasting: bool,
 }
 
 /// When each kind of work is next due.

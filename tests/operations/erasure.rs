@@ -87,7 +87,7 @@ fn the_sweep_erases_those_whose_deletion_no_trigger_saw() {
     assert_eq!(tables_holding(&world, "Cyra"), [""; 0]);
     assert_eq!(
         world.value::<Vec<Uuid>>("SELECT attendrix_impl.vanished_students()"),
-        [Uuid::nil(); 0]
+        Vec::<Uuid>::new()
     );
 }
 

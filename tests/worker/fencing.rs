@@ -1,6 +1,6 @@
 //! A claim lasts as long as its work, and a result counts only while the claim stands.
 
-use attendrix_standins::{Effect, Fault, GoogleError, Route};
+use attendrix_standins::{Effect, Fault, GoogleError, OneSignal, Route};
 use attendrix_tests::{World, eventually};
 use chrono::{DateTime, Utc};
 
@@ -88,6 +88,23 @@ fn a_late_result_from_a_lost_claim_changes_nothing() {
         world.wait_until_idle();
         world.assert_calendars_match_timetable();
     }
+}
+
+#[test]
+fn the_sweep_frees_a_call_whose_claim_ran_out_with_nobody_behind_it() {
+    let world = World::new();
+    let class = world.class_of(1);
+    let refusal = world.standins.inject(Fault::onesignal(OneSignal::too_many_requests(1)));
+    world.tell(&class.students, "Botany");
+    let abandon =
+        "UPDATE attendrix_impl.push_call SET claimed = true, due_at = now() - interval '1 second'
+                   WHERE NOT claimed RETURNING 1";
+    eventually("the call waits for another try", || !world.rows(abandon, &[]).is_empty());
+    world.standins.clear_fault(refusal);
+
+    world.sql("SELECT attendrix.sweep()");
+    world.wait_until_idle();
+    world.assert_told_once(&class.students, "Botany");
 }
 
 #[test]
