@@ -1,11 +1,11 @@
 //! The default generator.
 
-use attendrix_tests::{BATCH, World};
+use attendrix_tests::{BATCH, World, zone_where_it_is};
 use chrono::{DateTime, Timelike, Utc};
 use serde_json::json;
 use uuid::Uuid;
 
-use crate::support::{Summaries, zone_where_it_is};
+use crate::support::Summaries;
 
 fn lines(world: &World, student: Uuid) -> Vec<String> {
     world.column(&format!(

@@ -3,27 +3,11 @@
 use std::time::Duration;
 
 use attendrix_standins::Nasa;
-use attendrix_tests::{BATCH, Course, SEMESTER, World, eventually, eventually_within};
+use attendrix_tests::{
+    BATCH, Course, SEMESTER, World, eventually, eventually_within, zone_where_it_is,
+};
 use chrono::{DateTime, NaiveDate, Timelike, Utc};
 use uuid::Uuid;
-
-/// One zone for each three hours round the world.
-const ZONES: [&str; 8] = [
-    "Pacific/Honolulu",
-    "America/Phoenix",
-    "America/La_Paz",
-    "Atlantic/Cape_Verde",
-    "Africa/Johannesburg",
-    "Asia/Karachi",
-    "Asia/Singapore",
-    "Pacific/Noumea",
-];
-
-/// A zone whose clocks now show this hour or one of the next two.
-pub fn zone_where_it_is(hour: u32) -> chrono_tz::Tz {
-    let mut zones = ZONES.iter().map(|name| name.parse().unwrap());
-    zones.find(|zone| (hour..hour + 3).contains(&Utc::now().with_timezone(zone).hour())).unwrap()
-}
 
 /// NASA's day. If that is about to turn, waits for the next, so that no story straddles two.
 pub fn nasas_day() -> NaiveDate {

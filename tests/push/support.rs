@@ -3,26 +3,14 @@
 use std::sync::Arc;
 
 use attendrix_standins::Push;
-use attendrix_tests::{BATCH, Course, SEMESTER, World, eventually};
-use chrono::{Timelike, Utc};
+use attendrix_tests::{BATCH, Course, SEMESTER, World, eventually, zone_where_it_is};
 use chrono_tz::Tz;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
 /// A zone whose clocks now show between nine and noon.
 pub fn morning_zone() -> Tz {
-    let zones = [
-        "Pacific/Honolulu",
-        "America/Phoenix",
-        "America/La_Paz",
-        "Atlantic/Cape_Verde",
-        "Africa/Johannesburg",
-        "Asia/Karachi",
-        "Asia/Singapore",
-        "Pacific/Noumea",
-    ];
-    let mut zones = zones.iter().map(|name| name.parse().unwrap());
-    zones.find(|zone| (9..12).contains(&Utc::now().with_timezone(zone).hour())).unwrap()
+    zone_where_it_is(9)
 }
 
 pub trait Pushing {

@@ -15,6 +15,7 @@
 //! Every helper panics on failure, and points at the line of the test that called it.
 
 mod builder;
+mod clock;
 mod observe;
 mod sql;
 mod story;
@@ -27,6 +28,7 @@ use std::time::Duration;
 pub use attendrix_sandbox::{Server, Shutdown, command, oracle};
 use attendrix_sandbox::{wait, workspace};
 pub use builder::Builder;
+pub use clock::zone_where_it_is;
 pub use sql::SqlError;
 pub use story::{BATCH, Course, SEMESTER};
 pub use world::World;
