@@ -44,11 +44,17 @@ COMMENT ON FUNCTION attendrix_impl.examine_roles IS 'Whether the workers'' role 
 CREATE FUNCTION attendrix_impl.examine_workers() RETURNS SETOF attendrix_impl.finding
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    launcher attendrix.workers := (SELECT w FROM attendrix.workers w WHERE w.name = 'launcher');
+    launcher attendrix.workers;
     more_slots text := format('Raise max_worker_processes (now %s) and restart the server: attendrix needs four.', current_setting('max_worker_processes'));
     patience interval := attendrix_impl.setting('poll_interval') + 2 * attendrix_impl.setting('statement_timeout') + '5 seconds';
     w record;
 BEGIN
+    -- Straight after the first setup(), the workers are still starting.
+    WHILE clock_timestamp() < (SELECT max(expected_since) FROM attendrix_impl.tick) + interval '5 seconds'
+          AND (SELECT bool_or(s.pid IS NOT NULL) AND bool_or(s.pid IS NULL) FROM attendrix.workers s) LOOP
+        PERFORM pg_sleep(0.05);
+    END LOOP;
+    launcher := (SELECT s FROM attendrix.workers s WHERE s.name = 'launcher');
     FOR w IN SELECT *, k.worker || ' worker' AS title FROM attendrix_impl.known_queue k JOIN attendrix.workers s ON s.name = k.worker ORDER BY k.name LOOP
         RETURN NEXT CASE
             WHEN attendrix_impl.worker_status() -> 'preloaded' = 'false'

@@ -110,12 +110,10 @@ COMMENT ON FUNCTION attendrix_impl.class_start IS 'When a class starts; NULL if 
 
 CREATE FUNCTION attendrix_impl.log_class_changes(number bigint, changes jsonb) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    earlier jsonb := (SELECT jsonb_object_agg(x.key, 'class_change:' || n.change)
+                      FROM jsonb_each_text(changes) x JOIN attendrix_impl.class_notice n ON n.class_id = x.key::uuid WHERE x.value = 'moved');
 BEGIN
-    -- To students who have yet to hear of an extra class, its new time or room is no change.
-    changes := changes || coalesce((
-        SELECT jsonb_object_agg(x.key, n.kind) FROM jsonb_each_text(changes) x JOIN attendrix_impl.class_notice n ON n.class_id = x.key::uuid
-        WHERE CASE WHEN (x.value, n.kind) = ('moved', 'added') THEN n.change = ANY (ARRAY(
-            SELECT DISTINCT l.change FROM attendrix.notification_log l WHERE l.due_at IS NOT NULL)) END), '{}');
     INSERT INTO attendrix_impl.class_notice AS n SELECT key::uuid, number, value FROM jsonb_each_text(changes)
     ON CONFLICT (class_id) DO UPDATE SET change = excluded.change, kind = excluded.kind, noted_at = now() WHERE n.change < excluded.change;
 
@@ -125,7 +123,11 @@ BEGIN
     FROM (
         SELECT e.user_id, count(*) AS classes, min(x.key) AS class_id, max(c.starts_at) AS last_start,
                -- A student whom one statement touches more than once gets a digest.
-               CASE WHEN count(*) = 1 THEN attendrix_impl.type_of_change(min(x.value)) ELSE 'timetable_changed' END AS notification_type
+               CASE WHEN count(*) > 1 THEN 'timetable_changed'
+                    -- To one who has yet to hear of an extra class, its new time or room is no change.
+                    WHEN bool_or(EXISTS (SELECT FROM attendrix.notification_log l WHERE l.user_id = e.user_id AND l.dedup_key = earlier ->> x.key
+                                         AND l.notification_type = 'extra_class_added' AND l.outcome IN ('pending', 'held') OFFSET 0)) THEN 'extra_class_added'
+                    ELSE attendrix_impl.type_of_change(min(x.value)) END AS notification_type
         FROM jsonb_each_text(changes) x
         JOIN attendrix_app.classes c ON c.class_id = x.key::uuid
         JOIN attendrix_impl.enrolment e ON e.valid_to = 'infinity' AND attendrix_impl.in_group(e, c.course_id, c.lab_group)

@@ -146,3 +146,30 @@ fn an_extra_class_that_is_given_its_room_in_the_same_transaction_is_still_announ
     world.wait_until_idle();
     assert_says(&world.only(asha, "class_rescheduled"), &["Room 3"]);
 }
+
+#[test]
+fn a_moved_extra_class_is_new_only_to_those_who_had_not_heard_of_it() {
+    let world = World::new();
+    let algebra = world.add_course("Algebra");
+    let [asha, ben] = ["Asha Nair", "Ben Roy"].map(|name| world.add_student(name, &[&algebra]));
+    world.sql(
+        "INSERT INTO attendrix.notification_types (notification_type, quiet_hours)
+         VALUES ('extra_class_added', 'hold')",
+    );
+    world.prefer(
+        ben,
+        "timezone = 'UTC', quiet_hours_enabled = true,
+         quiet_hours_start = localtime(0) - interval '1 hour', quiet_hours_end = localtime(0) + interval '1 hour'",
+    );
+    let class = world.add_extra_class(&algebra, 600);
+    world.wait_until_idle();
+    assert!(world.pushes(ben).is_empty());
+
+    world.prefer(ben, "quiet_hours_enabled = false");
+    world.change_class(class, "venue = 'Room 2'");
+    world.wait_until_idle();
+    assert_says(&world.only(asha, "extra_class_added"), &["Room 1"]);
+    assert_says(&world.only(asha, "class_rescheduled"), &["Room 2"]);
+    assert_says(&world.only(ben, "extra_class_added"), &["Room 2"]);
+    assert_eq!(world.pushes(ben).len(), 1);
+}

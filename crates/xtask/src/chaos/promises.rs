@@ -121,9 +121,15 @@ impl Promises {
                 if let News::Edit(edit) = news
                     && let Some(&(class, push_type)) = self.changes.get(&edit)
                 {
-                    if heard.insert(class, edit).is_some_and(|before| before > edit) {
+                    let before = heard.insert(class, edit);
+                    // An extra class that moved before the student heard of it is still news as such.
+                    let still_new = before.is_none()
+                        && !campus.classes.contains_key(&class)
+                        && push_type == "class_rescheduled"
+                        && push.data["type"] == "extra_class_added";
+                    if before.is_some_and(|before| before > edit) {
                         found.stale.push(line("older news after newer"));
-                    } else if push.data["type"] != push_type {
+                    } else if push.data["type"] != push_type && !still_new {
                         found.stale.push(line(&format!("{} for {push_type}", push.data["type"])));
                     }
                 }
