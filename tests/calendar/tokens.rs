@@ -7,8 +7,14 @@ use crate::support::{Calendars, DAY, Story};
 
 #[test]
 fn no_token_is_in_a_dump_or_the_log() {
-    let Story { world, asha, classes, .. } = Story::synced(1);
+    let Story { world, asha, classes, .. } = Story::unconnected(1);
     let token = format!("ok-{asha}");
+    // The usual address is made from the token, and addresses are stored in the clear.
+    world.rows(
+        "SELECT FROM attendrix.import_google_connection($1, 'asha@example.edu', $2)",
+        &[&asha, &token],
+    );
+    world.wait_until_idle();
     let echo = GoogleError::oauth(500, "internal_failure", &format!("Bad token {token}"));
     let fault = world.standins.inject(Fault::google(echo).route(Route::Token));
     world.google_account(asha).expire_access_tokens();

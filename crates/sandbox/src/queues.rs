@@ -10,17 +10,20 @@ use crate::wait::until;
 pub const QUEUES: [&str; 3] = ["gcal_sync_queue", "notification_queue", "scheduled_job_queue"];
 
 /// Counts the work that is due, claimed or waiting for a retry. A message that was sent with a
-/// delay and never read is for later, and so is a held push.
+/// delay and never read is for later, and so is a held push, unless it only waits for another.
 pub fn outstanding(db: &mut Client) -> Result<i64> {
+    // now() is older than the snapshot, so by it work that was queued in between is not yet due.
+    let now = "(SELECT clock_timestamp())";
     let messages = QUEUES
         .map(|queue| {
-            format!("(SELECT count(*) FROM pgmq.q_{queue} WHERE vt <= now() OR read_ct > 0)")
+            format!("(SELECT count(*) FROM pgmq.q_{queue} WHERE vt <= {now} OR read_ct > 0)")
         })
         .join(" + ");
     // One statement, hence one snapshot: work that moves from a queue to the log is never missed.
     let count = format!(
         "SELECT {messages} + (SELECT count(*) FROM attendrix.notification_log
-                              WHERE outcome::text = 'sending' OR due_at <= now())"
+                              WHERE outcome = 'sending' OR due_at <= {now}
+                                 OR outcome = 'held' AND reason LIKE '%is on its way')"
     );
     Ok(db.query_one(&count, &[])?.get(0))
 }
