@@ -1,10 +1,10 @@
 -- What goes when a user is deleted.
 
 CREATE FUNCTION attendrix_impl.vanished_students() RETURNS uuid[]
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET row_security = off AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET row_security = off SET enable_seqscan = off AS $$
 BEGIN
     RETURN ARRAY(
-        -- One look-up for each student in the log, instead of a scan of it.
+        -- One look-up for each student in the log, instead of a scan of it, whatever its statistics say.
         WITH RECURSIVE logged (user_id) AS (
             (SELECT l.user_id FROM attendrix.notification_log l ORDER BY 1 LIMIT 1)
             UNION ALL

@@ -24,7 +24,7 @@ DECLARE
 BEGIN
     WITH gone AS (DELETE FROM attendrix_impl.dead_letter d WHERE d.id = ANY (ids) RETURNING d AS letter)
     SELECT array_agg(letter) INTO letters FROM gone;
-    DELETE FROM attendrix_impl.push_call c USING unnest(letters) d WHERE c.idempotency_key = d.idempotency_key AND c.due_at IS NULL;
+    DELETE FROM attendrix_impl.push_call WHERE idempotency_key = ANY (ARRAY(SELECT d.idempotency_key FROM unnest(letters) d)) AND due_at IS NULL;
     FOR archive IN SELECT to_regclass('pgmq.a_' || d.queue) AS relation, array_agg(d.msg_id) AS msg_ids FROM unnest(letters) d WHERE d.msg_id IS NOT NULL GROUP BY d.queue LOOP
         CONTINUE WHEN archive.relation IS NULL;
         EXECUTE format('DELETE FROM %s WHERE msg_id = ANY ($1)', archive.relation) USING archive.msg_ids;

@@ -95,6 +95,16 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION attendrix_impl.daily_occasions IS 'Meals, daily briefs and Sunday evening''s summary, in each student''s zone.';
 
+CREATE FUNCTION attendrix_impl.is_logged(student uuid, key text, kind text) RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
+BEGIN
+    -- One that was dropped unsent, as for a class that was cancelled and then restored, gets another chance.
+    RETURN EXISTS (SELECT FROM attendrix.notification_log l WHERE l.user_id = student AND l.dedup_key = key COLLATE "C"
+                   AND NOT (l.outcome = 'obsolete' AND l.idempotency_key IS NULL AND l.reason <> 'the student has finished the task'
+                            AND kind IN ('class_reminder', 'exam_reminder', 'task_due_soon')));
+END $$;
+COMMENT ON FUNCTION attendrix_impl.is_logged IS 'Whether an occasion has its log row. It is looked up by key even if the log was last analysed as empty.';
+
 CREATE FUNCTION attendrix_impl.occasions(at timestamptz, until timestamptz, student uuid) RETURNS SETOF attendrix_impl.occasion
 STABLE BEGIN ATOMIC
     SELECT o.user_id, o.notification_type, o.dedup_key, o.due_at, least(o.ends_at, o.due_at + kind.lifetime), o.subject, o.subject_at
@@ -103,10 +113,7 @@ STABLE BEGIN ATOMIC
           UNION ALL SELECT * FROM attendrix_impl.daily_occasions(at, until, student)) o
     JOIN attendrix.active_notification_types kind USING (notification_type)
     WHERE o.due_at <= until AND least(o.ends_at, o.due_at + kind.lifetime) > at
-      -- One that was dropped unsent, as for a class that was cancelled and then restored, gets another chance.
-      AND NOT EXISTS (SELECT FROM attendrix.notification_log l WHERE l.user_id = o.user_id AND l.dedup_key = o.dedup_key
-                      AND NOT (l.outcome = 'obsolete' AND l.idempotency_key IS NULL AND l.reason <> 'the student has finished the task'
-                               AND o.notification_type IN ('class_reminder', 'exam_reminder', 'task_due_soon')) OFFSET 0);
+      AND NOT attendrix_impl.is_logged(o.user_id, o.dedup_key, o.notification_type);
 END;
 COMMENT ON FUNCTION attendrix_impl.occasions IS 'All that falls due by "until", is still worth sending at "at", and is not in the log; for one student, or NULL for all.';
 

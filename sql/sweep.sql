@@ -1,4 +1,5 @@
 -- The tick that catches what the triggers missed, as when they were disabled or a queue was purged.
+-- It uses arrays and EXCEPT for joins, which stay linear when a full queue was last analysed as empty.
 
 CREATE TABLE attendrix_impl.fingerprint (
     audience jsonb PRIMARY KEY,
@@ -79,26 +80,26 @@ BEGIN
     -- About once a day for each student, never at a common hour, and few at a time after downtime.
     WITH chosen AS (
         UPDATE attendrix_impl.connection SET next_repair_at = at + interval '1 day' * (0.75 + random() / 2)
-        WHERE user_id IN (SELECT user_id FROM attendrix_impl.connection WHERE status = 'active' AND next_repair_at <= at
-                          ORDER BY next_repair_at LIMIT 200 FOR UPDATE SKIP LOCKED)
+        WHERE user_id = ANY (ARRAY(SELECT user_id FROM attendrix_impl.connection WHERE status = 'active' AND next_repair_at <= at
+                                   ORDER BY next_repair_at LIMIT 200 FOR UPDATE SKIP LOCKED))
         RETURNING user_id
     )
     SELECT array_agg(user_id) INTO due FROM chosen;
     PERFORM attendrix_impl.queue_students(due, true);
     -- A first sync whose message was lost, and not given up, should not wait for that.
     PERFORM attendrix_impl.queue_students(ARRAY(
-        SELECT c.user_id FROM attendrix_impl.connection c LEFT JOIN attendrix_app.google_integrations g USING (user_id)
-        WHERE c.status = 'active' AND c.last_synced_at IS NULL AND c.last_error IS NULL AND g.is_sync_enabled IS NOT FALSE
-          AND NOT EXISTS (SELECT FROM pgmq.q_gcal_sync_queue q WHERE q.message ->> 'user_id' = c.user_id::text)));
+        SELECT user_id::text FROM attendrix_impl.connection WHERE status = 'active' AND last_synced_at IS NULL AND last_error IS NULL
+        EXCEPT SELECT user_id::text FROM attendrix_app.google_integrations WHERE NOT is_sync_enabled
+        EXCEPT SELECT message ->> 'user_id' FROM pgmq.q_gcal_sync_queue)::uuid[]);
 
     PERFORM attendrix_impl.show_status(user_id) FROM (SELECT user_id FROM attendrix_impl.connection WHERE NOT shown LIMIT 50) stale;
-    UPDATE attendrix_impl.push_call SET claimed = false WHERE idempotency_key IN (
-        SELECT idempotency_key FROM attendrix_impl.push_call WHERE claimed AND due_at < now() FOR UPDATE SKIP LOCKED);
+    UPDATE attendrix_impl.push_call SET claimed = false WHERE idempotency_key = ANY (ARRAY(
+        SELECT idempotency_key FROM attendrix_impl.push_call WHERE claimed AND due_at < now() FOR UPDATE SKIP LOCKED));
     -- Tokens and codes do not outlive their use, even if no worker ran.
     UPDATE attendrix_impl.farewell SET refresh_token = NULL WHERE give_up_at < at AND refresh_token IS NOT NULL;
     DELETE FROM attendrix_impl.farewell WHERE give_up_at < at - interval '1 hour';
     DELETE FROM attendrix_impl.consent WHERE expires_at < at - interval '1 hour';
-    DELETE FROM attendrix.gcal_user_sync_leases WHERE user_id IN (
-        SELECT user_id FROM attendrix.gcal_user_sync_leases WHERE expires_at < now() - interval '1 hour' FOR UPDATE SKIP LOCKED);
+    DELETE FROM attendrix.gcal_user_sync_leases WHERE user_id = ANY (ARRAY(
+        SELECT user_id FROM attendrix.gcal_user_sync_leases WHERE expires_at < now() - interval '1 hour' FOR UPDATE SKIP LOCKED));
 END $$;
 COMMENT ON FUNCTION attendrix.sweep IS 'A minute tick: queues what the triggers missed and each student''s daily repair, and frees claims that have run out.';

@@ -3,6 +3,7 @@
 pub mod claims;
 mod feature;
 pub mod launcher;
+mod planner;
 mod pool;
 mod process;
 mod run;

@@ -8,7 +8,7 @@ use chrono::Utc;
 
 use super::claims::{self, Ruling, Ticket};
 use super::turn::Suspects;
-use super::{Done, Feature, Kind, Report, Turn, process, transaction};
+use super::{Done, Feature, Kind, Report, Turn, planner, process, transaction};
 use crate::credentials::Credentials;
 use crate::error::{Blame, Error, Result};
 use crate::{db, settings};
@@ -72,18 +72,12 @@ fn configure_session(kind: Kind) {
         (c"timezone", "UTC"),
         (c"jit", "off"),
     ];
-    // Queues swing between empty and huge faster than their statistics, and a plan made for an
-    // empty table would scan a full one. These workers only ever look rows up by key.
-    let by_key = [
-        (c"plan_cache_mode", "force_generic_plan"),
-        (c"enable_seqscan", "off"),
-        (c"enable_bitmapscan", "off"),
-        (c"enable_indexonlyscan", "off"),
-        (c"enable_hashjoin", "off"),
-        (c"enable_mergejoin", "off"),
-    ];
-    for (name, value) in fixed.into_iter().chain(by_key.into_iter().filter(|_| kind != Kind::Job)) {
+    for (name, value) in fixed {
         process::set(name, value);
+    }
+    // A summary reads whole tables; the other workers only ever look rows up.
+    if kind != Kind::Job {
+        planner::plan_by_key();
     }
     process::set(c"lock_timeout", &settings::LOCK_TIMEOUT.get().as_millis().to_string());
 }

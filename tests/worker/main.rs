@@ -8,6 +8,7 @@ mod ddl;
 mod dead_letters;
 mod fencing;
 mod outages;
+mod plans;
 mod reload;
 mod replication;
 mod stopping;
