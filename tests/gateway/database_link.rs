@@ -73,7 +73,10 @@ fn tls_is_used_and_an_unknown_authority_is_refused() {
     eventually("the gateway is healthy", || health(&trusting) == 200);
     assert_eq!(site.count("pg_stat_ssl WHERE ssl"), 1);
 
-    let doubting = Gateway::launch(&required, &[]).or_fail();
-    assert_eq!(health(&doubting), 503);
-    assert!(doubting.log().contains("UnknownIssuer"), "{}", doubting.log());
+    for url in [required, site.server.url(Gateway::USER)] {
+        let doubting = Gateway::launch(&url, &[]).or_fail();
+        assert_eq!(health(&doubting), 503);
+        let log = doubting.log();
+        assert!(log.contains("UnknownIssuer; give --database-ca-file"), "{log}");
+    }
 }

@@ -1,5 +1,7 @@
 //! Connections to Postgres, and what its errors mean to a student.
 
+use std::error::Error;
+use std::io;
 use std::path::Path;
 use std::time::Duration;
 
@@ -107,10 +109,25 @@ fn unavailable(cause: &str) -> Refusal {
 
 /// Leaves out a server error's DETAIL, which can quote a row.
 fn cause(error: tokio_postgres::Error) -> String {
-    match error.as_db_error() {
-        Some(error) => format!("{} (SQLSTATE {})", error.message(), error.code().code()),
-        None => format!("{:#}", anyhow::Error::new(error)),
+    if let Some(error) = error.as_db_error() {
+        return format!("{} (SQLSTATE {})", error.message(), error.code().code());
     }
+    let error = anyhow::Error::new(error);
+    let mend = if error.chain().any(is_refused_certificate) {
+        "; give --database-ca-file and a host name that the certificate has, or use a Unix socket, \
+         or sslmode=disable on a private network"
+    } else {
+        ""
+    };
+    format!("{error:#}{mend}")
+}
+
+fn is_refused_certificate(error: &(dyn Error + 'static)) -> bool {
+    let inner = error.downcast_ref().and_then(io::Error::get_ref);
+    matches!(
+        inner.and_then(|inner| inner.downcast_ref()),
+        Some(rustls::Error::InvalidCertificate(_))
+    )
 }
 
 fn tls(ca_file: Option<&Path>) -> Result<MakeRustlsConnect> {
