@@ -1,95 +1,67 @@
--- Who may do what. This file comes last, so that nothing escapes its REVOKE.
-
-CREATE FUNCTION attendrix_impl.create_roles() RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    role text;
-    queue text;
-BEGIN
-    FOREACH role IN ARRAY ARRAY['attendrix_worker', 'attendrix_app', 'attendrix_gateway', 'attendrix_monitor'] LOOP
-        IF to_regrole(role) IS NULL THEN
-            -- Before PostgreSQL 17 a background worker can only take a role that may log in. It has no password.
-            EXECUTE format('CREATE ROLE %I %s', role,
-                CASE WHEN role = 'attendrix_worker' AND current_setting('server_version_num')::integer < 170000 THEN 'LOGIN' END);
-        END IF;
-    END LOOP;
-    EXECUTE format('GRANT CONNECT ON DATABASE %I TO attendrix_worker', current_database());
-
-    REVOKE ALL ON ALL FUNCTIONS IN SCHEMA attendrix_app FROM PUBLIC;
-    GRANT USAGE ON SCHEMA attendrix_impl, attendrix_app, pgmq TO attendrix_worker;
-    GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA attendrix_impl, attendrix_app TO attendrix_worker;
-    GRANT SELECT ON ALL TABLES IN SCHEMA attendrix, attendrix_impl, attendrix_app TO attendrix_worker;
-    -- Not the adapter's definitions or the ticks, which setup() runs as a superuser.
-    GRANT INSERT, UPDATE, DELETE ON attendrix.notification_log, attendrix.gcal_user_sync_leases, attendrix.scheduler_locks,
-        attendrix_impl.push_call, attendrix_impl.class_notice, attendrix_impl.dead_letter, attendrix_impl.connection,
-        attendrix_impl.calendar_event, attendrix_impl.consent, attendrix_impl.farewell TO attendrix_worker;
-    GRANT EXECUTE ON FUNCTION attendrix.acquire_gcal_user_sync_lease, attendrix.release_gcal_user_sync_lease, attendrix.acquire_run_lock,
-        attendrix.release_run_lock, attendrix.notify, attendrix.request_calendar_sync TO attendrix_worker, attendrix_app;
-    FOR queue IN SELECT name FROM attendrix_impl.queue LOOP
-        EXECUTE format('GRANT SELECT, INSERT, UPDATE, DELETE ON pgmq.%I, pgmq.%I TO attendrix_worker', 'q_' || queue, 'a_' || queue);
-    END LOOP;
-
-    GRANT EXECUTE ON FUNCTION attendrix.begin_google_connect, attendrix.complete_google_connect, attendrix.google_connect_status,
-        attendrix.disconnect_google, attendrix.request_calendar_sync, attendrix.create_calendar_feed, attendrix.revoke_calendar_feed,
-        attendrix.calendar_feed TO attendrix_gateway, attendrix_app;
-
-    GRANT EXECUTE ON FUNCTION attendrix.import_google_connection, attendrix.set_calendar_kind, attendrix.plan_calendar_sync,
-        attendrix.preview_notification, attendrix.explain_notifications, attendrix.evaluate_notifications, attendrix.sweep TO attendrix_app;
-    GRANT SELECT ON attendrix.notification_log TO attendrix_app;
-    GRANT SELECT, INSERT, UPDATE, DELETE ON attendrix.notification_types, attendrix.notification_templates, attendrix.meal_times TO attendrix_app;
-
-    -- The worker takes on the role that the generator's registration names, so it must never write that.
-    GRANT UPDATE ON attendrix.summary_runs TO attendrix_worker;
-    GRANT INSERT ON attendrix.summary_events TO attendrix_worker;
-    GRANT EXECUTE ON FUNCTION attendrix.attendance_summary TO attendrix_worker, attendrix_app;
-    GRANT EXECUTE ON FUNCTION attendrix.schedule_half_year_run, attendrix.schedule_quarterly_run, attendrix.set_organisation_time_zone,
-        attendrix.enable_summaries, attendrix.disable_summaries, attendrix.execute_summary_job, attendrix.run_due_summaries,
-        attendrix.register_summary_generator, attendrix.reset_summary_generator, attendrix.fetch_apod TO attendrix_app;
-    GRANT SELECT, INSERT, DELETE ON attendrix.summary_generator TO attendrix_app;
-    GRANT SELECT ON attendrix.summaries, attendrix.summary_courses, attendrix.summary_below_target TO attendrix_app;
-    GRANT SELECT ON attendrix.summary_schedule, attendrix.summary_runs, attendrix.summary_events TO attendrix_app, attendrix_monitor;
-    GRANT EXECUTE ON FUNCTION attendrix_impl.upcoming_summaries TO attendrix_app, attendrix_monitor;
-
-    -- Pausing, resyncing and dead letters are left to a superuser, who may grant each function.
-    GRANT EXECUTE ON FUNCTION attendrix.prune TO attendrix_app;
-    GRANT EXECUTE ON FUNCTION attendrix.metrics TO attendrix_gateway, attendrix_monitor;
-    GRANT EXECUTE ON FUNCTION attendrix.doctor, attendrix_impl.worker_status, attendrix_impl.queue_figures TO attendrix_monitor;
-    GRANT SELECT ON attendrix.workers, attendrix.providers, attendrix.queues, attendrix.locks, attendrix.dead_letters, attendrix.ticks TO attendrix_monitor;
-    GRANT SELECT ON attendrix.calendars, attendrix.problems TO attendrix_app, attendrix_monitor;
-    GRANT EXECUTE ON FUNCTION attendrix_impl.find_problems TO attendrix_app, attendrix_monitor;
-END $$;
-COMMENT ON FUNCTION attendrix_impl.create_roles IS 'Creates the four roles where they are absent, and grants each its rights.';
-
-CREATE FUNCTION attendrix_impl.revoke_default_grants(schema name) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    grantee text;
-    objects text;
-BEGIN
-    FOR grantee IN SELECT 'PUBLIC' UNION SELECT acl.grantee::regrole::text FROM pg_default_acl d, aclexplode(d.defaclacl) acl
-                   WHERE d.defaclnamespace = 0 AND pg_get_userbyid(d.defaclrole) = current_user AND acl.grantee NOT IN (0, d.defaclrole) LOOP
-        FOREACH objects IN ARRAY ARRAY['ALL FUNCTIONS IN', 'ALL TABLES IN', 'ALL SEQUENCES IN', ''] LOOP
-            EXECUTE format('REVOKE ALL ON %s SCHEMA %I FROM %s', objects, schema, grantee);
-        END LOOP;
-    END LOOP;
-END $$;
-COMMENT ON FUNCTION attendrix_impl.revoke_default_grants IS 'Takes back what PUBLIC and ALTER DEFAULT PRIVILEGES get of new objects in a schema.';
+-- The rights that objects begin with. This comes last, so that nothing escapes it.
+--
+-- A GRANT or REVOKE in an extension's script records all of the object's rights as those that it
+-- came with, and pg_dump leaves these out. So an update touches only what it has made, and the
+-- rights of our own roles are left to setup().
 
 DO $$
 DECLARE
-    entry regprocedure;
+    -- Anyone might have made a table of this name. The one from updates/before.sql is ours.
+    is_update boolean := EXISTS (
+        SELECT FROM pg_catalog.pg_depend AS member
+        JOIN pg_catalog.pg_extension AS ours
+          ON ours.tableoid = member.refclassid AND ours.oid = member.refobjid
+        WHERE ours.extname = 'attendrix'
+          AND member.deptype = 'e'
+          AND member.classid = 'pg_catalog.pg_class'::regclass
+          AND member.objid = pg_catalog.to_regclass('attendrix_retired.earlier_object')
+    );
+    new_objects text[];
+    statement text;
 BEGIN
-    PERFORM attendrix_impl.revoke_default_grants('attendrix'), attendrix_impl.revoke_default_grants('attendrix_impl');
-    -- At every way in, a policy that would hide the app's rows raises an error instead: a hidden student would be erased.
-    FOR entry IN SELECT p.oid FROM pg_catalog.pg_proc p
-                 WHERE p.pronamespace IN ('attendrix'::regnamespace, 'attendrix_impl'::regnamespace)
-                   AND (p.prosecdef OR (p.pronamespace = 'attendrix'::regnamespace AND p.proconfig IS NOT NULL)) LOOP
-        EXECUTE format('ALTER FUNCTION %s SET row_security = off', entry);
+    IF is_update THEN
+        new_objects := ARRAY(
+            SELECT object.target
+            FROM attendrix_impl.grantable AS object
+            WHERE object.schema IN ('attendrix', 'attendrix_impl')
+              AND (object.classid, object.objid)
+                  NOT IN (SELECT classid, objid FROM attendrix_retired.earlier_object)
+              -- Not what a team has put into our schemas.
+              AND (object.classid, object.objid)
+                  IN (SELECT classid, objid FROM pg_catalog.pg_depend WHERE deptype = 'e')
+        );
+    ELSE
+        new_objects := ARRAY['SCHEMA attendrix', 'SCHEMA attendrix_impl'] || ARRAY(
+            SELECT target FROM attendrix_impl.grantable
+            WHERE schema IN ('attendrix', 'attendrix_impl')
+        );
+    END IF;
+
+    PERFORM attendrix_impl.revoke_default_grants(new_objects);
+    IF NOT is_update THEN
+        GRANT USAGE ON SCHEMA attendrix TO PUBLIC;
+    END IF;
+    FOR statement IN
+        SELECT wanted.statement FROM attendrix_impl.wanted_grant AS wanted
+        WHERE wanted.role = 'public' AND wanted.target = ANY (new_objects)
+    LOOP
+        EXECUTE statement;
     END LOOP;
 END $$;
 
-GRANT USAGE ON SCHEMA attendrix TO PUBLIC;
-GRANT EXECUTE ON FUNCTION attendrix.gcal_event_id(text, text), attendrix.gcal_event_id(uuid, uuid), attendrix.backoff_vt,
-    attendrix.quiet_hours_allows, attendrix.render_notification, attendrix.group_recipients, attendrix.summary_period TO PUBLIC;
--- Rendering and quiet hours read these with the caller's own rights.
-GRANT SELECT ON attendrix.active_notification_types, attendrix.active_notification_templates TO PUBLIC;
+-- At every way in, a policy that would hide the app's rows raises an error instead: a hidden
+-- student would be erased. Replacing a function clears its settings, so an update sets them again.
+DO $$
+DECLARE
+    way_in regprocedure;
+BEGIN
+    FOR way_in IN
+        SELECT routine.oid
+        FROM pg_catalog.pg_proc AS routine
+        WHERE (routine.pronamespace = 'attendrix'::regnamespace AND routine.proconfig IS NOT NULL)
+           OR (routine.pronamespace IN ('attendrix'::regnamespace, 'attendrix_impl'::regnamespace)
+               AND routine.prosecdef)
+    LOOP
+        EXECUTE pg_catalog.format('ALTER FUNCTION %s SET row_security = off', way_in);
+    END LOOP;
+END $$;

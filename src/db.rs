@@ -1,42 +1,122 @@
-//! Calls from Rust into SQL. Each is one prepared statement that takes a JSON value and gives one.
+//! How a `store.rs` calls SQL: one prepared statement with typed arguments, which gives one value.
 #![allow(unsafe_code)]
 
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::ffi::{CStr, CString};
+use std::ffi::{CStr, CString, c_char};
 
+use attendrix_rules::Instant;
 use pgrx::{IntoDatum, PgSqlErrorCode, pg_sys};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use uuid::Uuid;
 
-use crate::datum::JsonbText;
+use crate::datum::{self, JsonbText};
 use crate::error::{Error, Result};
 
 thread_local! {
     static PLANS: RefCell<HashMap<&'static str, pg_sys::SPIPlanPtr>> = RefCell::default();
 }
 
-/// Runs `sql` with `argument` as the jsonb `$1`, and reads its one value as JSON. No row, NULL and
-/// void all read as JSON's null. It takes a transaction id only if the statement writes.
-pub fn query<T: DeserializeOwned>(sql: &'static str, argument: impl Serialize) -> Result<T> {
-    let internal = |error: &dyn std::fmt::Display| {
-        Error::new(PgSqlErrorCode::ERRCODE_INTERNAL_ERROR, format!("{sql}: {error}"))
-    };
-    let json = JsonbText(serde_json::to_string(&argument).map_err(|error| internal(&error))?);
-    let text = CString::new(sql).map_err(|error| internal(&error))?;
-    // SAFETY: this is the main thread, inside a transaction. The datum, the result and its text
-    // belong to the SPI connection, and are last used before it is finished; if Postgres raises
-    // an error first, the transaction's abort closes it. A kept plan lives as long as the process.
+/// An argument of a statement.
+pub trait Param {
+    /// Its SQL type, and its value or NULL.
+    fn bind(&self) -> Result<(pg_sys::Oid, Option<pg_sys::Datum>)>;
+}
+
+/// A value that SQL has a type for. It may also be passed in an `Option`, a slice or a `Vec`.
+pub trait Scalar {
+    type Sql: IntoDatum;
+    fn to_sql(&self) -> Result<Self::Sql>;
+}
+
+/// Passed as jsonb: a record or a batch of them, whose fields SQL reads by name.
+pub struct Json<T>(pub T);
+
+macro_rules! scalars {
+    ($($rust:ty => $sql:ty, $convert:expr;)*) => {$(
+        impl Scalar for $rust {
+            type Sql = $sql;
+            fn to_sql(&self) -> Result<$sql> {
+                let convert: fn(&$rust) -> Result<$sql> = $convert;
+                convert(self)
+            }
+        }
+    )*};
+}
+
+scalars! {
+    bool => bool, |value| Ok(*value);
+    i64 => i64, |value| Ok(*value);
+    f64 => f64, |value| Ok(*value);
+    // A count past `integer` can only mean "no limit".
+    usize => i32, |count| Ok(i32::try_from(*count).unwrap_or(i32::MAX));
+    u32 => i32, |count| Ok(i32::try_from(*count).unwrap_or(i32::MAX));
+    &str => String, |text| Ok(text.replace('\0', ""));
+    String => String, |text| text.as_str().to_sql();
+    Uuid => pgrx::Uuid, |id| Ok(pgrx::Uuid::from_bytes(id.into_bytes()));
+    Instant => pgrx::datetime::TimestampWithTimeZone, |at| datum::timestamptz(*at);
+}
+
+impl<T: Serialize> Scalar for Json<T> {
+    type Sql = JsonbText;
+    fn to_sql(&self) -> Result<JsonbText> {
+        serde_json::to_string(&self.0).map(JsonbText).map_err(internal)
+    }
+}
+
+impl<T: Scalar> Param for T {
+    fn bind(&self) -> Result<(pg_sys::Oid, Option<pg_sys::Datum>)> {
+        Ok((T::Sql::type_oid(), self.to_sql()?.into_datum()))
+    }
+}
+
+impl<T: Scalar> Param for Option<T> {
+    fn bind(&self) -> Result<(pg_sys::Oid, Option<pg_sys::Datum>)> {
+        self.as_ref().map_or(Ok((T::Sql::type_oid(), None)), T::bind)
+    }
+}
+
+impl<T: Scalar> Param for &[T] {
+    fn bind(&self) -> Result<(pg_sys::Oid, Option<pg_sys::Datum>)> {
+        let values: Vec<T::Sql> = self.iter().map(T::to_sql).collect::<Result<_>>()?;
+        Ok((Vec::<T::Sql>::type_oid(), values.into_datum()))
+    }
+}
+
+impl<T: Scalar> Param for Vec<T> {
+    fn bind(&self) -> Result<(pg_sys::Oid, Option<pg_sys::Datum>)> {
+        self.as_slice().bind()
+    }
+}
+
+fn internal(error: impl ToString) -> Error {
+    Error::new(PgSqlErrorCode::ERRCODE_INTERNAL_ERROR, error)
+}
+
+/// Runs `sql` and reads its one value as JSON. No row, NULL and void all read as JSON's null. It
+/// takes a transaction id only if the statement writes.
+pub fn query<T: DeserializeOwned>(sql: &'static str, params: &[&dyn Param]) -> Result<T> {
+    let text = CString::new(sql).map_err(internal)?;
+    let bound: Vec<_> = params.iter().map(|param| param.bind()).collect::<Result<_>>()?;
+    let (mut types, values): (Vec<_>, Vec<_>) = bound.into_iter().unzip();
+    let nulls: Vec<c_char> =
+        values.iter().map(|value| if value.is_some() { b' ' } else { b'n' } as c_char).collect();
+    let mut datums: Vec<_> =
+        values.into_iter().map(|value| value.unwrap_or(pg_sys::Datum::null())).collect();
+    // SAFETY: this is the main thread, inside a transaction, and the three lists are equally long.
+    // The result and its text belong to the SPI connection, and are last used before it is
+    // finished; if Postgres raises an error first, the transaction's abort closes it. A kept plan
+    // lives as long as the process, and one statement is always given the same types.
     unsafe {
         pg_sys::SPI_connect();
         let plan = PLANS.with_borrow(|plans| plans.get(sql).copied()).unwrap_or_else(|| {
-            let plan = pg_sys::SPI_prepare(text.as_ptr(), 1, [pg_sys::JSONBOID].as_mut_ptr());
+            let plan = pg_sys::SPI_prepare(text.as_ptr(), types.len() as i32, types.as_mut_ptr());
             pg_sys::SPI_keepplan(plan);
             PLANS.with_borrow_mut(|plans| plans.insert(sql, plan));
             plan
         });
-        let datum = json.into_datum().expect("JSON text holds no NUL");
-        pg_sys::SPI_execute_plan(plan, [datum].as_mut_ptr(), std::ptr::null(), false, 0);
+        pg_sys::SPI_execute_plan(plan, datums.as_mut_ptr(), nulls.as_ptr(), false, 0);
         let table = pg_sys::SPI_tuptable;
         let value = match table.is_null() || pg_sys::SPI_processed == 0 {
             true => std::ptr::null_mut(),
@@ -45,11 +125,11 @@ pub fn query<T: DeserializeOwned>(sql: &'static str, argument: impl Serialize) -
         let bytes = if value.is_null() { &[] } else { CStr::from_ptr(value).to_bytes() };
         let result = serde_json::from_slice(if bytes.is_empty() { b"null" } else { bytes });
         pg_sys::SPI_finish();
-        result.map_err(|error| internal(&error))
+        result.map_err(|error| internal(format!("{sql}: {error}")))
     }
 }
 
 /// The same for a statement that is run for its effect.
-pub fn run(sql: &'static str, argument: impl Serialize) -> Result<()> {
-    query::<serde::de::IgnoredAny>(sql, argument).map(drop)
+pub fn run(sql: &'static str, params: &[&dyn Param]) -> Result<()> {
+    query::<serde::de::IgnoredAny>(sql, params).map(drop)
 }

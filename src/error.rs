@@ -44,11 +44,13 @@ impl Error {
         Self { hint: Some(hint.to_string()), ..self }
     }
 
+    pub fn sqlstate(&self) -> [u8; 5] {
+        // It is packed six bits to a character.
+        std::array::from_fn(|at| b'0' + ((self.code as i32 >> (6 * at)) & 0x3f) as u8)
+    }
+
     pub fn blame(&self) -> Blame {
-        // A SQLSTATE is packed six bits to a character.
-        let state: [u8; 5] =
-            std::array::from_fn(|at| b'0' + ((self.code as i32 >> (6 * at)) & 0x3f) as u8);
-        match &state {
+        match &self.sqlstate() {
             b"55P03" | [b'4', b'0', ..] => Blame::Contention,
             b"55000"
             | [b'2', b'5', ..]

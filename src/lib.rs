@@ -11,7 +11,6 @@ mod error;
 mod functions;
 mod jobs;
 mod push;
-mod schema;
 mod settings;
 mod worker;
 

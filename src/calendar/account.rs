@@ -10,12 +10,11 @@ use attendrix_rules::breaker::Health;
 use attendrix_rules::retry::Setback;
 use attendrix_rules::secrets::Secret;
 use chrono::Utc;
-use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde::Deserialize;
 use uuid::Uuid;
 
+use super::store::{self, ClaimedErrand};
 use super::{Calendars, Call, Client, ERRAND_THREADS, PROVIDER};
-use crate::db;
 use crate::error::Result;
 use crate::worker::claims::Ticket;
 use crate::worker::{Job, Report, Turn, transaction};
@@ -52,12 +51,17 @@ enum Task {
     },
 }
 
-#[derive(Serialize)]
-#[serde(untagged)]
 pub enum Outcome {
-    Granted { user_id: Uuid, refresh_token: String, subject: String, email: String },
-    Failed { error: &'static str },
-    Parted {},
+    Granted(Grant),
+    /// The exchange failed, with this code for the student's landing page.
+    Failed(&'static str),
+    Parted,
+}
+
+pub struct Grant {
+    pub email: String,
+    pub subject: String,
+    pub sealed_token: String,
 }
 
 impl Calendars {
@@ -67,15 +71,14 @@ impl Calendars {
         client: &Arc<Client>,
     ) -> Result<()> {
         let busy: Vec<_> =
-            turn.in_flight().filter(|job| job.urgent).map(|job| job.ticket.msg_id).collect();
+            turn.in_flight().filter(|job| job.urgent).filter_map(|job| job.ticket.msg_id).collect();
         let room = ERRAND_THREADS.saturating_sub(busy.len()).min(turn.room_despite_breaker());
-        let request = json!({"room": room, "busy": busy, "suspects_only": turn.suspects_only(), "key_prefixes": client.keyring.prefixes()});
-        let claimed: Vec<(Ticket, Option<Errand>)> = transaction::run("claiming errands", || {
-            db::query("SELECT attendrix_impl.claim_errands($1)", request)
+        let claimed = transaction::run("claiming errands", || {
+            store::claim_errands(room, &busy, turn.suspects_only(), &client.keyring.prefixes())
         })?;
         self.to_revoke.retain(|_, (_, give_up_at)| *give_up_at > Utc::now());
         let mut setbacks = Vec::new();
-        for (ticket, errand) in claimed {
+        for ClaimedErrand { ticket, errand } in claimed {
             turn.wake_in(Duration::ZERO);
             let Some(mut errand) = errand else { continue };
             if let Task::Farewell { refresh_token, give_up_at, wait, opened, .. } = &mut errand.task
@@ -121,10 +124,14 @@ impl Calendars {
         self.to_revoke.remove(&errand.id);
         // A code works only once.
         transaction::commit_durably();
-        db::run(
-            "SELECT attendrix_impl.settle_errand($1 -> 0, ($1 ->> 1)::uuid, $1 -> 2)",
-            (ticket, errand.id, outcome),
-        )
+        if !store::end_errand(ticket)? {
+            return Ok(());
+        }
+        match outcome {
+            Outcome::Granted(grant) => store::accept_grant(errand.id, errand.user_id, grant),
+            Outcome::Failed(fault) => store::fail_consent(errand.id, fault),
+            Outcome::Parted => store::end_farewell(errand.id),
+        }
     }
 }
 
@@ -136,17 +143,16 @@ impl Errand {
                 let (Ok(code), Ok(verifier)) = (open(code), open(verifier)) else {
                     return Report {
                         health: Health::Unknown,
-                        ..Report::done(Outcome::Failed { error: "expired_state" })
+                        ..Report::done(Outcome::Failed("expired_state"))
                     };
                 };
                 match client.google.exchange(&code, &verifier, redirect_uri) {
-                    Ok(Ok(grant)) => Report::done(Outcome::Granted {
-                        user_id: self.user_id,
-                        refresh_token: client.keyring.seal(self.user_id, &grant.refresh_token),
+                    Ok(Ok(grant)) => Report::done(Outcome::Granted(Grant {
+                        sealed_token: client.keyring.seal(self.user_id, &grant.refresh_token),
                         subject: grant.subject,
                         email: grant.email,
-                    }),
-                    Ok(Err(error)) => Report::done(Outcome::Failed { error }),
+                    })),
+                    Ok(Err(error)) => Report::done(Outcome::Failed(error)),
                     Err(trouble) => trouble.into(),
                 }
             }
@@ -164,8 +170,8 @@ impl Errand {
                     _ if *revoke => client
                         .google
                         .revoke(token)
-                        .map_or_else(Report::from, |()| Report::done(Outcome::Parted {})),
-                    _ => Report { health: Health::Unknown, ..Report::done(Outcome::Parted {}) },
+                        .map_or_else(Report::from, |()| Report::done(Outcome::Parted)),
+                    _ => Report { health: Health::Unknown, ..Report::done(Outcome::Parted) },
                 }
             }
         }

@@ -2,29 +2,18 @@
 
 use std::time::Duration;
 
-use attendrix_rules::Instant;
 use attendrix_rules::message::Audience;
-use serde::Deserialize;
 
 use super::Calendars;
-use crate::db;
+use super::store::{self, Outlook};
 use crate::error::Result;
-use crate::worker::claims::Message;
 use crate::worker::{Turn, transaction};
 
-#[derive(Deserialize)]
-pub(super) struct Outlook {
-    audiences: Vec<Message>,
-    pub errands_due: bool,
-    pub syncs_due: bool,
-    /// When the next hidden message appears.
-    next_at: Option<Instant>,
-}
+/// Messages that are split in one turn.
+const MOST_AUDIENCES: usize = 500;
 
 pub(super) fn split(turn: &mut Turn<Calendars>) -> Result<Outlook> {
-    let mut outlook: Outlook = transaction::run("reading the queue", || {
-        db::query("SELECT attendrix_impl.calendar_outlook()", ())
-    })?;
+    let mut outlook = transaction::run("reading the queue", || store::outlook(MOST_AUDIENCES))?;
     turn.wake_at(outlook.next_at);
     let (mut audiences, mut setbacks) = (Vec::new(), Vec::new());
     for message in outlook.audiences.drain(..) {
@@ -35,9 +24,7 @@ pub(super) fn split(turn: &mut Turn<Calendars>) -> Result<Outlook> {
         }
     }
     let failed = transaction::isolate(&audiences, |part| {
-        transaction::run("splitting messages", || {
-            db::run("SELECT attendrix_impl.split_calendar_messages($1)", part)
-        })
+        transaction::run("splitting messages", || store::split_messages(part))
     })?;
     setbacks
         .extend(failed.iter().map(|(index, error)| (audiences[*index].0.clone(), error.into())));

@@ -5,6 +5,7 @@ mod account;
 mod functions;
 mod intake;
 mod pass;
+mod store;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -19,19 +20,21 @@ use attendrix_rules::pacing::Pacer;
 use attendrix_rules::retry::Setback;
 use attendrix_rules::seal::Keyring;
 use attendrix_rules::secrets::Secret;
-use serde_json::json;
 use uuid::Uuid;
 
 use self::account::Errand;
-use self::pass::{Pass, Planned};
+use self::pass::Pass;
+use self::store::Plan;
 use crate::error::Result;
-use crate::worker::claims::Message;
+use crate::settings;
+use crate::worker::claims::{Claims, Ruling};
 use crate::worker::{Done, Feature, Job, Kind, Report, Turn, transaction};
-use crate::{db, settings};
 
 const PROVIDER: &str = "google";
 /// Threads that syncs never use, so that a student who is connecting does not wait behind them.
 const ERRAND_THREADS: usize = 4;
+/// A student who has waited this often gives way, or a few could take every probe in an outage.
+const WAITS_BEFORE_GIVING_WAY: u32 = 4;
 
 #[derive(Default)]
 pub struct Calendars {
@@ -60,8 +63,21 @@ pub enum Outcome {
     Errand(account::Outcome),
 }
 
-impl Feature for Calendars {
+impl Claims for Calendars {
     const KIND: Kind = Kind::Calendar;
+
+    fn after_setback(Ruling { ticket, verdict, fatal, .. }: &Ruling) -> Result<()> {
+        match verdict.delay {
+            Some(_) if verdict.history.waits >= WAITS_BEFORE_GIVING_WAY => {
+                store::move_sync_to_back(ticket)
+            }
+            None if !fatal => store::note_sync_given_up(ticket),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Feature for Calendars {
     const PROVIDERS: &'static [&'static str] = &[PROVIDER];
     type Call = (Arc<Client>, Call);
     type Outcome = Outcome;
@@ -98,12 +114,11 @@ impl Feature for Calendars {
     }
 
     fn settle(&mut self, done: &[&Done<Self>]) -> Result<()> {
-        let mut passes = Vec::new();
         for Done { job, report, .. } in done {
             match (&job.call.1, &report.outcome) {
                 (Call::Pass(pass), Some(Outcome::Pass(outcome))) => {
                     self.remember(pass, outcome);
-                    passes.push(json!({"ticket": job.ticket, "pass": pass, "outcome": outcome, "set_back": report.setback.is_some()}));
+                    store::settle_pass(&job.ticket, pass, outcome, report.setback.is_some())?;
                 }
                 (Call::Errand(errand), Some(Outcome::Errand(outcome))) => {
                     self.settle_errand(&job.ticket, errand, outcome)?
@@ -111,7 +126,7 @@ impl Feature for Calendars {
                 _ => {}
             }
         }
-        db::run("SELECT attendrix_impl.settle_passes($1)", passes)
+        Ok(())
     }
 }
 
@@ -131,9 +146,8 @@ impl Calendars {
         if room == 0 {
             return Ok(());
         }
-        let request = json!({"room": room, "busy": busy, "suspects_only": turn.suspects_only()});
-        let messages: Vec<Message> = transaction::run("claiming students", || {
-            db::query("SELECT attendrix_impl.claim_student_messages($1)", request)
+        let messages = transaction::run("claiming students", || {
+            store::claim_syncs(room, &busy, turn.suspects_only())
         })?;
         if !messages.is_empty() {
             turn.wake_in(Duration::ZERO);
@@ -146,21 +160,23 @@ impl Calendars {
             }
         }
         let failed = transaction::isolate(&syncs, |part| {
-            let plans: Vec<Planned> =
-                transaction::run("comparing calendars with the timetable", || {
-                    let plans: Vec<Planned> =
-                        db::query("SELECT attendrix_impl.plan_passes($1)", part)?;
-                    // The ledger must know of every event that Google may come to hold.
-                    if plans.iter().any(|plan| matches!(plan, Planned::Pass(_))) {
-                        transaction::commit_durably();
-                    }
-                    Ok(plans)
-                })?;
+            let plans = transaction::run("comparing calendars with the timetable", || {
+                let plans = part.iter().map(|(ticket, sync)| store::plan_pass(ticket, sync));
+                let plans = plans.collect::<Result<Vec<_>>>()?;
+                // The ledger must know of every event that Google may come to hold.
+                if plans.iter().any(|plan| matches!(plan, Plan::Pass(_))) {
+                    transaction::commit_durably();
+                }
+                Ok(plans)
+            })?;
             for ((ticket, _), plan) in part.iter().zip(plans) {
                 match plan {
-                    Planned::Finished => {}
-                    Planned::Wait(reason) => setbacks.push((ticket.clone(), Setback::wait(reason))),
-                    Planned::Pass(mut pass) => {
+                    Plan::Nothing => {}
+                    Plan::LeaseHeld => {
+                        let why = "another worker holds the student's lease";
+                        setbacks.push((ticket.clone(), Setback::wait(why)));
+                    }
+                    Plan::Pass(mut pass) => {
                         pass.prepare(self.access_tokens.get(&pass.grant_id).cloned())?;
                         self.pacer.spend(pass.units());
                         let call = (Arc::clone(client), Call::Pass(*pass));

@@ -18,25 +18,15 @@ use crate::error::Result;
 use crate::settings;
 use crate::worker::Report;
 
-/// What `attendrix_impl.plan_passes` made of a student's message.
 #[derive(Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(super) enum Planned {
-    Finished,
-    Wait(String),
-    Pass(Box<Pass>),
-}
-
-#[derive(Deserialize, Serialize)]
 pub struct Pass {
     pub user_id: Uuid,
     /// Changes whenever the student connects, so that a result from before then counts for nothing.
     pub grant_id: Uuid,
     /// The start of the first change that is left for a later pass.
-    next: Option<attendrix_rules::Instant>,
-    #[serde(skip_serializing)]
+    pub rest_at: Option<attendrix_rules::Instant>,
+    /// Sealed.
     refresh_token: String,
-    #[serde(skip_serializing)]
     step: Step,
     #[serde(skip)]
     access_token: Option<AccessToken>,
@@ -69,6 +59,7 @@ enum Step {
     },
 }
 
+/// An `attendrix_impl.pass_outcome`, and what only the worker keeps.
 #[derive(Default, Serialize)]
 pub struct Outcome {
     pub calendar_id: Option<String>,

@@ -1,4 +1,4 @@
-//! One fetch of the picture of the day. `sql/apod.sql` is its other half.
+//! One fetch of the picture of the day. `sql/code/jobs/apod.sql` is its other half.
 
 use std::ops::RangeInclusive;
 use std::time::Duration;
@@ -9,11 +9,11 @@ use attendrix_rules::breaker::Health;
 use attendrix_rules::retry::Setback;
 use chrono::{NaiveDate, Utc};
 
-use super::{Call, Jobs, NASA, Outcome};
+use super::{Call, Jobs, NASA, Outcome, store};
 use crate::error::{Error, Result};
+use crate::settings;
 use crate::worker::claims::Ticket;
 use crate::worker::{Job, Report, Turn, transaction};
-use crate::{db, settings};
 
 const ASK_AGAIN: Duration = Duration::from_secs(15 * 60);
 
@@ -34,13 +34,7 @@ pub(super) fn start(turn: &mut Turn<Jobs>, ticket: &Ticket, day: Option<NaiveDat
         _ => return Err(Error::not_ready("attendrix.apod_api must be current or legacy")),
     };
     let today = apod::today(Utc::now());
-    let newest = transaction::run("looking for missed pictures", || {
-        db::query(
-            "SELECT to_json(max(apod_date)) FROM attendrix_app.pictures
-             WHERE apod_date BETWEEN '1995-06-16' AND ($1 ->> 0)::date",
-            [today],
-        )
-    })?;
+    let newest = transaction::run("looking for missed pictures", || store::newest_picture(today))?;
     let fetch = Fetch {
         nasa: Nasa { http: turn.http()?, url, legacy_key },
         today,

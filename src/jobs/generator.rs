@@ -5,11 +5,11 @@
 
 use std::ffi::{CString, c_int};
 
-use pgrx::{PgSqlErrorCode, Spi, pg_sys};
+use pgrx::pg_sys;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::datum::JsonbText;
+use super::store;
 use crate::error::{Error, Result};
 
 const MAX_RESULT_BYTES: usize = 16 * 1024;
@@ -24,12 +24,8 @@ pub struct SqlGenerator {
 impl SqlGenerator {
     /// What the function returned. Must be called inside a worker's transaction.
     pub fn call(&self, request: &Value) -> Result<Value> {
-        let statement = format!("SELECT {}($1)::pg_catalog.text", self.function);
-        let argument = JsonbText(request.to_string());
-        let returned = restricted_to(&self.role, || {
-            Spi::get_one_with_args::<String>(&statement, &[argument.into()])
-        })?
-        .map_err(|error| Error::new(PgSqlErrorCode::ERRCODE_INTERNAL_ERROR, error))?;
+        let returned =
+            restricted_to(&self.role, || store::call_generator(&self.function, request))?;
         Ok(match returned.unwrap_or_default() {
             text if text.len() > MAX_RESULT_BYTES => json!({"omitted_bytes": text.len()}),
             text => serde_json::from_str(&text).unwrap_or_default(),
@@ -39,7 +35,7 @@ impl SqlGenerator {
 
 /// Unlike `SET ROLE`, this cannot be undone from inside. It also forbids what would outlive the
 /// call and then run as the worker: temporary objects, deferred triggers and changed settings.
-fn restricted_to<T>(role: &str, body: impl FnOnce() -> T) -> Result<T> {
+fn restricted_to<T>(role: &str, body: impl FnOnce() -> Result<T>) -> Result<T> {
     let role = CString::new(role).map_err(Error::invalid)?;
     let restrictions = pg_sys::SECURITY_LOCAL_USERID_CHANGE | pg_sys::SECURITY_RESTRICTED_OPERATION;
     let (mut worker, mut context) = (pg_sys::InvalidOid, 0);
@@ -53,6 +49,6 @@ fn restricted_to<T>(role: &str, body: impl FnOnce() -> T) -> Result<T> {
         let value = body();
         pg_sys::AtEOXact_GUC(false, level);
         pg_sys::SetUserIdAndSecContext(worker, context);
-        Ok(value)
+        value
     }
 }

@@ -3,6 +3,7 @@
 mod apod;
 mod functions;
 mod generator;
+mod store;
 mod summary;
 
 use std::time::Duration;
@@ -12,12 +13,11 @@ use attendrix_rules::message;
 use attendrix_rules::retry::Setback;
 use attendrix_rules::summary::PeriodType;
 use chrono::NaiveDate;
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde::Deserialize;
+use serde_json::Value;
 
-use crate::db;
 use crate::error::Result;
-use crate::worker::claims::Message;
+use crate::worker::claims::{Claims, Message, Ruling};
 use crate::worker::{Done, Feature, Kind, Report, Turn, transaction};
 
 const NASA: &str = "nasa";
@@ -38,7 +38,7 @@ enum Order {
     },
 }
 
-#[derive(Deserialize, Serialize)]
+#[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct RunName {
     organisation_id: String,
@@ -56,8 +56,15 @@ pub enum Outcome {
     Apod { pictures: Vec<Picture>, refusals: Vec<String> },
 }
 
-impl Feature for Jobs {
+impl Claims for Jobs {
     const KIND: Kind = Kind::Job;
+
+    fn after_setback(ruling: &Ruling) -> Result<()> {
+        store::note_summary_setback(ruling)
+    }
+}
+
+impl Feature for Jobs {
     const PROVIDERS: &'static [&'static str] = &[NASA, SUMMARY_SERVICE];
     type Call = Call;
     type Outcome = Outcome;
@@ -89,10 +96,9 @@ impl Feature for Jobs {
     fn settle(&mut self, done: &[&Done<Self>]) -> Result<()> {
         done.iter().try_for_each(|Done { job, report, .. }| match &report.outcome {
             Some(Outcome::Summary(result)) => summary::finish(&job.ticket, result),
-            Some(Outcome::Apod { pictures, refusals }) => db::run(
-                "SELECT attendrix_impl.settle_apod($1 -> 0, $1 -> 1, $1 -> 2, ($1 -> 3)::boolean)",
-                (&job.ticket, pictures, refusals, report.setback.is_none()),
-            ),
+            Some(Outcome::Apod { pictures, refusals }) => {
+                store::settle_apod(&job.ticket, pictures, refusals, report.setback.is_none())
+            }
             None => Ok(()),
         })
     }
@@ -102,17 +108,16 @@ fn claim(turn: &mut Turn<Jobs>) -> Result<Option<Message>> {
     if turn.room_despite_breaker() == 0 {
         return Ok(None);
     }
-    let busy: Vec<_> = turn.in_flight().map(|job| job.ticket.msg_id).collect();
+    let busy = turn.in_flight().filter_map(|job| job.ticket.msg_id).collect();
     let mut has_room = |provider, most| {
         turn.in_flight().filter(|job| job.provider == provider).count() < most
             && turn.room(provider) > 0
     };
-    let (for_nasa, for_service) = (has_room(NASA, 1), has_room(SUMMARY_SERVICE, SERVICE_CALLS));
-    let request = json!({
-        "for_nasa": for_nasa,
-        "for_service": for_service,
-        "busy": busy,
-        "suspects_only": turn.suspects_only(),
-    });
-    transaction::run("claiming a job", || db::query("SELECT attendrix_impl.claim_job($1)", request))
+    let room = store::Room {
+        for_nasa: has_room(NASA, 1),
+        for_service: has_room(SUMMARY_SERVICE, SERVICE_CALLS),
+        busy,
+        suspects_only: turn.suspects_only(),
+    };
+    transaction::run("claiming a job", || store::claim_job(&room))
 }

@@ -1,4 +1,4 @@
-//! One run of the summary generator. `sql/summary_work.sql` is its other half.
+//! One run of the summary generator. `sql/code/jobs/summary_work.sql` is its other half.
 
 use std::time::Duration;
 
@@ -6,36 +6,18 @@ use attendrix_clients::summary_service::{Answer, SummaryService};
 use attendrix_rules::breaker::Health;
 use attendrix_rules::endpoint;
 use attendrix_rules::retry::Setback;
-use serde::Deserialize;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::generator::SqlGenerator;
+use super::store::{self, Next};
 use super::{Call, Jobs, RunName, SUMMARY_SERVICE};
 use crate::error::{Blame, Error, Result};
 use crate::worker::claims::Ticket;
 use crate::worker::{Job, Report, Turn, transaction};
-use crate::{credentials, db, settings};
+use crate::{credentials, settings};
 
 const BUSY_PAUSE: Duration = Duration::from_secs(1);
-
-#[derive(Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Begun {
-    /// There was nothing to do, and the message is gone.
-    Finished,
-    Wait(String),
-    Fatal(String),
-    Sql {
-        generator: SqlGenerator,
-        request: Value,
-    },
-    Service {
-        url: String,
-        idempotency_key: Uuid,
-        request: Value,
-    },
-}
 
 pub struct ServiceCall {
     service: SummaryService,
@@ -45,21 +27,21 @@ pub struct ServiceCall {
 
 /// Takes the run lock, then runs a SQL generator here or hands a service's call to the pool.
 pub(super) fn start(turn: &mut Turn<Jobs>, ticket: &Ticket, run: &RunName) -> Result<(), Setback> {
-    let begun = transaction::run("beginning a summary", || {
+    let next = transaction::run("beginning a summary", || {
         // Otherwise a generator that crashes the server would leave no claim to count against it.
         transaction::commit_durably();
-        db::query("SELECT attendrix_impl.begin_summary($1 -> 0, $1 -> 1)", (ticket, run))
+        store::begin_summary(ticket, run)
     });
-    match begun.map_err(|error| Setback::from(&error))? {
-        Begun::Finished => Ok(()),
-        Begun::Wait(reason) => Err(Setback::wait(reason)),
-        Begun::Fatal(reason) => Err(Setback::Fatal(reason)),
+    match next.map_err(|error| Setback::from(&error))? {
+        Next::Nothing => Ok(()),
+        Next::Wait { reason } => Err(Setback::wait(reason)),
+        Next::GiveUp { reason } => Err(Setback::Fatal(reason)),
         // No claim can be renewed while a generator holds the main thread.
-        Begun::Sql { .. } if turn.in_flight().next().is_some() => {
+        Next::CallFunction { .. } if turn.in_flight().next().is_some() => {
             Err(Setback::wait("a SQL generator waits for the calls in flight"))
         }
-        Begun::Sql { generator, request } => generate(ticket, run, &generator, &request),
-        Begun::Service { url, idempotency_key, request } => {
+        Next::CallFunction { generator, request } => generate(ticket, run, &generator, &request),
+        Next::CallService { url, idempotency_key, request } => {
             let service = service(turn, url).map_err(|error| Setback::from(&error))?;
             let call = Call::Summary(ServiceCall { service, idempotency_key, request });
             let ticket = ticket.clone();
@@ -72,7 +54,7 @@ pub(super) fn start(turn: &mut Turn<Jobs>, ticket: &Ticket, run: &RunName) -> Re
 /// Records a success, in the caller's transaction.
 pub(super) fn finish(ticket: &Ticket, result: &Value) -> Result<()> {
     transaction::commit_durably();
-    db::run("SELECT attendrix_impl.finish_summary($1 -> 0, $1 -> 1)", (ticket, result))
+    store::finish_summary(ticket, result)
 }
 
 fn generate(
@@ -83,7 +65,7 @@ fn generate(
 ) -> Result<(), Setback> {
     let what = format!("generating summary {} of {}", run.period_key, run.organisation_id);
     transaction::run_within(settings::SUMMARY_TIMEOUT.get(), &what, || {
-        if db::query("SELECT to_json(attendrix_impl.pin_summary($1))", ticket)? {
+        if store::pin_summary(ticket)? {
             finish(ticket, &generator.call(request)?)?;
         }
         Ok(())

@@ -8,18 +8,17 @@ use attendrix_rules::push::decide::Candidate;
 use attendrix_rules::push::group::MAX_RECIPIENTS;
 use attendrix_rules::retry::{History, Setback};
 use chrono::Utc;
-use serde_json::json;
 use uuid::Uuid;
 
-use super::Pushes;
+use super::store::{self, RowRuling};
+use super::{MOST_ROWS, Pushes};
 use crate::error::{Blame, Result};
+use crate::settings;
 use crate::worker::claims::{Ruling, Ticket};
 use crate::worker::{Turn, transaction};
-use crate::{db, settings};
 
-/// Rows decided in one transaction: enough to see that they share their text, and to fill calls.
+/// Enough rows to see whether they share their text.
 const FEWEST_ROWS: usize = 32;
-const MOST_ROWS: usize = 3 * MAX_RECIPIENTS;
 
 impl Pushes {
     /// Freezes at most `room` calls.
@@ -35,7 +34,7 @@ impl Pushes {
             let mut limit =
                 if broadcasting { MOST_ROWS } else { room.clamp(FEWEST_ROWS, MOST_ROWS) };
             loop {
-                let candidates = due(urgent, limit)?;
+                let candidates = store::due_pushes(urgent, limit)?;
                 found_none = candidates.is_empty();
                 let mut batch = self.decide(turn, &candidates)?;
                 let more = candidates.len() == limit;
@@ -51,7 +50,7 @@ impl Pushes {
                     self.broadcasting = true;
                 }
                 batch.calls.truncate(room);
-                return store(batch);
+                return save(batch);
             }
         });
         // Due rows that are passed over wait for a message, which someone may have locked.
@@ -97,49 +96,43 @@ impl Pushes {
         urgent: bool,
         room: usize,
     ) -> Result<Vec<(Call, History)>> {
-        let keys: Vec<(Uuid, String, u32)> = transaction::run("listing due pushes", || {
-            db::query(
-                "SELECT attendrix_impl.due_push_keys(($1 -> 0)::boolean, ($1 -> 1)::integer)",
-                (urgent, MOST_ROWS),
-            )
-        })?;
+        let keys = transaction::run("listing due pushes", || store::due_keys(urgent, MOST_ROWS))?;
         let mut calls = Vec::new();
         let failed = transaction::isolate(&keys, |part| {
             let frozen = transaction::run("deciding pushes apart", || {
-                let candidates: Vec<Candidate> =
-                    db::query("SELECT attendrix_impl.named_pushes($1)", part)?;
+                let candidates = store::named_pushes(part)?;
                 let mut batch = self.decide(turn, &candidates)?;
                 batch.calls.truncate(room - calls.len());
-                store(batch)
+                save(batch)
             })?;
             calls.extend(self.count(frozen));
             Ok(())
         })?;
         let rulings = failed.iter().map(|(index, error)| {
-            let (user_id, dedup_key, attempts) = &keys[*index];
-            let history = History { attempts: *attempts, ..History::default() };
+            let key = &keys[*index];
+            let history = History { attempts: key.attempts, ..History::default() };
             let ticket = Ticket { msg_id: None, claim: Uuid::nil(), history, expires_at: None };
             let verdict = Ruling::new(&ticket, &Setback::from(error), None).verdict;
-            json!({"user_id": user_id, "dedup_key": dedup_key, "attempts": verdict.history.attempts, "reason": verdict.reason, "delay": verdict.delay})
+            RowRuling {
+                user_id: key.user_id,
+                dedup_key: &key.dedup_key,
+                attempts: verdict.history.attempts,
+                reason: verdict.reason,
+                delay: verdict.delay,
+            }
         });
         let rulings: Vec<_> = rulings.collect();
-        transaction::run("rescheduling pushes", || {
-            db::run("SELECT attendrix_impl.set_back_log_rows($1)", &rulings)
-        })?;
+        transaction::run("rescheduling pushes", || store::set_back_log_rows(&rulings))?;
         Ok(calls)
     }
 }
 
-fn due(urgent: bool, limit: usize) -> Result<Vec<Candidate>> {
-    db::query(
-        "SELECT attendrix_impl.due_pushes(($1 -> 0)::boolean, ($1 -> 1)::integer)",
-        (urgent, limit),
-    )
-}
-
-fn store(batch: Batch) -> Result<Vec<Call>> {
-    db::run("SELECT attendrix_impl.freeze_pushes($1 -> 'calls', $1 -> 'set_aside')", &batch)?;
+fn save(batch: Batch) -> Result<Vec<Call>> {
+    if !batch.set_aside.is_empty() {
+        store::set_aside(&batch.set_aside)?;
+    }
     if !batch.calls.is_empty() {
+        store::freeze(&batch.calls)?;
         transaction::commit_durably();
     }
     Ok(batch.calls)

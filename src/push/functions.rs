@@ -18,9 +18,10 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
+use super::store;
 use crate::datum::{JsonbText, instant};
 use crate::error::{Error, Result, boundary};
-use crate::{db, settings};
+use crate::settings;
 
 /// The two `time`s are read as their microseconds, because pgrx's own type turns 24:00 into 00:00.
 #[pg_extern(sql = false)]
@@ -42,10 +43,7 @@ fn quiet_hours_allows(
         if window.quiet_until(instant(at)?, zone).is_none() {
             return Ok(Some(true));
         }
-        let policy: Option<Policy> = db::query(
-            "SELECT pg_catalog.to_json(quiet_hours) FROM attendrix.active_notification_types WHERE notification_type = $1 ->> 0",
-            [notification_type.map(type_name)],
-        )?;
+        let policy = store::quiet_hours_policy(notification_type.map(type_name).as_deref())?;
         Ok(Some(policy == Some(Policy::Bypass)))
     })
 }
@@ -74,7 +72,7 @@ fn render_notification(
             notification_type
                 .ok_or_else(|| Error::invalid("notification_type must not be NULL"))?,
         );
-        let catalogue = super::catalogue(Some(&name))?;
+        let catalogue = store::catalogue(Some(&name))?;
         if catalogue.types.is_empty() {
             let hint = "attendrix.active_notification_types lists the types.";
             return Err(Error::invalid(format!("unknown notification type \"{name}\"")).hint(hint));
@@ -164,7 +162,7 @@ fn template_fault(source: &str) -> Option<String> {
 fn decide_push(candidate: &str, at: TimestampWithTimeZone) -> JsonB {
     boundary(|| {
         let candidate: Candidate = argument("vars", candidate)?;
-        let catalogue = super::catalogue(Some(&candidate.notification_type))?;
+        let catalogue = store::catalogue(Some(&candidate.notification_type))?;
         Ok(JsonB(match decide(&candidate, &catalogue, settings::default_zone()?, instant(at)?) {
             Ok(content) => json!(content),
             Err(withheld) => json!(withheld),

@@ -1,37 +1,20 @@
 //! Splits queue messages into log rows, in the transaction that deletes them.
 
-use attendrix_rules::Instant;
 use attendrix_rules::message::PushMessage;
 use attendrix_rules::retry::Setback;
 use chrono::Utc;
-use serde::{Deserialize, Serialize};
 
 use super::Pushes;
-use crate::db;
+use super::store::{self, Parsed, Refusal};
 use crate::error::Result;
-use crate::worker::claims::Message;
 use crate::worker::{Turn, transaction};
 
-#[derive(Deserialize)]
-struct Read {
-    messages: Vec<Message>,
-    more: bool,
-    /// When the next delayed message is due.
-    next_at: Option<Instant>,
-}
-
-#[derive(Serialize)]
-struct Parsed {
-    msg_id: Option<i64>,
-    #[serde(flatten)]
-    body: PushMessage,
-}
+/// Messages that are split in one transaction, at most.
+const MOST_MESSAGES: usize = 2000;
 
 /// Returns whether more messages are due.
 pub(super) fn split(turn: &mut Turn<Pushes>) -> Result<bool> {
-    let read: Read = transaction::run("reading the queue", || {
-        db::query("SELECT attendrix_impl.read_push_messages()", ())
-    })?;
+    let read = transaction::run("reading the queue", || store::read_messages(MOST_MESSAGES))?;
     turn.wake_at(if read.more { Some(Utc::now()) } else { read.next_at });
     let (mut tickets, mut parsed, mut setbacks) = (Vec::new(), Vec::new(), Vec::new());
     for message in read.messages {
@@ -48,16 +31,24 @@ pub(super) fn split(turn: &mut Turn<Pushes>) -> Result<bool> {
         }
     }
     let failed = transaction::isolate(&parsed, |part| {
-        let refused: Vec<(i64, String)> = transaction::run("splitting messages", || {
-            db::query("SELECT attendrix_impl.split_push_messages($1)", part)
-        })?;
-        for (msg_id, why) in refused {
+        let refused = transaction::run("splitting messages", || log(part))?;
+        for Refusal { msg_id, reason } in refused {
             let ticket = tickets.iter().find(|ticket| ticket.msg_id == Some(msg_id));
-            setbacks.extend(ticket.map(|ticket| (ticket.clone(), Setback::Fatal(why))));
+            setbacks.extend(ticket.map(|ticket| (ticket.clone(), Setback::Fatal(reason))));
         }
         Ok(())
     })?;
     setbacks.extend(failed.iter().map(|(index, error)| (tickets[*index].clone(), error.into())));
     turn.set_back(&setbacks)?;
     Ok(read.more)
+}
+
+fn log(messages: &[Parsed]) -> Result<Vec<Refusal>> {
+    let (notices, changes): (Vec<_>, Vec<_>) =
+        messages.iter().partition(|message| matches!(message.body, PushMessage::Notice(_)));
+    let refused = if notices.is_empty() { Vec::new() } else { store::split_notices(&notices)? };
+    if !changes.is_empty() {
+        store::split_changes(&changes)?;
+    }
+    Ok(refused)
 }

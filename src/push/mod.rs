@@ -1,33 +1,35 @@
 //! The notify worker: queue messages become log rows, due rows become calls to OneSignal.
 
+mod claims;
 mod freeze;
 mod functions;
 mod intake;
 mod retry;
+mod store;
 
 use std::sync::Arc;
 
 use attendrix_clients::onesignal::{OneSignal, Sent};
-use attendrix_rules::Instant;
 use attendrix_rules::breaker::Health;
 use attendrix_rules::pacing::Pacer;
+use attendrix_rules::push::Catalogue;
 use attendrix_rules::push::batch::Call;
-use attendrix_rules::push::cap::Cap;
-use attendrix_rules::push::{Catalogue, CatalogueRows};
+use attendrix_rules::push::cap::{self, Cap};
+use attendrix_rules::push::group::MAX_RECIPIENTS;
 use attendrix_rules::retry::{History, Setback};
 use chrono::Utc;
-use serde::Deserialize;
-use serde_json::json;
-use uuid::Uuid;
 
+use self::store::{Answer, Outlook};
 use crate::error::Result;
+use crate::settings;
 use crate::worker::claims::Ticket;
-use crate::worker::{Done, Feature, Job, Kind, Report, Turn, transaction};
-use crate::{db, settings};
+use crate::worker::{Done, Feature, Job, Report, Turn, transaction};
 
 const PROVIDER: &str = "onesignal";
 /// Calls frozen ahead for each thread, so that threads stay busy while the next batch is decided.
 const AHEAD: usize = 8;
+/// The most log rows that are decided in one transaction: enough to fill several calls.
+const MOST_ROWS: usize = 3 * MAX_RECIPIENTS;
 
 #[derive(Default)]
 pub struct Pushes {
@@ -39,15 +41,6 @@ pub struct Pushes {
     broadcasting: bool,
 }
 
-/// When each kind of work is next due.
-#[derive(Deserialize)]
-struct Outlook {
-    urgent: Option<Instant>,
-    retry: Option<Instant>,
-    bulk: Option<Instant>,
-    catalogue_version: String,
-}
-
 #[derive(Clone, Copy, PartialEq)]
 enum Lane {
     Urgent,
@@ -56,7 +49,6 @@ enum Lane {
 }
 
 impl Feature for Pushes {
-    const KIND: Kind = Kind::Notify;
     const PROVIDERS: &'static [&'static str] = &[PROVIDER];
     type Call = (Arc<OneSignal>, Call);
     type Outcome = Sent;
@@ -119,33 +111,33 @@ impl Feature for Pushes {
     }
 
     fn settle(&mut self, done: &[&Done<Self>]) -> Result<()> {
-        let results = done.iter().filter_map(|done| {
-            let key = done.job.ticket.claim;
-            Some(match done.report.outcome.as_ref()? {
+        let answers = done.iter().filter_map(|done| {
+            let (onesignal_id, unsubscribed) = match done.report.outcome.as_ref()? {
                 Sent::Created { message_id, unsubscribed } => {
-                    (key, Some(message_id.as_str()), &unsubscribed[..])
+                    (Some(message_id.as_str()), &unsubscribed[..])
                 }
-                _ => (key, None, &[][..]),
-            })
+                _ => (None, &[][..]),
+            };
+            Some(Answer { idempotency_key: done.job.ticket.claim, onesignal_id, unsubscribed })
         });
-        db::run("SELECT attendrix_impl.settle_pushes($1)", results.collect::<Vec<_>>())
+        store::settle(&answers.collect::<Vec<_>>())
     }
 }
 
 impl Pushes {
     /// Also brings the templates and the cap up to date.
     fn look_ahead(&mut self) -> Result<Outlook> {
-        let outlook: Outlook = db::query("SELECT attendrix_impl.push_outlook()", ())?;
+        let outlook = store::outlook()?;
         if outlook.catalogue_version != self.catalogue_version {
-            self.catalogue = catalogue(None)?;
+            self.catalogue = store::catalogue(None)?;
             self.catalogue_version.clone_from(&outlook.catalogue_version);
         }
         let limit = settings::PUSH_CAP.get();
         if limit != self.cap.limit {
             let mut cap = Cap::new(limit);
-            let recent: Vec<(Uuid, Instant)> =
-                db::query("SELECT attendrix_impl.recent_pushes()", ())?;
-            recent.into_iter().for_each(|(student, at)| cap.record(student, at));
+            for push in store::recent_pushes(cap::WINDOW)? {
+                cap.record(push.user_id, push.at);
+            }
             self.cap = cap;
         }
         Ok(outlook)
@@ -199,18 +191,4 @@ fn job(client: &Arc<OneSignal>, call: Call, history: History) -> Job<Pushes> {
         urgent: call.content.urgent,
         call: (Arc::clone(client), call),
     }
-}
-
-/// The types and templates in force; all, or those of one type. Any role may run this.
-fn catalogue(only: Option<&str>) -> Result<Catalogue> {
-    let rows: CatalogueRows = db::query(
-        "SELECT pg_catalog.json_build_object(
-            'types', ARRAY(SELECT t FROM attendrix.active_notification_types t
-                           WHERE t.notification_type = COALESCE($1 ->> 'only', t.notification_type)),
-            'templates', ARRAY(SELECT t FROM attendrix.active_notification_templates t
-                               WHERE t.notification_type = COALESCE($1 ->> 'only', t.notification_type)
-                               ORDER BY t.variant))",
-        json!({"only": only}),
-    )?;
-    Ok(rows.into())
 }

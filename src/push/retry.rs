@@ -2,27 +2,16 @@
 
 use std::time::Duration;
 
-use attendrix_rules::Instant;
 use attendrix_rules::push::batch::{self, Call};
-use attendrix_rules::push::decide::Candidate;
 use attendrix_rules::retry::History;
 use chrono::Utc;
-use serde::Deserialize;
-use serde_json::json;
 
-use super::Pushes;
+use super::store::{self, Claimed, Withdrawal};
+use super::{MOST_ROWS, Pushes};
 use crate::error::Result;
+use crate::settings;
 use crate::worker::claims::Ticket;
 use crate::worker::{Turn, transaction};
-use crate::{db, settings};
-
-#[derive(Deserialize)]
-struct Claimed {
-    call: Call,
-    history: History,
-    /// When it was last counted against its recipients' caps.
-    counted_at: Instant,
-}
 
 impl Pushes {
     pub(super) fn reclaim(
@@ -32,13 +21,11 @@ impl Pushes {
     ) -> Result<Vec<(Call, History)>> {
         let now = Utc::now();
         let busy: Vec<_> = turn.in_flight().map(|job| job.ticket.claim).collect();
-        let request =
-            json!({"room": room, "busy": busy, "suspects_only": turn.suspects_only(), "at": now});
-        let claimed: Vec<Claimed> = transaction::run("claiming retries", || {
+        let claimed = transaction::run("claiming retries", || {
             // The call's own commit may never have reached a standby. And if the call brings the
             // server down, the next start must know that it was running.
             transaction::commit_durably();
-            db::query("SELECT attendrix_impl.claim_push_retries($1)", request)
+            store::claim_retries(room, MOST_ROWS, &busy, turn.suspects_only(), now)
         })?;
         if !claimed.is_empty() {
             turn.wake_in(Duration::ZERO);
@@ -49,19 +36,20 @@ impl Pushes {
             let wanted = transaction::run("checking retries", || {
                 let keys: Vec<_> =
                     part.iter().map(|claimed| claimed.call.idempotency_key).collect();
-                let recipients: Vec<Vec<Candidate>> =
-                    db::query("SELECT attendrix_impl.call_recipients($1)", keys)?;
+                let mut recipients_of = store::call_recipients(&keys)?;
                 let (mut wanted, mut withdrawn) = (Vec::new(), Vec::new());
-                for (claimed, recipients) in part.iter().zip(recipients) {
+                for claimed in part {
                     let Claimed { call, counted_at, .. } = claimed;
+                    let idempotency_key = call.idempotency_key;
+                    let recipients = recipients_of.remove(&idempotency_key).unwrap_or_default();
                     match batch::reconsider(call, &recipients, &self.catalogue, zone, now)
                         .or_else(|| batch::count_again(call, *counted_at, &mut self.cap, now))
                     {
                         None => wanted.push(claimed),
-                        Some(why) => withdrawn.push((call.idempotency_key, why)),
+                        Some(why) => withdrawn.push(Withdrawal { idempotency_key, why }),
                     }
                 }
-                db::run("SELECT attendrix_impl.withdraw_pushes($1)", withdrawn)?;
+                store::withdraw(&withdrawn)?;
                 Ok(wanted)
             })?;
             calls.extend(wanted.iter().map(|claimed| (claimed.call.clone(), claimed.history)));

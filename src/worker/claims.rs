@@ -1,16 +1,15 @@
-//! Claimed work, and what all workers do with it in the same way. `sql/claims.sql` is its other half.
+//! Claimed work, and what all workers do with it in the same way.
 
 use attendrix_rules::Instant;
 use attendrix_rules::retry::{Circumstances, History, Setback, Verdict};
 use chrono::Utc;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
-use serde_json::json;
 use uuid::Uuid;
 
-use super::Kind;
+use super::{Kind, store};
 use crate::error::{Blame, Error, Result};
-use crate::{db, settings};
+use crate::settings;
 
 /// Names a piece of work and our claim on it. A result counts only while the claim stands.
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -65,11 +64,13 @@ impl From<&Error> for Setback {
 #[derive(Serialize)]
 pub struct Ruling {
     #[serde(flatten)]
-    ticket: Ticket,
+    pub ticket: Ticket,
     #[serde(flatten)]
     pub verdict: Verdict,
     /// Nothing was or could have been done, so a retry by hand starts afresh.
-    fatal: bool,
+    pub fatal: bool,
+    /// Its next try must run alone.
+    pub suspect: bool,
 }
 
 impl Ruling {
@@ -81,37 +82,56 @@ impl Ruling {
             jitter: fastrand::f64(),
         };
         let verdict = settings::retry_policy().judge(setback, ticket.history, at);
-        Self { ticket: ticket.clone(), verdict, fatal: matches!(setback, Setback::Fatal(_)) }
+        let fatal = matches!(setback, Setback::Fatal(_));
+        Self { ticket: ticket.clone(), verdict, fatal, suspect: false }
+    }
+
+    /// A crash counts as a failed attempt only for work that ran alone.
+    pub(super) fn of_crash(ticket: &Ticket) -> Self {
+        let why = "the worker or the server crashed while this work ran alone";
+        Self { suspect: true, ..Self::new(ticket, &Setback::Failed(why.into()), None) }
     }
 }
 
-/// Reschedules work or makes it a dead letter, inside the caller's transaction.
-pub fn set_back(kind: Kind, rulings: &[Ruling]) -> Result<()> {
-    if rulings.is_empty() {
-        return Ok(());
+/// Where a feature's claims are kept. The defaults are for claims on the messages of its queue. All
+/// run inside the caller's transaction.
+pub trait Claims {
+    const KIND: Kind;
+
+    /// Keeps work that is still running hidden.
+    fn renew(tickets: &[&Ticket]) -> Result<()> {
+        tickets.iter().try_for_each(|ticket| store::renew_claim(Self::KIND, ticket))
     }
-    db::run(
-        "SELECT attendrix_impl.set_back($1 ->> 'queue', $1 -> 'rulings')",
-        json!({"queue": kind.queue(), "rulings": rulings}),
-    )
-}
 
-pub(super) fn renew(kind: Kind, tickets: &[&Ticket]) -> Result<()> {
-    db::run(
-        "SELECT attendrix_impl.renew_claims($1 ->> 'queue', $1 -> 'tickets')",
-        json!({"queue": kind.queue(), "tickets": tickets}),
-    )
-}
+    /// Reschedules work, or makes it a dead letter.
+    fn set_back(rulings: &[Ruling]) -> Result<()> {
+        rulings.iter().try_for_each(Self::set_back_message)
+    }
 
-/// Frees every claim but `kept`. Those left by a crash are marked as suspects.
-pub(super) fn release(kind: Kind, kept: &[&Ticket], crashed: bool) -> Result<()> {
-    db::run(
-        "SELECT attendrix_impl.release_claims($1 ->> 'queue', $1 -> 'kept', ($1 -> 'crashed')::boolean)",
-        json!({"queue": kind.queue(), "kept": kept, "crashed": crashed}),
-    )
-}
+    fn set_back_message(ruling: &Ruling) -> Result<()> {
+        match store::set_back_message(Self::KIND, ruling)? {
+            true => Self::after_setback(ruling),
+            false => Ok(()),
+        }
+    }
 
-/// When the next suspect is due, if there is one.
-pub(super) fn next_suspect(kind: Kind) -> Result<Option<Instant>> {
-    db::query("SELECT pg_catalog.to_json(attendrix_impl.next_suspect($1 ->> 0))", [kind.queue()])
+    /// What else a message's setback means. It is in the queue, or without a delay in the archive.
+    fn after_setback(_ruling: &Ruling) -> Result<()> {
+        Ok(())
+    }
+
+    /// The suspects that are claimed, but not by one of `kept`.
+    fn stray_suspects(kept: &[Uuid]) -> Result<Vec<Ticket>> {
+        store::stray_suspects(Self::KIND, kept)
+    }
+
+    /// Frees every claim but `kept`. Those left by a crash are marked as suspects.
+    fn release(kept: &[Uuid], crashed: bool) -> Result<()> {
+        store::release_claims(Self::KIND, kept, crashed)
+    }
+
+    /// When the next suspect is due, if there is one.
+    fn next_suspect() -> Result<Option<Instant>> {
+        store::next_suspect(Self::KIND)
+    }
 }

@@ -7,7 +7,7 @@ use attendrix_rules::breaker::Health;
 use attendrix_rules::retry::Setback;
 
 use super::Turn;
-use super::claims::Ticket;
+use super::claims::{Claims, Ticket};
 use crate::error::Result;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -29,8 +29,7 @@ impl Kind {
     }
 }
 
-pub trait Feature: Default + 'static {
-    const KIND: Kind;
+pub trait Feature: Claims + Default + 'static {
     /// Each has a breaker of its own.
     const PROVIDERS: &'static [&'static str];
     /// All that a thread needs to make a call.

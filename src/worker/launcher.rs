@@ -159,9 +159,10 @@ impl Child {
                 .set_argument(Some((self.kind as usize).into()))
                 .set_notify_pid(std::process::id() as i32);
             let no_slot = |_| {
-                Error::not_ready(format!(
-                    "no worker slot is free for the {name}; raise max_worker_processes"
-                ))
+                Error::new(
+                    PgSqlErrorCode::ERRCODE_CONFIGURATION_LIMIT_EXCEEDED,
+                    format!("no worker slot is free for the {name}; raise max_worker_processes"),
+                )
             };
             self.handle = Some(request.load_dynamic().map_err(no_slot)?);
         }

@@ -9,6 +9,7 @@ mod process;
 mod run;
 pub mod shared;
 mod status;
+mod store;
 pub mod transaction;
 mod turn;
 

@@ -5,13 +5,15 @@ use std::time::{Duration, Instant};
 use attendrix_rules::breaker::{Breaker, Gate, Health};
 use attendrix_rules::retry::{History, Setback};
 use chrono::Utc;
+use uuid::Uuid;
 
-use super::claims::{self, Ruling, Ticket};
+use super::claims::{Ruling, Ticket};
+use super::store::{self, Installation};
 use super::turn::Suspects;
 use super::{Done, Feature, Kind, Report, Turn, planner, process, transaction};
 use crate::credentials::Credentials;
 use crate::error::{Blame, Error, Result};
-use crate::{db, settings};
+use crate::settings;
 
 /// Replies that arrive this close together are settled together.
 const GATHER: Duration = Duration::from_millis(5);
@@ -94,7 +96,7 @@ impl<F: Feature> Worker<F> {
         if self.turn.in_flight.is_empty() {
             self.renewed_at = Instant::now();
         } else if self.renewed_at.elapsed() >= renewal_interval() {
-            transaction::run("renewing claims", || claims::renew(F::KIND, &self.tickets()))?;
+            transaction::run("renewing claims", || F::renew(&self.tickets()))?;
             self.renewed_at = Instant::now();
         }
         if let Some(obstacle) = obstacle {
@@ -115,12 +117,7 @@ impl<F: Feature> Worker<F> {
 
     /// Fails if nothing at all can be done; otherwise says what stops new work, if anything does.
     fn look_around(&mut self) -> Result<Option<String>> {
-        let installed: Option<(u32, String, bool)> = db::query(
-            "SELECT json_build_array(oid::bigint, extversion, has_schema_privilege('attendrix_impl', 'USAGE'))
-             FROM pg_extension WHERE extname = 'attendrix'",
-            (),
-        )?;
-        let (oid, version, has_rights) = installed
+        let Installation { oid, version, has_rights } = store::installation()?
             .ok_or_else(|| Error::not_ready("the extension is not installed in this database"))?;
         let library = env!("CARGO_PKG_VERSION");
         if version != library {
@@ -136,10 +133,11 @@ impl<F: Feature> Worker<F> {
         if self.recovered.is_some_and(|known| known != oid) {
             self.recovered = None;
         }
-        let obstacle: Option<String> =
-            db::query("SELECT to_json(attendrix_impl.obstacle($1 ->> 0))", [F::KIND.queue()])?;
+        let obstacle = store::obstacle(F::KIND)?;
         if self.recovered.is_none() && obstacle.is_none() {
-            claims::release(F::KIND, &self.tickets(), true)?;
+            let guilty = F::stray_suspects(&self.claims())?;
+            F::set_back(&guilty.iter().map(Ruling::of_crash).collect::<Vec<_>>())?;
+            F::release(&self.claims(), true)?;
             // Were this lost, the next start would count one crash twice or not at all.
             transaction::commit_durably();
             (self.recovered, self.may_have_suspects) = (Some(oid), true);
@@ -150,14 +148,14 @@ impl<F: Feature> Worker<F> {
     fn recover(&mut self) -> Result<()> {
         if self.stray_claims {
             transaction::run("releasing claims", || {
-                claims::release(F::KIND, &self.tickets(), false)
+                F::release(&self.claims(), false)
             })?;
             self.stray_claims = false;
         }
         let running = self.turn.suspects == Suspects::Running && !self.turn.in_flight.is_empty();
         if self.may_have_suspects && !running {
             let next = transaction::run("looking for work left by a crash", || {
-                claims::next_suspect(F::KIND)
+                F::next_suspect()
             })?;
             let due = next.is_some_and(|at| at <= Utc::now());
             self.may_have_suspects = next.is_some();
@@ -178,6 +176,10 @@ impl<F: Feature> Worker<F> {
 
     fn tickets(&self) -> Vec<&Ticket> {
         self.turn.in_flight().map(|job| &job.ticket).collect()
+    }
+
+    fn claims(&self) -> Vec<Uuid> {
+        self.turn.in_flight.keys().copied().collect()
     }
 
     /// Takes in the pool's results, and takes back waiting jobs for a provider that has gone down.
@@ -219,7 +221,7 @@ impl<F: Feature> Worker<F> {
         let searched = transaction::isolate(&done.iter().collect::<Vec<_>>(), |part| {
             let rulings: Vec<_> = part.iter().filter_map(|done| ruling(done, turn)).collect();
             transact(&mut || {
-                feature.settle(part).and_then(|()| claims::set_back(F::KIND, &rulings))
+                feature.settle(part).and_then(|()| F::set_back(&rulings))
             })?;
             part.iter().for_each(|done| drop(turn.in_flight.remove(&done.job.ticket.claim)));
             Ok(())
@@ -289,7 +291,7 @@ impl<F: Feature> Worker<F> {
                 .map_err(Error::not_ready)
         });
         let released = transaction::run_regardless(STOP_STATEMENT, "releasing claims", || {
-            claims::release(F::KIND, &[], false)
+            F::release(&[], false)
         });
         if let Err(error) = settled.and(released) {
             pgrx::log!("attendrix {} leaves its claims to its successor: {error}", F::KIND.name());

@@ -25,6 +25,8 @@ pub struct Status {
     started_at: Instant,
     heartbeat: Instant,
     waiting_for: Option<String>,
+    /// What `doctor()` tells obstacles apart by.
+    waiting_sqlstate: Option<String>,
     in_flight: usize,
     last_error: Option<String>,
     last_error_at: Option<Instant>,
@@ -60,6 +62,7 @@ impl Status {
             started_at: now,
             heartbeat: now,
             waiting_for: None,
+            waiting_sqlstate: None,
             in_flight: 0,
             last_error: None,
             last_error_at: None,
@@ -98,6 +101,8 @@ impl Status {
                 .map_or_else(|| format!("{in_flight} in flight"), |why| format!("waiting: {why}")),
         );
         (self.heartbeat, self.waiting_for, self.in_flight) = (Utc::now(), waiting_for, in_flight);
+        self.waiting_sqlstate =
+            obstacle.map(|error| error.sqlstate().map(char::from).iter().collect());
         self.providers.iter_mut().for_each(|provider| provider.close_span(self.heartbeat));
         shared::publish(self.slot, self);
     }

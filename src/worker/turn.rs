@@ -11,7 +11,7 @@ use attendrix_rules::retry::Setback;
 use chrono::Utc;
 use uuid::Uuid;
 
-use super::claims::{self, Ruling, Ticket};
+use super::claims::{Ruling, Ticket};
 use super::pool::Pool;
 use super::status::Status;
 use super::{Feature, Job, transaction};
@@ -114,7 +114,7 @@ impl<F: Feature> Turn<F> {
         let rulings: Vec<_> =
             setbacks.iter().map(|(ticket, setback)| Ruling::new(ticket, setback, None)).collect();
         self.wake_in(Duration::ZERO);
-        transaction::run("rescheduling work", || claims::set_back(F::KIND, &rulings))
+        transaction::run("rescheduling work", || F::set_back(&rulings))
     }
 
     /// Asks for another turn no later than this.

@@ -14,10 +14,9 @@ const LARGEST_CLASS: Uuid = uuid!("459c417b-f47a-1294-ae54-ebdeb657e952");
 const PATIENCE: Duration = Duration::from_secs(30 * 60);
 
 #[test]
+#[cfg_attr(lacks = "outside_data", ignore = "needs the real semester")]
 fn a_semester_is_written_once_and_follows_its_largest_class() {
-    let Some(world) = World::builder().set("shared_buffers", "128MB").start_on_semester() else {
-        return;
-    };
+    let world = World::builder().set("shared_buffers", "128MB").start_on_semester();
     first_sync(&world);
     nothing_new_makes_no_request(&world);
 

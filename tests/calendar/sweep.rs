@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use attendrix_tests::{World, eventually_within, skip};
+use attendrix_tests::{World, eventually_within};
 
 use crate::kinds::add_other_kinds;
 use crate::support::{Calendars, DAY, Story};
@@ -61,11 +61,9 @@ fn a_first_sync_and_a_change_whose_messages_were_purged_are_found() {
 }
 
 #[test]
+#[cfg_attr(lacks = "pg_cron", ignore = "needs pg_cron")]
 fn pg_cron_runs_the_sweep() {
     let world = World::builder().with_cron().start();
-    if !world.has_cron() {
-        return skip("this server has no pg_cron");
-    }
     let algebra = world.add_course("Algebra");
     let asha = world.add_student("Asha Nair", &[&algebra]);
     world.add_class(&algebra, DAY);

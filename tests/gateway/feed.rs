@@ -41,8 +41,9 @@ fn timetable(site: &Site, student: Uuid) -> Vec<Value> {
 }
 
 #[test]
+#[cfg_attr(lacks = "outside_data", ignore = "needs the real semester")]
 fn the_busiest_students_semester_reads_back_exactly() {
-    let Some(world) = World::builder().start_on_semester() else { return };
+    let world = World::builder().start_on_semester();
     let site = Site::around(world, &[]);
     let mut db = site.new_session();
     let everyone = oracle::students(&mut db).or_fail();

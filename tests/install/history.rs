@@ -1,4 +1,4 @@
-//! A database with a past, for a restore or an upgrade to keep.
+//! A database with a past, for a restore to keep.
 
 use attendrix_sandbox::queues;
 use attendrix_sandbox::wait::PATIENCE;
@@ -17,9 +17,9 @@ pub struct History {
 }
 
 impl History {
-    /// Ends with every queue paused and work waiting. Where the `workers_run`, there are also synced
-    /// calendars, a finished summary, a dead letter, and a push whose acceptance was never heard.
-    pub fn make(world: &World, workers_run: bool) -> Self {
+    /// Ends with every queue paused and work waiting. There are also synced calendars, a
+    /// finished summary, a dead letter, and a push whose acceptance was never heard.
+    pub fn make(world: &World) -> Self {
         let algebra = world.add_course("Algebra");
         let asha = world.add_student("Asha Nair", &[&algebra]);
         let ravi = world.add_student("Ravi Menon", &[&algebra]);
@@ -38,23 +38,17 @@ impl History {
              SELECT pgmq.send('gcal_sync_queue', '\"rubbish\"')"
         ));
         notify(world, asha, "Chess");
-        if workers_run {
-            world.wait_until_idle();
-            world.standins.inject(Fault::onesignal(Effect::DropAfter).times(1));
-            world.standins.inject(Fault::onesignal(Reply::new(503, "away")));
-        }
+        world.wait_until_idle();
+        world.standins.inject(Fault::onesignal(Effect::DropAfter).times(1));
+        world.standins.inject(Fault::onesignal(Reply::new(503, "away")));
         notify(world, ravi, "Choir");
-        if workers_run {
-            eventually("OneSignal has taken the push", || world.pushes(ravi).len() == 1);
-        }
+        eventually("OneSignal has taken the push", || world.pushes(ravi).len() == 1);
 
         world.sql("SELECT attendrix.pause()");
-        if workers_run {
-            eventually("the workers have paused", || {
-                world.count("attendrix.workers w WHERE w::text ~ 'paused' AND in_flight = 0") == 3
-            });
-            world.standins.clear_faults();
-        }
+        eventually("the workers have paused", || {
+            world.count("attendrix.workers w WHERE w::text ~ 'paused' AND in_flight = 0") == 3
+        });
+        world.standins.clear_faults();
         world.cancel_class(class);
         world.sql(&format!(
             "SELECT attendrix.notify('{{{asha}}}', 'library_fine', '{{\"rupees\": 20}}', 'fine')"

@@ -1,11 +1,13 @@
-"""Runs pgspot on an extension script: python3 lint.py SCRIPT.
+"""Runs pgspot on an extension script: python3 lint.py SCRIPT [PGSPOT OPTION]...
 
-No finding is ignored. Three things that pgspot cannot parse are put in words that it can:
+Four things that pgspot cannot parse are put in words that it can:
 
 - A body written the SQL standard's way (RETURN ... or BEGIN ATOMIC). Postgres resolves its names
   once, while the script runs, so it is shown as a statement of the script itself.
 - A PL/pgSQL variable of one of our row types. Without a catalogue the parser takes it for a scalar
   and refuses assignments to its fields, so it is shown as a record.
+- An OUT parameter that is an array of such rows. The parser takes it for a record and refuses it in
+  an INTO list, so it is shown as an array of text.
 - RETURN NEXT with an expression, which is shown as a PERFORM of it.
 """
 
@@ -19,6 +21,7 @@ from pglast import ast, parse_sql
 from pglast.stream import RawStream
 
 ROW_VARIABLE: re.Pattern[str] = re.compile(r"^( +\w+) attendrix\w*\.\w+(?=;| :=)", re.MULTILINE)
+OUT_ROWS: re.Pattern[str] = re.compile(r"\b(OUT \w+) attendrix\w*\.\w+(?=\[\])")
 RETURN_NEXT: re.Pattern[str] = re.compile(r"\bRETURN NEXT(?= )")
 
 
@@ -46,12 +49,14 @@ def readable(statement: ast.Node) -> Iterator[str]:
             yield RawStream()(part)
 
 
-def main(path: str) -> int:
+def main(path: str, *options: str) -> int:
     source = Path(path).read_text(encoding="utf-8")
-    statements = parse_sql(RETURN_NEXT.sub("PERFORM", ROW_VARIABLE.sub(r"\1 record", source)))
+    source = OUT_ROWS.sub(r"\1 text", ROW_VARIABLE.sub(r"\1 record", source))
+    statements = parse_sql(RETURN_NEXT.sub("PERFORM", source))
     script = "".join(f"{text};\n" for raw in statements for text in readable(raw.stmt))
-    return subprocess.run(["pgspot"], input=script, encoding="utf-8", check=False).returncode
+    command = ["pgspot", *options]
+    return subprocess.run(command, input=script, encoding="utf-8", check=False).returncode
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1]))
+    sys.exit(main(*sys.argv[1:]))

@@ -1,6 +1,8 @@
 //! Installing and looking after it: the scripts, the manual, secrets, TLS, restores and upgrades.
 
 mod addresses;
+mod catalog;
+mod fixture;
 mod history;
 mod leaks;
 mod lint;
@@ -8,6 +10,8 @@ mod manual;
 mod page;
 mod restore;
 mod secrets_file;
+mod sources;
 mod support;
+mod surface;
 mod tls;
 mod upgrade;

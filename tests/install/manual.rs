@@ -11,7 +11,9 @@ use attendrix_tests::{OrFail, World, command};
 fn pages() -> Vec<PathBuf> {
     let docs = fs::read_dir(workspace::root().join("docs")).or_fail();
     let mut pages: Vec<_> = docs.map(|entry| entry.or_fail().path()).collect();
-    pages.push(workspace::root().join("README.md"));
+    pages.extend(
+        ["README.md", "CONTRIBUTING.md", "CHANGELOG.md"].map(|name| workspace::root().join(name)),
+    );
     pages.retain(|page| page.exists() && page.extension() == Some("md".as_ref()));
     pages.sort();
     pages
@@ -79,6 +81,20 @@ fn a_broken_example_is_reported_with_its_line() {
     let error = run(page).unwrap_err().to_string();
     assert!(error.contains("page.md:7: ERROR:  column \"nope\""), "{error}");
     assert_eq!(aimed_at("HERE", "f('HTTPS://a.example:1/b', 'http://c')"), "f('HERE/b', 'HERE')");
+}
+
+#[test]
+fn the_map_has_every_table_and_no_other() {
+    let world = World::builder().not_preloaded().start();
+    let tables: Vec<String> = world.column(
+        "SELECT (schemaname || '.' || tablename) COLLATE \"C\" FROM pg_tables
+         WHERE schemaname IN ('attendrix', 'attendrix_impl') ORDER BY 1",
+    );
+    let page = fs::read_to_string(workspace::root().join("docs/tables.md")).or_fail();
+    let mut mapped: Vec<&str> =
+        page.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next()).collect();
+    mapped.sort_unstable();
+    assert_eq!(mapped, tables);
 }
 
 /// The anchors that GitHub gives a page's headings.

@@ -11,14 +11,14 @@ use attendrix_tests::{OrFail, Server, Shutdown, World};
 use crate::history::History;
 use crate::support::{DATA_TABLES, Rows, rows_of, stock_tables, wait_until_worker_says};
 
-struct Backup {
+pub struct Backup {
     dump: PathBuf,
     roles: PathBuf,
     rows: Rows,
 }
 
 /// Dumps the world's database, and stops its server for good.
-fn back_up(world: &World) -> Backup {
+pub fn back_up(world: &World) -> Backup {
     let [dump, roles] = ["app.dump", "roles.sql"].map(|name| world.write_file(name, "").or_fail());
     output(world.server.pg_dump().args(["--format=custom", "--file"]).arg(&dump)).or_fail();
     let mut dump_roles = world.server.client_program("pg_dumpall");
@@ -29,7 +29,7 @@ fn back_up(world: &World) -> Backup {
 }
 
 /// As the manual says: the roles, then the dump in one transaction.
-fn restore(backup: &Backup, copy: &Server) {
+pub fn restore(backup: &Backup, copy: &Server) {
     // The superuser is there already, which is an error that must not stop the rest.
     output(copy.psql().args(["-vON_ERROR_STOP=0", "--file"]).arg(&backup.roles)).or_fail();
     let mut restore = copy.pg_restore();
@@ -39,7 +39,7 @@ fn restore(backup: &Backup, copy: &Server) {
 #[test]
 fn a_restored_database_holds_everything_and_carries_on() {
     let world = World::new();
-    let history = History::make(&world, true);
+    let history = History::make(&world);
     let backup = back_up(&world);
     for table in [
         "attendrix.notification_log",
@@ -81,7 +81,7 @@ fn a_restored_database_holds_everything_and_carries_on() {
 #[test]
 fn a_copy_without_the_secrets_file_sends_nothing_and_loses_nothing() {
     let world = World::new();
-    let history = History::make(&world, true);
+    let history = History::make(&world);
     let backup = back_up(&world);
     let before = world.standins.counts();
 
@@ -102,7 +102,7 @@ fn a_copy_without_the_secrets_file_sends_nothing_and_loses_nothing() {
 #[test]
 fn ticks_in_the_middle_of_a_restore_do_no_harm_and_setup_makes_absent_roles() {
     let world = World::new();
-    let history = History::make(&world, true);
+    let history = History::make(&world);
     let backup = back_up(&world);
     let copy = world.another_server().or_fail();
     let restore_these = |entries: &str| {

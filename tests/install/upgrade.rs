@@ -1,108 +1,31 @@
-//! An updated database equals a fresh one, and keeps its data.
+//! A database that 0.1.0 filled updates to this version, keeps its data and equals a fresh one.
 
-use std::collections::BTreeSet;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
 use attendrix_sandbox::workspace::{self, VERSION};
-use attendrix_sandbox::{Prefix, example};
-use attendrix_tests::{OrFail, World, command};
+use attendrix_sandbox::{Prefix, script};
+use attendrix_tests::{OrFail, World};
+use postgres::Client;
 use serde_json::Value;
 
-use crate::history::History;
-use crate::support::{DATA_TABLES, rows_of, stock_tables, wait_until_worker_says};
+use crate::catalog::differences;
+use crate::fixture::{self, RELEASE};
+use crate::restore::{back_up, restore};
+use crate::support::{DATA_TABLES, rows_of, wait_until_worker_says};
 
-const FIRST_VERSION: &str = "0.1.0";
+/// Tables of 0.1.0 that an update may drop, as long as students still get what they are owed.
+const RETIRED: [&str; 1] = ["attendrix_impl.class_notice"];
 
-/// A script in the private server's extension folder, for as long as this lives.
-struct Script(PathBuf);
-
-impl Script {
-    fn path(versions: &str) -> PathBuf {
-        Prefix::from_env().or_fail().pg().extension_dir().join(format!("attendrix--{versions}.sql"))
-    }
-
-    fn lay_down(versions: &str, text: &str) -> Self {
-        let path = Self::path(versions);
-        fs::write(&path, text).or_fail();
-        fs::set_permissions(&path, Permissions::from_mode(0o644)).or_fail();
-        Self(path)
-    }
-}
-
-impl Drop for Script {
-    fn drop(&mut self) {
-        let _ = fs::remove_file(&self.0);
-    }
-}
-
-fn installed(version: &str) -> World {
-    let world = World::builder().empty_database().start();
-    example::create_tables(&mut world.new_session()).or_fail();
-    world.sql(&format!("CREATE EXTENSION attendrix VERSION '{version}'"));
-    world
-}
-
-/// Every object as pg_dump prints it, with its rights and comment; what belongs to the extension
-/// and what of that is dumped; and the stock rows. It leaves the world unfit for more.
-fn describe(world: World, stock: &[String]) -> BTreeSet<String> {
-    world.sql("UPDATE attendrix_impl.tick SET expected_since = NULL, ran_at = NULL");
-    let mut facts = BTreeSet::from_iter(world.column::<String>(
-        "SELECT 'member: ' || pg_describe_object(classid, objid, 0) FROM pg_depend, pg_extension e
-         WHERE extname = 'attendrix' AND refobjid = e.oid AND deptype = 'e'
-         UNION ALL
-         SELECT format('dumped: %s %s', relation::regclass, condition)
-         FROM pg_extension, unnest(extconfig, extcondition) u (relation, condition)
-         WHERE extname = 'attendrix'",
-    ));
-    if world.has_cron() {
-        facts.extend(
-            world.column("SELECT concat_ws(' ', jobname, schedule, command) FROM cron.job"),
-        );
-    }
-    for table in stock
-        .iter()
-        .filter(|table| world.value_with::<bool>("SELECT to_regclass($1) IS NOT NULL", &[table]))
-    {
-        facts.extend(world.column(&format!("SELECT '{table}: ' || r::text FROM {table} r")));
-    }
-    // pg_dump prints nothing of an extension's members, so they stop being members.
-    world.sql(
-        "WITH freed AS (
-             DELETE FROM pg_depend d USING pg_extension e
-             WHERE extname = 'attendrix' AND refobjid = e.oid AND deptype = 'e' RETURNING d.objid
-         )
-         DELETE FROM pg_init_privs WHERE objoid IN (SELECT objid FROM freed)",
-    );
-    let dump = command::output(world.server.pg_dump().arg("--schema-only")).or_fail();
-    for object in dump.split("\n--\n-- Name: ").skip(1) {
-        // A line that begins with a backslash holds a random key.
-        let lines = object.lines().filter(|line| !line.is_empty() && !line.starts_with('\\'));
-        let mut lines: Vec<_> = lines.collect();
-        if object.contains("; Type: ACL;") {
-            lines.sort_unstable();
-        }
-        facts.insert(lines.join("\n"));
-    }
-    facts
-}
-
-fn differences(other: World, fresh_version: &str) -> Vec<String> {
-    let fresh = installed(fresh_version);
-    let stock = stock_tables(&fresh);
-    fresh.setup();
-    let (fresh, other) = (describe(fresh, &stock), describe(other, &stock));
-    let missing = fresh.difference(&other).map(|fact| format!("missing: {fact}"));
-    missing.chain(other.difference(&fresh).map(|fact| format!("stray: {fact}"))).collect()
-}
-
-/// Updates as the manual says, and returns the rows that were lost or changed on the way.
+/// Updates and sets up, and returns the rows that were lost or changed on the way.
 fn update(world: &World, version: &str) -> Vec<String> {
+    let tables =
+        format!("{DATA_TABLES} OR relkind = 'r' AND relnamespace = 'public'::regnamespace");
     let mut db = world.new_session();
-    let before = rows_of(&mut db, DATA_TABLES);
+    let before = rows_of(&mut db, &tables);
     db.batch_execute(&format!("ALTER EXTENSION attendrix UPDATE TO '{version}'")).or_fail();
-    let after = rows_of(&mut db, DATA_TABLES);
+    let after = rows_of(&mut db, &tables);
     world.setup();
 
     // A row may gain columns.
@@ -111,6 +34,9 @@ fn update(world: &World, version: &str) -> Vec<String> {
     };
     let mut lost = Vec::new();
     for (table, rows) in before {
+        if RETIRED.contains(&table.as_str()) && !after.contains_key(&table) {
+            continue;
+        }
         let kept =
             |old: &&Value| after.get(&table).into_iter().flatten().any(|new| holds(new, old));
         lost.extend(rows.iter().filter(|old| !kept(old)).map(|old| format!("lost: {table} {old}")));
@@ -118,45 +44,123 @@ fn update(world: &World, version: &str) -> Vec<String> {
     lost
 }
 
-/// The install script of each release, frozen in `sql/released`.
-fn releases() -> Vec<(String, String)> {
-    let files = fs::read_dir(workspace::root().join("sql/released")).into_iter().flatten();
-    let release = |path: PathBuf| {
-        let version = path.file_stem()?.to_str()?.strip_prefix("attendrix--")?.to_owned();
-        Some((version, fs::read_to_string(path).or_fail()))
-    };
-    files.filter_map(|file| release(file.or_fail().path())).collect()
+#[test]
+#[cfg_attr(lacks = "pg_cron", ignore = "needs pg_cron")]
+fn an_old_dump_updates_loses_no_row_carries_on_and_equals_a_fresh_installation() {
+    let world = fixture::restored();
+    let mut faults = update(&world, VERSION);
+    assert_eq!(world.count("attendrix.queues WHERE state = 'paused'"), 3);
+    fixture::assert_the_teams_own_are_kept(&mut world.new_session());
+    fixture::assert_goes_on(&world, &mut world.new_session());
+    faults.extend(differences(world));
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
 }
 
 #[test]
-fn every_release_updates_to_this_version() {
-    let releases = releases();
-    assert!(
-        VERSION == FIRST_VERSION || releases.iter().any(|(version, _)| version == FIRST_VERSION),
-        "sql/released lacks the install script of {FIRST_VERSION}"
-    );
-    for (version, script) in releases {
-        if version == VERSION {
-            let _script = Script::lay_down("released", &script);
-            let world = installed("released");
-            world.setup();
-            let changes = differences(world, VERSION).join("\n");
-            assert!(changes.is_empty(), "{VERSION} is released, so raise the version:\n{changes}");
-            continue;
-        }
-        let _script = Script::lay_down(&version, &script);
-        let world = installed(&version);
-        world.setup();
-        let history = History::make(&world, false);
-        let mut faults = update(&world, VERSION);
-        history.assert_goes_on(&world, &mut world.new_session());
-        faults.extend(differences(world, VERSION));
-        assert!(faults.is_empty(), "from {version}:\n{}", faults.join("\n"));
+#[cfg_attr(lacks = "pg_cron", ignore = "needs pg_cron")]
+fn workers_that_are_not_paused_wait_for_the_update_and_then_carry_on() {
+    let world = fixture::restored();
+    let mut db = world.new_session();
+    world.sql("SELECT attendrix.resume()");
+    let apart = format!("the library is version {VERSION} and the extension {RELEASE}");
+    for worker in ["calendar", "notify", "job"] {
+        wait_until_worker_says(&mut db, worker, &apart);
+    }
+    let counts = world.standins.counts();
+    assert_eq!((counts.google.requests, counts.onesignal.calls), (0, 0));
+
+    world.sql("ALTER EXTENSION attendrix UPDATE; SELECT attendrix.setup()");
+    fixture::assert_goes_on(&world, &mut db);
+}
+
+fn rights(db: &mut Client) -> Vec<String> {
+    let all = "SELECT format('%s %s %s', name, grantee::regrole, privilege_type)
+               FROM (SELECT oid::regclass::text, relnamespace, coalesce(relacl, acldefault('r', relowner))
+                     FROM pg_class
+                     UNION ALL
+                     SELECT oid::regprocedure::text, pronamespace, coalesce(proacl, acldefault('f', proowner))
+                     FROM pg_proc) AS object (name, schema, acl), aclexplode(acl)
+               WHERE starts_with(schema::regnamespace::text, 'attendrix') AND grantee <> grantor";
+    db.query(all, &[]).or_fail().iter().map(|row| row.get(0)).collect()
+}
+
+/// pg_dump leaves out a right that an update script has seen, taking it for the extension's own.
+#[test]
+#[cfg_attr(lacks = "pg_cron", ignore = "needs pg_cron")]
+fn an_updated_database_survives_a_further_dump_and_restore() {
+    let world = fixture::restored();
+    update(&world, VERSION);
+    let before = rights(&mut world.new_session());
+    let backup = back_up(&world);
+
+    let copy = world.another_server().or_fail();
+    restore(&backup, &copy);
+    let mut db = copy.connect().or_fail();
+    let after = rights(&mut db);
+    let mut changed = before.iter().chain(&after).collect::<Vec<_>>();
+    changed.retain(|right| before.contains(right) != after.contains(right));
+    assert!(changed.is_empty(), "{changed:#?}");
+    fixture::assert_the_teams_own_are_kept(&mut db);
+    fixture::assert_goes_on(&world, &mut db);
+}
+
+#[test]
+#[cfg_attr(lacks = "pg_cron", ignore = "needs pg_cron")]
+fn a_teams_view_on_internal_code_stops_the_update_and_is_named() {
+    let world = fixture::restored();
+    world.sql("CREATE VIEW prying AS SELECT attendrix_impl.name_key(full_name) FROM users");
+    let error = world.error("ALTER EXTENSION attendrix UPDATE");
+    assert!(format!("{error:?}").contains("prying"), "{error:?}");
+
+    world.sql("DROP VIEW prying");
+    assert_eq!(update(&world, VERSION), [""; 0]);
+}
+
+/// A spoilt copy of the real update script, in the server's folder for as long as this lives.
+struct Spoilt(PathBuf);
+
+impl Spoilt {
+    fn lay_down(version: &str, spoil: impl FnOnce(String) -> String) -> Self {
+        let folder = Prefix::from_env().or_fail().pg().extension_dir();
+        let path = |version| folder.join(format!("attendrix--{RELEASE}--{version}.sql"));
+        fs::write(path(version), spoil(fs::read_to_string(path(VERSION)).or_fail())).or_fail();
+        fs::set_permissions(path(version), Permissions::from_mode(0o644)).or_fail();
+        Self(path(version))
     }
 }
 
-/// What a next version might do, and a word from the report if its upgrade script forgets to.
-const CHANGES: [(&str, &str); 7] = [
+impl Drop for Spoilt {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.0);
+    }
+}
+
+fn faults_of(version: &str, spoil: impl FnOnce(String) -> String) -> Vec<String> {
+    let _script = Spoilt::lay_down(version, spoil);
+    let world = fixture::restored();
+    let mut faults = update(&world, version);
+    faults.extend(differences(world));
+    faults
+}
+
+#[test]
+#[cfg_attr(lacks = "pg_cron", ignore = "needs pg_cron")]
+fn an_alter_that_is_left_out_of_the_update_script_is_caught() {
+    let own = workspace::root().join(format!("sql/updates/{RELEASE}--{VERSION}.sql"));
+    let own = script::expand(&own).or_fail();
+    let statements = own.match_indices("\nALTER TABLE ");
+    let mut statements = statements.map(|(at, _)| own[at..].split_inclusive(';').next().unwrap());
+    // Nothing later in the script needs a constraint, so the update itself still succeeds.
+    let alter = statements.find(|alter| alter.contains("ADD CONSTRAINT")).expect("such an ALTER");
+    let constraint = alter.split("ADD CONSTRAINT").nth(1).unwrap().split_whitespace().next();
+
+    let faults = faults_of("forgetful", |script| script.replacen(alter, "", 1));
+    let names_it = |fault: &String| fault.contains(constraint.unwrap());
+    assert!(faults.iter().filter(|fault| fault.starts_with("missing")).any(names_it), "{faults:?}");
+}
+
+/// What an update might do and an installation not, and a word from the report of it.
+const SLIPS: [(&str, &str); 8] = [
     ("ALTER TABLE attendrix.notification_log ADD COLUMN opened_at timestamptz", "opened_at"),
     ("CREATE INDEX by_type ON attendrix.notification_log (notification_type)", "by_type"),
     ("ALTER FUNCTION attendrix.backoff_vt COST 77", "COST 77"),
@@ -167,50 +171,15 @@ const CHANGES: [(&str, &str); 7] = [
         "Retitled",
     ),
     ("SELECT pg_extension_config_dump('attendrix_impl.consent', '')", "attendrix_impl.consent"),
+    ("DELETE FROM attendrix.notification_templates", "lost: attendrix.notification_templates"),
 ];
 
-/// Updates a database with a past to a made-up version, whose install script has all the changes.
-fn faults_of_update(version: &str, upgrade_script: &str) -> Vec<String> {
-    let install = fs::read_to_string(Script::path(VERSION)).or_fail() + &all_changes();
-    let _scripts = [
-        Script::lay_down(version, &install),
-        Script::lay_down(&format!("{VERSION}--{version}"), upgrade_script),
-    ];
-    let world = installed(VERSION);
-    world.setup();
-    History::make(&world, true);
-    let mut faults = update(&world, version);
-
-    // The library is still the old one, so the workers must leave the new tables alone.
-    let before = world.standins.counts();
-    world.sql("SELECT attendrix.resume()");
-    let apart = format!("the library is version {VERSION} and the extension {version}");
-    for worker in ["calendar", "notify", "job"] {
-        wait_until_worker_says(&mut world.new_session(), worker, &apart);
-    }
-    assert_eq!(world.standins.counts(), before);
-
-    faults.extend(differences(world, version));
-    faults
-}
-
-fn all_changes() -> String {
-    CHANGES.map(|(statement, _)| format!("\n{statement};")).concat()
-}
-
 #[test]
-fn a_sound_update_leaves_no_difference_and_loses_no_row() {
-    assert_eq!(faults_of_update("sound", &all_changes()), [""; 0]);
-}
-
-#[test]
-fn an_update_that_forgets_a_change_or_loses_a_teams_templates_is_caught() {
-    let faults = faults_of_update("sloppy", "DELETE FROM attendrix.notification_templates;");
-    let found = |start: &str, word: &str| {
-        faults.iter().any(|fault| fault.starts_with(start) && fault.contains(word))
-    };
-    for (statement, word) in CHANGES {
-        assert!(found("missing", word), "forgetting this went unnoticed: {statement}");
+#[cfg_attr(lacks = "pg_cron", ignore = "needs pg_cron")]
+fn every_other_kind_of_slip_in_an_update_script_is_caught() {
+    let slips = SLIPS.map(|(statement, _)| format!("\n{statement};")).concat();
+    let faults = faults_of("sloppy", |script| script + &slips);
+    for (statement, word) in SLIPS {
+        assert!(faults.iter().any(|fault| fault.contains(word)), "unnoticed: {statement}");
     }
-    assert!(found("lost: attendrix.notification_templates", "library_fine"));
 }

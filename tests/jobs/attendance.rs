@@ -185,8 +185,9 @@ fn a_forced_rerun_corrects_the_figures_without_a_second_push() {
 }
 
 #[test]
+#[cfg_attr(lacks = "outside_data", ignore = "needs the real semester")]
 fn a_real_semesters_figures_equal_a_plain_count() {
-    let Some(world) = World::builder().without_setup().start_on_semester() else { return };
+    let world = World::builder().without_setup().start_on_semester();
     // Moved back so that the semester straddles 1 April, with seeded cancellations and absences.
     world.sql(
         "UPDATE classes SET scheduled_start = scheduled_start + shift, scheduled_end = scheduled_end + shift,

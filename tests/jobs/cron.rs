@@ -2,16 +2,14 @@
 
 use std::time::Duration;
 
-use attendrix_tests::{World, eventually_within, skip};
+use attendrix_tests::{World, eventually_within};
 
 use crate::support::Summaries;
 
 #[test]
+#[cfg_attr(lacks = "pg_cron", ignore = "needs pg_cron")]
 fn pg_cron_alone_brings_the_summary_and_the_picture() {
     let world = World::builder().with_cron().start();
-    if !world.has_cron() {
-        return skip("this server has no pg_cron");
-    }
     // Both the summer's and the winter's 00:05 in New York come before it, within two hours.
     let after_publication = "cron.job, regexp_match(schedule, '^(\\d+) (\\d+) \\* \\* \\*$') field,
               unnest('{2027-01-10, 2027-07-10}'::date[]) day

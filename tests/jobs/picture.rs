@@ -230,9 +230,10 @@ fn an_app_without_the_table_asks_nasa_nothing() {
 }
 
 #[test]
+#[cfg_attr(lacks = "outside_data", ignore = "needs NASA's recorded replies")]
 fn each_recorded_reply_gives_the_right_row_or_refusal() {
-    let Some(folder) = shared("services/apod-replies") else { return };
-    let Some(world) = World::builder().without_setup().start_on_app_schema() else { return };
+    let folder = shared("services/apod-replies");
+    let world = World::builder().without_setup().start_on_app_schema();
     world.sql("ALTER TABLE apod ADD share_url text, ADD copyright text");
     world.setup();
     let mut days = (1..).map(|back| nasas_day() - Days::new(back % 6 + 1));

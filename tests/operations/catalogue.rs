@@ -139,3 +139,34 @@ fn every_object_is_described_and_every_function_is_bound() {
         assert_eq!(world.column::<String>(&breakers), [""; 0], "{rule}");
     }
 }
+
+/// What schema `attendrix` has and the list of the API lacks, then what only the list has.
+fn faults_of_api_list(world: &World) -> Vec<String> {
+    world.column(&format!(
+        "WITH object (schema, name, is_function) AS (
+             SELECT pronamespace::regnamespace::text, proname, true FROM pg_proc
+             UNION
+             SELECT relnamespace::regnamespace::text, relname, false FROM pg_class
+             WHERE relkind IN ('r', 'p', 'v', 'm')
+         )
+         SELECT coalesce('stray: ' || api.name, 'unlisted: ' || object.name)
+         FROM (SELECT * FROM object WHERE schema IN {OUR_SCHEMAS}) AS object
+         FULL JOIN attendrix_impl.api ON api.name = object.schema || '.' || object.name
+                                     AND is_function = (api.privileges = '{{EXECUTE}}')
+         WHERE (api.name IS NULL AND object.schema = 'attendrix')
+            OR (object.name IS NULL AND api.name NOT LIKE '%.*')
+         ORDER BY 1"
+    ))
+}
+
+#[test]
+fn the_list_of_the_api_names_all_that_is_public_and_nothing_that_is_gone() {
+    let world = World::builder().not_preloaded().start();
+    assert_eq!(faults_of_api_list(&world), [""; 0]);
+    world
+        .sql("ALTER FUNCTION attendrix.pause RENAME TO halt; CREATE VIEW attendrix.news AS SELECT");
+    assert_eq!(
+        faults_of_api_list(&world),
+        ["stray: attendrix.pause", "unlisted: halt", "unlisted: news"]
+    );
+}

@@ -3,7 +3,7 @@
 use std::fs;
 
 use attendrix_tests::command::output;
-use attendrix_tests::{OrFail, Shutdown, World, eventually, skip};
+use attendrix_tests::{OrFail, Shutdown, World, eventually};
 
 use crate::support::{Finding, Story, diagnosis, examine, pause};
 
@@ -204,9 +204,13 @@ fn a_late_tick_whoever_should_call_it() {
     }
     world.sql(TICKS);
     assert_healthy(&world);
-    if !world.has_cron() {
-        return skip("the rest needs pg_cron");
-    }
+}
+
+#[test]
+#[cfg_attr(lacks = "pg_cron", ignore = "needs pg_cron")]
+fn a_cron_job_that_fails_or_is_gone_and_pg_cron_itself_gone() {
+    let (world, _) = healthy_world();
+    world.sql("UPDATE attendrix_impl.tick SET expected_since = expected_since - interval '3 days'");
     world.sql(
         "INSERT INTO cron.job_run_details (jobid, status, return_message, end_time)
          SELECT jobid, 'failed', 'connection failed', now() FROM cron.job WHERE jobname = 'attendrix_fetch_apod';

@@ -2,7 +2,7 @@
 
 use attendrix_standins::{Fault, OneSignal};
 use attendrix_tests::command::output;
-use attendrix_tests::{OrFail, World, eventually};
+use attendrix_tests::{OrFail, Schema, World, eventually, on_both_schemas};
 use uuid::Uuid;
 
 use crate::support::{Story, add_notice_type, bodies, notify, pause, wait_for, warnings};
@@ -56,16 +56,14 @@ fn assert_she_is_gone(world: &World, asha: Uuid, ben: Uuid) {
     );
 }
 
-#[test]
-fn her_tokens_and_text_go_with_her_and_nobody_else_loses_anything() {
-    let worlds = [Some(World::new()), World::builder().start_on_app_schema()];
-    for world in worlds.into_iter().flatten() {
-        let story = Story::begin(&world);
-        let ben = world.add_student("Ben Thomas", &[]);
-        spread_her_name(&world, &story, ben);
-        assert_eq!(warnings(&world, &format!("DELETE FROM users WHERE id = '{}'", story.asha)), "");
-        assert_she_is_gone(&world, story.asha, ben);
-    }
+on_both_schemas!(her_tokens_and_text_go_with_her_and_nobody_else_loses_anything);
+fn her_tokens_and_text_go_with_her_and_nobody_else_loses_anything(schema: Schema) {
+    let world = World::builder().start_on(schema);
+    let story = Story::begin(&world);
+    let ben = world.add_student("Ben Thomas", &[]);
+    spread_her_name(&world, &story, ben);
+    assert_eq!(warnings(&world, &format!("DELETE FROM users WHERE id = '{}'", story.asha)), "");
+    assert_she_is_gone(&world, story.asha, ben);
 }
 
 #[test]

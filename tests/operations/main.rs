@@ -10,6 +10,7 @@ mod pausing;
 mod privileges;
 mod problems;
 mod reference;
+mod renewal;
 mod retention;
 mod setup;
 mod support;

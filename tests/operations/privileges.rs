@@ -1,37 +1,37 @@
 //! What roles other than a superuser can do.
 
-use attendrix_tests::World;
+use attendrix_tests::{Schema, World, on_both_schemas};
 
 use crate::support::{Story, warnings};
 
-#[test]
-fn a_role_with_no_rights_of_ours_edits_a_class_and_students_hear_of_it() {
-    let example = World::new();
-    example.sql(
-        "CREATE ROLE authenticated; GRANT ALL ON ALL TABLES IN SCHEMA public TO authenticated",
-    );
-    for world in [Some(example), World::builder().start_on_app_schema()].into_iter().flatten() {
-        let Story { asha, .. } = Story::begin(&world);
-        for denied in [
-            "TABLE pgmq.q_notification_queue",
-            "TABLE attendrix.notification_log",
-            "TABLE attendrix_app.students",
-            "SELECT attendrix.notify('{}', 'class_cancelled', '{}', 'key')",
-            "SELECT attendrix.pause()",
-        ] {
-            world.assert_error(
-                &format!("SET LOCAL ROLE authenticated; {denied}"),
-                "42501",
-                "permission denied",
-            );
-        }
-        assert_eq!(
-            warnings(&world, "SET ROLE authenticated; UPDATE classes SET is_cancelled = true"),
-            ""
+on_both_schemas!(a_role_with_no_rights_of_ours_edits_a_class_and_students_hear_of_it);
+fn a_role_with_no_rights_of_ours_edits_a_class_and_students_hear_of_it(schema: Schema) {
+    let world = World::builder().start_on(schema);
+    if schema == Schema::Example {
+        world.sql(
+            "CREATE ROLE authenticated; GRANT ALL ON ALL TABLES IN SCHEMA public TO authenticated",
         );
-        world.wait_until_idle();
-        assert_eq!((world.pushes(asha).len(), world.events(asha).len()), (1, 0));
     }
+    let Story { asha, .. } = Story::begin(&world);
+    for denied in [
+        "TABLE pgmq.q_notification_queue",
+        "TABLE attendrix.notification_log",
+        "TABLE attendrix_app.students",
+        "SELECT attendrix.notify('{}', 'class_cancelled', '{}', 'key')",
+        "SELECT attendrix.pause()",
+    ] {
+        world.assert_error(
+            &format!("SET LOCAL ROLE authenticated; {denied}"),
+            "42501",
+            "permission denied",
+        );
+    }
+    assert_eq!(
+        warnings(&world, "SET ROLE authenticated; UPDATE classes SET is_cancelled = true"),
+        ""
+    );
+    world.wait_until_idle();
+    assert_eq!((world.pushes(asha).len(), world.events(asha).len()), (1, 0));
 }
 
 #[test]
@@ -107,4 +107,17 @@ fn monitoring_sees_everything_and_changes_nothing() {
     world.sql("RESET ROLE; GRANT EXECUTE ON FUNCTION attendrix.pause, attendrix.setup TO watcher; SET ROLE watcher; SELECT attendrix.pause()");
     assert_eq!(world.count("attendrix.queues WHERE state = 'paused'"), 3);
     assert_eq!(world.error("SELECT attendrix.setup()").sqlstate, "42501");
+}
+
+#[test]
+fn installation_is_not_taken_for_an_update_because_of_a_table_that_was_there() {
+    let world = World::builder().without_setup().start();
+    world.sql(
+        "DROP EXTENSION attendrix; DROP SCHEMA attendrix; CREATE SCHEMA attendrix_retired;
+         CREATE VIEW attendrix_retired.earlier_object AS SELECT classid, objid FROM pg_depend;
+         CREATE EXTENSION attendrix",
+    );
+    assert!(!world.value::<bool>(
+        "SELECT has_function_privilege('public', 'attendrix.sweep'::regproc, 'EXECUTE')"
+    ));
 }

@@ -124,11 +124,9 @@ fn a_locked_table_or_row_is_left_for_next_time() {
 }
 
 #[test]
+#[cfg_attr(lacks = "pg_cron", ignore = "needs pg_cron")]
 fn pg_cron_runs_it_and_only_our_own_history_goes() {
     let world = World::new();
-    if !world.has_cron() {
-        return attendrix_tests::skip("this server has no pg_cron");
-    }
     world.sql(
         "SELECT cron.schedule('theirs', '0 0 29 2 *', 'SELECT 1');
          INSERT INTO cron.job_run_details (jobid, command, status, start_time, end_time)
@@ -156,11 +154,11 @@ fn every_table_is_pruned_or_has_a_reason_not_to_grow() {
     let bounded = [
         (
             "fixed by the release",
-            "adapter_part app_table app_trigger stock_template stock_type tick",
+            "adapter_part api app_table app_trigger stock_template stock_type tick",
         ),
         (
             "a few rows of settings",
-            "attached_part attachment cutover meal_times queue summary_cron summary_flag_for_all summary_generator sweep_cursor",
+            "attached_part attachment cron_job cutover meal_times queue summary_cron summary_flag_for_all summary_generator sweep_cursor",
         ),
         (
             "written by the team",

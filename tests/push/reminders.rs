@@ -1,6 +1,6 @@
 //! Class reminders leave on time, once, and only for a class that stands.
 
-use attendrix_tests::{World, eventually, eventually_within, skip};
+use attendrix_tests::{World, eventually, eventually_within};
 use chrono::{DateTime, TimeDelta, Utc};
 use uuid::Uuid;
 
@@ -140,11 +140,9 @@ fn while_reminders_wait_those_that_no_longer_hold_are_skipped_with_reasons() {
 }
 
 #[test]
+#[cfg_attr(lacks = "pg_cron", ignore = "needs pg_cron")]
 fn pg_cron_runs_the_tick() {
     let world = World::builder().with_cron().start();
-    if !world.has_cron() {
-        return skip("this server has no pg_cron");
-    }
     let algebra = world.add_course("Algebra");
     let asha = world.add_student("Asha Nair", &[&algebra]);
     world.add_class(&algebra, 9);

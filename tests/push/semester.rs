@@ -15,8 +15,9 @@ const ATTENDS: &str = "classes c JOIN (
     ) s ON s.course_id = c.course_id AND (c.lab_group IS NULL OR c.lab_group = s.lab_group)";
 
 #[test]
+#[cfg_attr(lacks = "outside_data", ignore = "needs the real semester")]
 fn the_busiest_start_gives_960_reminders_despite_repeated_ticks_and_a_worker_ended_mid_send() {
-    let Some(world) = World::builder().start_on_semester() else { return };
+    let world = World::builder().start_on_semester();
     // The first Thursday's 14:00 comes to be ten minutes away, with no trigger noticing.
     world.sql(
         "SET LOCAL session_replication_role = replica;

@@ -62,8 +62,9 @@ fn types_received(world: &World, student: Uuid) -> BTreeSet<String> {
 }
 
 #[test]
+#[cfg_attr(lacks = "outside_data", ignore = "needs the app's own schema")]
 fn all_eleven_types_arrive_in_each_students_tone_zone_and_clock() {
-    let Some(world) = World::builder().start_on_app_schema() else { return };
+    let world = World::builder().start_on_app_schema();
     let zone = morning_zone();
     let voices = ["direct", "playful", "roast", "motivational"]
         .map(|tone| [(tone, "12h", "FMHH12:MI AM"), (tone, "24h", "HH24:MI")])

@@ -25,6 +25,13 @@ enum Stage {
     SetUp,
 }
 
+/// Whose tables a story is played on.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Schema {
+    Example,
+    AppsOwn,
+}
+
 #[must_use]
 pub struct Builder {
     options: Options,
@@ -93,31 +100,40 @@ impl Builder {
         })
     }
 
-    /// On the app's own tables, with enums and row security. `None` skips the test.
+    /// On the app's own tables, with enums and row security.
     #[track_caller]
-    pub fn start_on_app_schema(self) -> Option<World> {
-        let schema = shared("app/schema.sql")?;
-        Some(self.start_with(|world| run_file(world, schema, &[])))
+    pub fn start_on_app_schema(self) -> World {
+        let schema = shared("app/schema.sql");
+        self.start_with(|world| run_file(world, schema, &[]))
+    }
+
+    #[track_caller]
+    pub fn start_on(self, schema: Schema) -> World {
+        match schema {
+            Schema::Example => self.start(),
+            Schema::AppsOwn => self.start_on_app_schema(),
+        }
     }
 
     /// On the app's own tables and a real semester that begins on a Monday at least a week away.
-    /// Nobody is connected yet. `None` skips the test.
+    /// Nobody is connected yet.
     #[track_caller]
-    pub fn start_on_semester(self) -> Option<World> {
-        let (schema, load) = (shared("app/schema.sql")?, shared("timetable/load.sql")?);
+    pub fn start_on_semester(self) -> World {
+        let (schema, load) = (shared("app/schema.sql"), shared("timetable/load.sql"));
         let today = Utc::now().date_naive();
         let monday = today + Days::new(14 - u64::from(today.weekday().num_days_from_monday()));
-        Some(self.start_with(|world| {
+        self.start_with(|world| {
             run_file(world, schema, &[]);
             run_file(world, load, &[format!("--set=monday={monday}")]);
             world.sql("ANALYZE");
-        }))
+        })
     }
 
     #[track_caller]
     fn start_with(self, create_app: impl FnOnce(&World)) -> World {
         let sandbox = Sandbox::start(&Prefix::from_env().or_fail(), &self.options).or_fail();
         let world = World::around(sandbox, self.cron);
+        assert!(!self.cron || world.has_cron(), "this test needs pg_cron");
         if self.stage >= Stage::Installed {
             create_app(&world);
             world.sql("CREATE EXTENSION attendrix");

@@ -21,13 +21,12 @@ mod sql;
 mod story;
 mod world;
 
-use std::io::Write;
 use std::path::PathBuf;
 use std::time::Duration;
 
 pub use attendrix_sandbox::{Server, Shutdown, command, oracle};
 use attendrix_sandbox::{wait, workspace};
-pub use builder::Builder;
+pub use builder::{Builder, Schema};
 pub use clock::zone_where_it_is;
 pub use sql::SqlError;
 pub use story::{BATCH, Course, SEMESTER};
@@ -44,22 +43,32 @@ pub fn eventually_within(limit: Duration, what: &str, mut holds: impl FnMut() ->
     wait::until(what, limit, || Ok(holds())).or_fail();
 }
 
-/// A path in the folder `shared` beside the checkout, which holds data that is not ours to ship.
-/// If it is absent, says that the test was skipped; the test should then return.
-pub fn shared(path: &str) -> Option<PathBuf> {
-    let full = workspace::root().join("../shared").join(path);
-    if !full.exists() {
-        skip(&format!("../shared/{path} is absent"));
-        return None;
-    }
-    Some(full)
+/// A path in the data that is not ours to ship. A test that calls this is marked
+/// `#[cfg_attr(lacks = "outside_data", ignore = "…")]`.
+#[track_caller]
+pub fn shared(path: &str) -> PathBuf {
+    let full = workspace::outside_data().join(path);
+    assert!(full.exists(), "{} is absent", full.display());
+    full
 }
 
-/// Says that this test was skipped, past the harness's capture of `eprintln!`.
-pub fn skip(why: &str) {
-    let thread = std::thread::current();
-    let line = format!("SKIPPED {}: {why}\n", thread.name().unwrap_or("a test"));
-    std::io::stderr().write_all(line.as_bytes()).or_fail();
+/// Makes two tests of a `fn(Schema)`: one on the example's tables, and one on the app's own.
+#[macro_export]
+macro_rules! on_both_schemas {
+    ($story:ident) => {
+        mod $story {
+            #[test]
+            fn on_the_example() {
+                super::$story($crate::Schema::Example);
+            }
+
+            #[test]
+            #[cfg_attr(lacks = "outside_data", ignore = "needs the app's own schema")]
+            fn on_the_apps_own() {
+                super::$story($crate::Schema::AppsOwn);
+            }
+        }
+    };
 }
 
 /// `unwrap` with the error's causes in words, which the `Debug` of a Postgres error buries.

@@ -34,8 +34,9 @@ fn the_oracle_notices_a_missing_a_wrong_and_a_stray_event() {
 }
 
 #[test]
+#[cfg_attr(lacks = "outside_data", ignore = "needs the real semester")]
 fn the_oracle_counts_the_known_events_of_the_real_semester() {
-    let Some(world) = World::builder().not_preloaded().start_on_semester() else { return };
+    let world = World::builder().not_preloaded().start_on_semester();
     let mut db = world.new_session();
     let students = oracle::students(&mut db).or_fail();
     let timetable = oracle::timetable(&mut db, &students, Utc::now()).or_fail();

@@ -3,15 +3,13 @@
 use std::fs;
 use std::time::Duration;
 
-use attendrix_tests::{OrFail, World, eventually, eventually_within, skip};
+use attendrix_tests::{OrFail, World, eventually, eventually_within};
 
 use crate::support::{Workers, process_field};
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs /proc")]
 fn a_hundred_thousand_messages_drain_in_bounded_space_and_autovacuum_hears_of_them() {
-    if !cfg!(target_os = "linux") {
-        return skip("it reads /proc");
-    }
     let world = World::builder()
         .set("attendrix.push_concurrency", "8")
         .set("autovacuum_naptime", "1s")

@@ -8,6 +8,7 @@ mod ddl;
 mod dead_letters;
 mod fencing;
 mod outages;
+mod pgmq_versions;
 mod plans;
 mod reload;
 mod replication;

@@ -6,9 +6,11 @@ mod ical;
 mod landing;
 mod limits;
 mod options;
+mod paths;
 mod refusal;
 mod routes;
 mod serve;
+mod state;
 mod tokens;
 
 use std::process::ExitCode;
@@ -20,20 +22,8 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::watch;
 use tracing::{info, warn};
 
-use crate::database::Database;
-use crate::landing::Landings;
-use crate::limits::Limits;
 use crate::options::Options;
-use crate::tokens::Tokens;
-
-/// What every route shares.
-struct Gateway {
-    options: Options,
-    database: Database,
-    tokens: Tokens,
-    landings: Landings,
-    limits: Limits,
-}
+use crate::state::Gateway;
 
 #[tokio::main]
 async fn main() -> ExitCode {
@@ -54,13 +44,7 @@ async fn main() -> ExitCode {
 }
 
 async fn run(options: Options) -> Result<()> {
-    let gateway = Arc::new(Gateway {
-        database: Database::new(&options)?,
-        tokens: Tokens::new(&options)?,
-        landings: Landings::new(&options.origins),
-        limits: Limits::new(&options),
-        options,
-    });
+    let gateway = Arc::new(Gateway::new(options)?);
     let options = &gateway.options;
 
     // Handlers first, so that whoever sees the port open may already send a signal.

@@ -9,7 +9,7 @@ use std::{env, fs};
 use anyhow::{Context, Result, bail, ensure};
 use url::Url;
 
-use crate::routes;
+use crate::paths;
 
 pub const DATABASE_URL: &str = "GATEWAY_DATABASE_URL";
 pub const JWT_SECRET: &str = "GATEWAY_JWT_SECRET";
@@ -138,7 +138,7 @@ fn origin(text: &str) -> Result<String> {
 fn callback_path(text: &str) -> Result<String> {
     let plain = |c: char| c.is_ascii_alphanumeric() || "/-_.".contains(c);
     ensure!(text.starts_with('/') && text.chars().all(plain), "expected a path like /google/back");
-    ensure!(!routes::is_taken(text), "another route has this path");
+    ensure!(!paths::is_taken(text), "another route has this path");
     Ok(text.to_owned())
 }
 

@@ -115,7 +115,7 @@ pub struct PublishedTasks {
 }
 
 /// A message on `gcal_sync_queue` about one student.
-#[derive(Debug, Deserialize, Serialize)]
+#[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct StudentSync {
     pub user_id: Uuid,
@@ -127,7 +127,7 @@ pub struct StudentSync {
 }
 
 /// A message on `gcal_sync_queue` about many students: all who match any of its fields.
-#[derive(Debug, Default, Deserialize, PartialEq, Serialize)]
+#[derive(Debug, Default, Deserialize, PartialEq)]
 #[serde(default, deny_unknown_fields)]
 pub struct Audience {
     pub user_ids: Vec<Uuid>,

@@ -15,10 +15,11 @@ use crate::kinds::add_other_kinds;
 use crate::support::{Calendars, DAY, Story, event_id};
 
 #[test]
+#[cfg_attr(lacks = "outside_data", ignore = "needs the providers' specifications")]
 fn every_request_fits_its_specification_and_a_spoilt_one_does_not() {
-    let read = |path| Some(std::fs::read_to_string(shared(path)?).or_fail());
-    let Some(discovery) = read("services/google-calendar-v3.discovery.json") else { return };
-    let Some(openapi) = read("services/onesignal.openapi.yaml") else { return };
+    let read = |path| std::fs::read_to_string(shared(path)).or_fail();
+    let discovery = read("services/google-calendar-v3.discovery.json");
+    let openapi = read("services/onesignal.openapi.yaml");
     let discovery: Value = serde_json::from_str(&discovery).or_fail();
     let openapi: Value = serde_yaml_ng::from_str(&openapi).or_fail();
     let check = |request: &RecordedRequest| match request.route.provider() {

@@ -14,8 +14,9 @@ use serde_json::{Map, Value};
 use tokio::time::timeout;
 use uuid::Uuid;
 
+use crate::limits;
 use crate::refusal::Refusal;
-use crate::{Gateway, limits};
+use crate::state::Gateway;
 
 /// A signed-in student's request, within their rate. The body is read only after that is known.
 pub struct Call<T> {

@@ -7,10 +7,9 @@ use axum::extract::{Query, State};
 use axum::response::Redirect;
 use tokio::time::{sleep, timeout};
 
-use super::Shared;
 use super::call::{Network, is_opaque};
-use crate::Gateway;
 use crate::database::{Attempt, Progress};
+use crate::state::{Gateway, Shared};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_millis(400);

@@ -11,9 +11,10 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::call::{Call, Network, is_opaque};
-use super::{FEEDS, Shared};
 use crate::ical;
+use crate::paths::FEEDS;
 use crate::refusal::Refusal;
+use crate::state::Shared;
 
 #[derive(serde::Deserialize)]
 pub struct Manage {

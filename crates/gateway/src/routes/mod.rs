@@ -20,23 +20,11 @@ use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
 use tower_http::set_header::SetResponseHeaderLayer;
 use tracing::info;
 
-use crate::Gateway;
+use crate::paths::{AUTH, DISCONNECT, FEEDS, HEALTH, MANAGE_FEED, SYNC};
 use crate::refusal::Refusal;
-
-const AUTH: &str = "/functions/v1/google-calendar-auth";
-const SYNC: &str = "/functions/v1/google-calendar-sync-worker";
-const DISCONNECT: &str = "/functions/v1/google-calendar-disconnect";
-const MANAGE_FEED: &str = "/functions/v1/calendar-feed";
-const FEEDS: &str = "/calendar/";
-const HEALTH: &str = "/health";
+use crate::state::{Gateway, Shared};
 
 const MAX_BODY_BYTES: usize = 16 * 1024;
-
-type Shared = State<Arc<Gateway>>;
-
-pub fn is_taken(path: &str) -> bool {
-    [AUTH, SYNC, DISCONNECT, MANAGE_FEED, HEALTH].contains(&path) || path.starts_with(FEEDS)
-}
 
 pub fn public(gateway: &Arc<Gateway>) -> Router {
     let unless_set =

@@ -6,10 +6,10 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use super::Shared;
 use super::call::Call;
 use crate::landing;
 use crate::refusal::Refusal;
+use crate::state::Shared;
 
 #[derive(Deserialize)]
 pub struct Connect {

@@ -34,7 +34,7 @@ pub struct SetAside {
     pub why: Withheld,
 }
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default)]
 pub struct Batch {
     pub calls: Vec<Call>,
     pub set_aside: Vec<SetAside>,

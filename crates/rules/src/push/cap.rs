@@ -8,7 +8,8 @@ use uuid::Uuid;
 
 use crate::Instant;
 
-const WINDOW: TimeDelta = TimeDelta::minutes(15);
+/// How long a push counts against the cap.
+pub const WINDOW: TimeDelta = TimeDelta::minutes(15);
 
 /// The times of each student's recent pushes, oldest first.
 #[derive(Default)]

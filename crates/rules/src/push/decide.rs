@@ -48,13 +48,19 @@ pub enum Facts {
     Expired(String),
     SwitchedOff(String),
     BeforeCutover(String),
+    /// Obsolete, and not to be looked at again.
+    TaskFinished(String),
 }
 
-/// Why a push is not sent; a value of `notification_log.outcome`.
+/// What became of a push: the values that `notification_log.outcome` allows.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
+    Pending,
     Held,
+    Sending,
+    Accepted,
+    NoDevice,
     SwitchedOff,
     QuietHours,
     Expired,
@@ -65,23 +71,27 @@ pub enum Outcome {
     Failed,
 }
 
+/// Why a push is not sent, or not yet.
 #[derive(Debug, PartialEq, Serialize)]
 pub struct Withheld {
     pub outcome: Outcome,
     pub reason: String,
     /// When to decide again; none is final.
     pub due_at: Option<Instant>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub task_finished: bool,
 }
 
 impl Withheld {
     pub fn finally(outcome: Outcome, reason: impl Into<String>) -> Self {
-        Self { outcome, reason: reason.into(), due_at: None }
+        Self { outcome, reason: reason.into(), due_at: None, task_finished: false }
     }
 
     /// Held for `cause` until a time, or given up with `otherwise` if it expires before then.
     pub fn until(until: Instant, expires_at: Instant, cause: &str, otherwise: Outcome) -> Self {
         if until < expires_at {
-            Self { outcome: Outcome::Held, reason: format!("held: {cause}"), due_at: Some(until) }
+            let reason = format!("held: {cause}");
+            Self { outcome: Outcome::Held, reason, due_at: Some(until), task_finished: false }
         } else {
             Self::finally(otherwise, format!("{cause}, and it would have expired while held"))
         }
@@ -128,6 +138,12 @@ pub fn decide(
         Some(Facts::Expired(reason)) => return stop(Outcome::Expired, reason),
         Some(Facts::SwitchedOff(reason)) => return stop(Outcome::SwitchedOff, reason),
         Some(Facts::BeforeCutover(reason)) => return stop(Outcome::BeforeCutover, reason),
+        Some(Facts::TaskFinished(reason)) => {
+            return Err(Withheld {
+                task_finished: true,
+                ..Withheld::finally(Outcome::Obsolete, reason)
+            });
+        }
     };
     if candidate.expires_at <= now {
         return stop(Outcome::Expired, "it expired before it could be sent");

@@ -1,0 +1,12 @@
+//! The paths that are fixed. The callback's is an option.
+
+pub const AUTH: &str = "/functions/v1/google-calendar-auth";
+pub const SYNC: &str = "/functions/v1/google-calendar-sync-worker";
+pub const DISCONNECT: &str = "/functions/v1/google-calendar-disconnect";
+pub const MANAGE_FEED: &str = "/functions/v1/calendar-feed";
+pub const FEEDS: &str = "/calendar/";
+pub const HEALTH: &str = "/health";
+
+pub fn is_taken(path: &str) -> bool {
+    [AUTH, SYNC, DISCONNECT, MANAGE_FEED, HEALTH].contains(&path) || path.starts_with(FEEDS)
+}

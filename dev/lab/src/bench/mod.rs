@@ -1,0 +1,56 @@
+//! `cargo xtask bench`: attendrix beside graphile-worker, beside plain SQL, and beside itself at
+//! ten times the size. `docs/performance.md` has the method.
+
+mod growth;
+mod peer;
+mod process;
+mod push;
+mod push_timing;
+mod report;
+mod rig;
+mod soak;
+mod sync;
+mod write_cost;
+
+use std::path::Path;
+
+use anyhow::Result;
+use attendrix_sandbox::{Prefix, Profile};
+use clap::ValueEnum;
+use xtask::lab::{BenchArgs, Part};
+use xtask::{prepare, ui};
+
+use self::report::Report;
+
+struct Bench<'a> {
+    prefix: Prefix,
+    args: &'a BenchArgs,
+    report: Report,
+}
+
+pub fn run(pg_config: Option<&Path>, args: &BenchArgs) -> Result<()> {
+    let pg = prepare::server(pg_config)?;
+    let prefix = prepare::stage(&pg, &prepare::build(&pg, Profile::Release)?)?;
+    let mut bench = Bench { prefix, args, report: Report::default() };
+    let chosen = |part: &&Part| {
+        if args.parts.is_empty() { **part != Part::Soak } else { args.parts.contains(part) }
+    };
+    for part in Part::value_variants().iter().filter(chosen) {
+        ui::status("Measuring", format!("{part:?}"));
+        let measure = match part {
+            Part::Rate => push::rate,
+            Part::Latency => push_timing::latency,
+            Part::Slots => push::slots,
+            Part::Broadcast => push::broadcast,
+            Part::Reminders => push_timing::reminders,
+            Part::FirstSync => sync::first_sync,
+            Part::FirstWeek => sync::first_week,
+            Part::WriteCost => write_cost::run,
+            Part::Growth => growth::run,
+            Part::Idle => soak::idle,
+            Part::Soak => soak::run,
+        };
+        measure(&mut bench)?;
+    }
+    bench.report.finish()
+}

@@ -1,0 +1,66 @@
+//! What the triggers cost the app's own write.
+
+use anyhow::{Context, Result, ensure};
+use attendrix_sandbox::command::output;
+use attendrix_sandbox::queues;
+
+use super::Bench;
+use super::report::{Rounds, Target};
+use super::rig::{LARGE_CLASS, Rig, SMALL_CLASS};
+
+const TRANSACTIONS: u32 = 4000;
+const WRITTEN_QUEUES: [&str; 2] = ["gcal_sync_queue", "notification_queue"];
+
+pub fn run(bench: &mut Bench) -> Result<()> {
+    let mut rig = Rig::with_faculties(&bench.prefix, 1)?;
+    rig.sql("SELECT attendrix.pause()")?;
+    let mut ratios = Vec::new();
+    for (class, students) in [(SMALL_CLASS, 5), (LARGE_CLASS, 525)] {
+        let (mut with, mut without) = (Rounds::default(), Rounds::default());
+        for _ in 0..bench.args.rounds {
+            with.push(latency(&mut rig, class, true)?);
+            without.push(latency(&mut rig, class, false)?);
+        }
+        bench.report.figure(&format!("ms to move a class of {students}"), &with);
+        bench
+            .report
+            .figure(&format!("ms to move a class of {students}, without triggers"), &without);
+        ratios.push(with.over(&without));
+    }
+    bench.report.key("write_cost", &ratios, Target::AtMost(2.0));
+    Ok(())
+}
+
+fn latency(rig: &mut Rig, class: &str, triggers: bool) -> Result<f64> {
+    for queue in WRITTEN_QUEUES {
+        queues::truncate(&mut rig.db, queue)?;
+    }
+    rig.sql(&format!(
+        "ALTER TABLE classes {} TRIGGER USER",
+        if triggers { "ENABLE" } else { "DISABLE" }
+    ))?;
+    rig.sql("VACUUM classes")?;
+    let id: String = rig.db.query_one(&format!("SELECT {class}::text"), &[])?.get(0);
+    let script = format!(
+        "UPDATE classes SET scheduled_start = scheduled_start + '1 second', scheduled_end = scheduled_end + '1 second' WHERE class_id = '{id}'"
+    );
+    let file = rig.sandbox.write_file("move.sql", &script)?;
+    let printed = output(
+        rig.sandbox
+            .server
+            .pgbench()
+            .args(["--no-vacuum", "--transactions", &TRANSACTIONS.to_string(), "--file"])
+            .arg(file),
+    )?;
+    for queue in WRITTEN_QUEUES {
+        let messages = queues::length(&mut rig.db, queue)?;
+        ensure!(
+            messages as u32 == if triggers { TRANSACTIONS } else { 0 },
+            "{queue} has {messages} messages"
+        );
+    }
+    let rate = printed
+        .lines()
+        .find_map(|line| line.strip_prefix("tps = ")?.split(' ').next()?.parse::<f64>().ok());
+    Ok(1000.0 / rate.context("pgbench printed no rate")?)
+}

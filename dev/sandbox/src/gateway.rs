@@ -1,0 +1,125 @@
+//! The gateway's real binary, on a loopback port in front of a throwaway server.
+
+use std::fs;
+use std::iter::repeat_with;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
+
+use anyhow::{Context, Result, bail};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use tempfile::NamedTempFile;
+
+use crate::server::free_port;
+use crate::wait::{PATIENCE, until};
+use crate::{HOST, Profile, Server};
+
+/// Killed on drop.
+pub struct Gateway {
+    process: Child,
+    url: String,
+    jwt_secret: String,
+    log: NamedTempFile,
+}
+
+impl Gateway {
+    /// The gateway's login, which has no rights but those of `attendrix_gateway`.
+    pub const USER: &str = "gateway";
+
+    pub fn program() -> PathBuf {
+        attendrix_build::gateway::program(Profile::Dev)
+    }
+
+    /// Creates the login, starts a gateway, and has Google send students back to it. This may come
+    /// before `setup()`, which keeps a role that exists.
+    pub fn start(server: &Server, arguments: &[&str]) -> Result<Self> {
+        server.connect()?.batch_execute(&format!(
+            "DO $$ BEGIN
+                 IF to_regrole('attendrix_gateway') IS NULL THEN
+                     CREATE ROLE attendrix_gateway;
+                 END IF;
+                 IF to_regrole('{user}') IS NULL THEN
+                     CREATE ROLE {user} LOGIN IN ROLE attendrix_gateway;
+                 END IF;
+             END $$",
+            user = Self::USER
+        ))?;
+        let gateway = Self::launch(&server.url(Self::USER), arguments)?;
+        let callback = format!("{}/functions/v1/google-calendar-callback", gateway.url);
+        server.set("attendrix.google_redirect_uri", &callback)?;
+        Ok(gateway)
+    }
+
+    /// Starts a gateway without touching its database, and waits until it listens.
+    pub fn launch(database_url: &str, arguments: &[&str]) -> Result<Self> {
+        let address = format!("{HOST}:{}", free_port()?);
+        let url = format!("http://{address}");
+        let jwt_secret: String = repeat_with(fastrand::alphanumeric).take(48).collect();
+        let log = NamedTempFile::new()?;
+        let process = Command::new(Self::program())
+            .args(arguments)
+            .env_clear()
+            .env("GATEWAY_LISTEN", address)
+            .env("GATEWAY_PUBLIC_URL", &url)
+            .env("GATEWAY_DATABASE_URL", database_url)
+            .env("GATEWAY_JWT_SECRET", &jwt_secret)
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(log.reopen()?)
+            .spawn()
+            .with_context(|| format!("cannot run {}", Self::program().display()))?;
+        let mut gateway = Self { process, url, jwt_secret, log };
+        until("the gateway listens", PATIENCE, || {
+            if let Some(status) = gateway.process.try_wait()? {
+                bail!("the gateway stopped ({status}):\n{}", gateway.log());
+            }
+            Ok(gateway.log().contains("listening on"))
+        })?;
+        Ok(gateway)
+    }
+
+    /// Such as `http://127.0.0.1:10123`.
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    /// The HS256 secret that this gateway believes.
+    pub fn jwt_secret(&self) -> &str {
+        &self.jwt_secret
+    }
+
+    pub fn log_path(&self) -> &Path {
+        self.log.path()
+    }
+
+    pub fn log(&self) -> String {
+        fs::read_to_string(self.log_path()).unwrap_or_default()
+    }
+
+    /// Has it read its JWT keys again.
+    pub fn reload(&self) -> Result<()> {
+        self.signal(Signal::SIGHUP)
+    }
+
+    /// Asks it to stop, as a service manager would.
+    pub fn terminate(&self) -> Result<()> {
+        self.signal(Signal::SIGTERM)
+    }
+
+    pub fn wait_for_exit(&mut self) -> Result<ExitStatus> {
+        until("the gateway has stopped", PATIENCE, || Ok(self.process.try_wait()?.is_some()))?;
+        Ok(self.process.wait()?)
+    }
+
+    fn signal(&self, signal: Signal) -> Result<()> {
+        Ok(kill(Pid::from_raw(self.process.id().cast_signed()), signal)?)
+    }
+}
+
+impl Drop for Gateway {
+    fn drop(&mut self) {
+        if let Err(error) = self.process.kill().and_then(|()| self.process.wait()) {
+            eprintln!("warning: cannot stop the gateway: {error}");
+        }
+    }
+}

@@ -1,0 +1,19 @@
+//! Runs the extension in throwaway servers, beside the stand-ins.
+//!
+//! A [`Sandbox`] is one [`Server`] of a [`Prefix`], whose providers are all stand-ins. Nothing here
+//! writes to a system folder or touches an existing cluster.
+
+pub mod example;
+mod gateway;
+pub mod oracle;
+pub mod queues;
+mod sandbox;
+mod server;
+pub mod wait;
+
+pub use attendrix_build::{
+    DATABASE, Extension, PgConfig, Prefix, Profile, SUPERUSER, command, pgmq, script, workspace,
+};
+pub use gateway::Gateway;
+pub use sandbox::{Options, Sandbox};
+pub use server::{HOST, Server, Shutdown};

@@ -1,0 +1,106 @@
+//! What the tests need beyond a server.
+
+use std::fs;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use attendrix_build::command::{on_path, output, run};
+use attendrix_build::{PgConfig, Profile, workspace};
+
+use crate::{prepare, system, ui};
+
+/// Each tool, after the folders of `tests/` that use it.
+const TOOLS: &[(&[&str], Tool)] = &[
+    (&["gateway", "install"], Tool::Gateway),
+    (&["gateway"], Tool::Node { folder: "tests/gateway/client" }),
+    (&["install"], Tool::Python { package: "pgspot", version: "0.9.4" }),
+    (&["install"], Tool::Extension { name: "plpgsql_check", debian: "plpgsql-check" }),
+    (&["install"], Tool::Program { name: "chromium", debian: &["chromium"] }),
+    (&["install"], Tool::Node { folder: "tests/install/browser" }),
+];
+
+enum Tool {
+    /// Our own gateway, which `cargo test` would not build for another package's tests.
+    Gateway,
+    /// An extension of the server, and the end of its Debian package's name.
+    Extension { name: &'static str, debian: &'static str },
+    /// A program on `PATH`, and the Debian packages that provide it.
+    Program { name: &'static str, debian: &'static [&'static str] },
+    /// A Python package, in `target/venv`. Its programs are on the tests' `PATH`.
+    Python { package: &'static str, version: &'static str },
+    /// The packages of the `package-lock.json` in a folder of the checkout. They go to
+    /// `target/node/FOLDER/node_modules`, which a test names in `NODE_PATH`.
+    Node { folder: &'static str },
+}
+
+/// Installs what the chosen test folders need, and lets `tests` find it.
+pub fn provide(pg: &PgConfig, chosen: impl Fn(&str) -> bool, tests: &mut Command) -> Result<()> {
+    for (folders, tool) in TOOLS {
+        if folders.iter().any(|folder| chosen(folder)) {
+            tool.install(pg)?;
+        }
+    }
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let venv = workspace::target_dir().join("venv/bin");
+    tests
+        .env("PATH", std::env::join_paths([venv].into_iter().chain(std::env::split_paths(&path)))?);
+    Ok(())
+}
+
+impl Tool {
+    fn install(&self, pg: &PgConfig) -> Result<()> {
+        match *self {
+            Self::Gateway => prepare::gateway(Profile::Dev).map(drop),
+            Self::Program { name, debian } => program(name, debian),
+            Self::Extension { name, debian } => extension(pg, name, debian),
+            Self::Python { package, version } => python(&format!("{package}=={version}")),
+            Self::Node { folder } => node(folder),
+        }
+    }
+}
+
+fn program(name: &str, debian: &[&str]) -> Result<()> {
+    if on_path(name) { Ok(()) } else { system::install(name, debian) }
+}
+
+/// Only Debian's own server has a package to install.
+fn extension(pg: &PgConfig, name: &str, debian: &str) -> Result<()> {
+    if pg.has_extension(name) || !pg.bin_dir.starts_with("/usr/lib/postgresql") {
+        return Ok(());
+    }
+    system::install(name, &[&format!("postgresql-{}-{debian}", pg.major)])
+}
+
+fn python(requirement: &str) -> Result<()> {
+    let venv = workspace::target_dir().join("venv");
+    let done = venv.join(format!("installed-{requirement}"));
+    if done.exists() {
+        return Ok(());
+    }
+    if output(Command::new("python3").args(["-c", "import ensurepip"])).is_err() {
+        system::install("Python 3 with venv", &["python3-venv"])?;
+    }
+    ui::status("Installing", format!("{requirement} in {}", venv.display()));
+    run(Command::new("python3").args(["-m", "venv"]).arg(&venv))?;
+    run(Command::new(venv.join("bin/pip")).args(["install", "--quiet", requirement]))?;
+    Ok(fs::write(done, "")?)
+}
+
+pub fn node(folder: &str) -> Result<()> {
+    program("npm", &["nodejs", "npm"])?;
+    let source = workspace::root().join(folder);
+    let path = workspace::target_dir().join("node").join(folder);
+    let lock = fs::read(source.join("package-lock.json"))
+        .with_context(|| format!("cannot read {folder}/package-lock.json"))?;
+    let done = path.join("node_modules/.installed-lock.json");
+    if fs::read(&done).is_ok_and(|installed| installed == lock) {
+        return Ok(());
+    }
+    ui::status("Installing", format!("the Node packages of {folder}"));
+    fs::create_dir_all(&path)?;
+    for file in ["package.json", "package-lock.json"] {
+        fs::copy(source.join(file), path.join(file))?;
+    }
+    run(Command::new("npm").args(["ci", "--no-audit", "--no-fund"]).current_dir(&path))?;
+    Ok(fs::write(done, lock)?)
+}

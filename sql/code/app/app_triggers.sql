@@ -1,0 +1,112 @@
+-- Putting our triggers on the app's tables, and taking them off.
+
+CREATE VIEW attendrix_impl.wanted_trigger AS
+WITH wanted AS (
+    SELECT listed.table_name, relation.oid::regclass AS relation, event,
+           'attendrix_' || lower(event) AS trigger_name, listed.function_name
+    FROM attendrix_impl.app_trigger AS listed
+    CROSS JOIN unnest(listed.events) AS event
+    JOIN pg_catalog.pg_class AS relation
+      ON relation.oid = attendrix_impl.app_relation(listed.table_name)
+    WHERE relation.relkind IN ('r', 'p')
+)
+SELECT wanted.table_name, wanted.relation, wanted.event, wanted.trigger_name, wanted.function_name,
+       existing.tgenabled AS enabled,
+       -- Word for word what pg_get_triggerdef() prints after CREATE, to be compared with that.
+       format(
+           'TRIGGER %I AFTER %s ON %s %sFOR EACH STATEMENT EXECUTE FUNCTION attendrix_impl.%I()',
+           wanted.trigger_name, wanted.event, wanted.relation,
+           CASE wanted.event
+               WHEN 'INSERT' THEN 'REFERENCING NEW TABLE AS new_rows '
+               WHEN 'UPDATE' THEN 'REFERENCING OLD TABLE AS old_rows NEW TABLE AS new_rows '
+               WHEN 'DELETE' THEN 'REFERENCING OLD TABLE AS old_rows '
+           END,
+           wanted.function_name
+       ) AS definition
+FROM wanted
+LEFT JOIN pg_catalog.pg_trigger AS existing
+  ON existing.tgrelid = wanted.relation AND existing.tgname = wanted.trigger_name;
+COMMENT ON VIEW attendrix_impl.wanted_trigger IS
+    'The triggers that should exist; enabled is NULL for one that does not.';
+
+CREATE VIEW attendrix_impl.attached_trigger AS
+SELECT existing.tgrelid::regclass AS relation,
+       existing.tgname::text AS trigger_name,
+       routine.proname::text AS function_name,
+       starts_with(existing.tgname, 'attendrix_') AS is_ours,
+       pg_get_triggerdef(existing.oid) AS printed
+FROM pg_catalog.pg_trigger AS existing
+JOIN pg_catalog.pg_proc AS routine ON routine.oid = existing.tgfoid
+JOIN pg_catalog.pg_class AS relation ON relation.oid = existing.tgrelid
+WHERE routine.pronamespace = to_regnamespace('attendrix_impl')
+  AND relation.relnamespace NOT IN (routine.pronamespace, to_regnamespace('attendrix'));
+COMMENT ON VIEW attendrix_impl.attached_trigger IS
+    'The triggers on the app''s tables that call a function of ours. Ours also bear our name.';
+
+CREATE FUNCTION attendrix_impl.is_restoring() RETURNS boolean
+STABLE RETURN to_regclass('attendrix_app.students') IS NOT NULL AND (
+    NOT EXISTS (SELECT FROM attendrix_impl.attachment)
+    OR EXISTS (
+        SELECT FROM attendrix_impl.wanted_trigger
+        WHERE table_name IN ('users', 'classes')
+        GROUP BY table_name
+        HAVING bool_and(enabled IS NULL)
+    )
+);
+COMMENT ON FUNCTION attendrix_impl.is_restoring IS
+    'Whether the adapter is there without its triggers. A restore makes them last, and until then '
+    'any table may be empty while pg_cron already runs our jobs.';
+
+CREATE FUNCTION attendrix_impl.attach_triggers() RETURNS boolean
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    unwanted record;
+    due record;
+BEGIN
+    FOR unwanted IN
+        SELECT relation, trigger_name FROM attendrix_impl.attached_trigger WHERE is_ours
+        EXCEPT
+        SELECT relation, trigger_name FROM attendrix_impl.wanted_trigger
+    LOOP
+        EXECUTE format('DROP TRIGGER %I ON %s', unwanted.trigger_name, unwanted.relation);
+    END LOOP;
+
+    FOR due IN
+        SELECT wanted.*
+        FROM attendrix_impl.wanted_trigger AS wanted
+        LEFT JOIN attendrix_impl.attached_trigger AS attached USING (relation, trigger_name)
+        WHERE wanted.enabled IS NULL OR attached.printed <> 'CREATE ' || wanted.definition
+    LOOP
+        EXECUTE 'CREATE OR REPLACE ' || due.definition;
+        -- Replacing a trigger resets when it fires, which is the team's to say.
+        IF due.enabled <> 'O' THEN
+            EXECUTE format(
+                'ALTER TABLE %s %s TRIGGER %I', due.relation,
+                CASE due.enabled
+                    WHEN 'D' THEN 'DISABLE'
+                    WHEN 'A' THEN 'ENABLE ALWAYS'
+                    WHEN 'R' THEN 'ENABLE REPLICA'
+                END,
+                due.trigger_name);
+        END IF;
+    END LOOP;
+    RETURN FOUND;
+END $$;
+COMMENT ON FUNCTION attendrix_impl.attach_triggers IS
+    'Makes our triggers the wanted ones. True if one was created or replaced.';
+
+CREATE FUNCTION attendrix_impl.detach_triggers() RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    attached record;
+BEGIN
+    FOR attached IN
+        SELECT relation, trigger_name
+        FROM attendrix_impl.attached_trigger
+        WHERE is_ours OR function_name IN (SELECT function_name FROM attendrix_impl.app_trigger)
+    LOOP
+        EXECUTE format('DROP TRIGGER %I ON %s', attached.trigger_name, attached.relation);
+    END LOOP;
+END $$;
+COMMENT ON FUNCTION attendrix_impl.detach_triggers IS
+    'Drops our triggers, and any other that calls their functions and so needs the adapter.';

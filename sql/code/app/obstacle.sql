@@ -1,0 +1,17 @@
+-- What keeps a worker from working: its queue, or the way to the app's tables.
+
+CREATE FUNCTION attendrix_impl.obstacle(queue text) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF NOT attendrix_impl.queue_exists(queue) THEN
+        RETURN format('queue "%s" does not exist; run attendrix.setup()', queue);
+    ELSIF to_regclass('attendrix_app.students') IS NULL THEN
+        RETURN 'the app''s tables are not attached; run attendrix.setup()';
+    END IF;
+    RETURN (
+        SELECT 'the queue is paused' FROM attendrix_impl.queue AS known
+        WHERE known.name = queue AND known.paused_at IS NOT NULL
+    );
+END $$;
+COMMENT ON FUNCTION attendrix_impl.obstacle IS
+    'Why the queue''s worker may take no new work, or NULL.';

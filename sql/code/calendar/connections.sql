@@ -1,0 +1,137 @@
+-- A student's link to Google: making it and ending it.
+
+CREATE FUNCTION attendrix_impl.same_account(
+    link attendrix_impl.connection, email text, subject text
+) RETURNS boolean
+IMMUTABLE RETURN coalesce(
+    (link).google_subject = subject, lower((link).google_email) = lower(email)
+);
+COMMENT ON FUNCTION attendrix_impl.same_account IS
+    'Compares Google accounts by id, or by address where an import left the id unknown.';
+
+CREATE FUNCTION attendrix_impl.bid_farewell(link attendrix_impl.connection, remove_calendar boolean)
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF link.refresh_token IS NULL THEN
+        RETURN;
+    END IF;
+    INSERT INTO attendrix_impl.farewell (
+        id, user_id, google_email, google_subject, refresh_token, remove_calendar, calendar_id)
+    VALUES (link.grant_id, link.user_id, link.google_email, link.google_subject, link.refresh_token,
+            remove_calendar, link.calendar_id);
+    PERFORM attendrix_impl.enqueue('gcal_sync_queue', jsonb_build_object('errand', link.grant_id));
+END $$;
+COMMENT ON FUNCTION attendrix_impl.bid_farewell IS 'Hands a grant to the worker to be revoked.';
+
+CREATE FUNCTION attendrix_impl.connect(
+    student uuid, email text, subject text, sealed_token text, calendar text DEFAULT NULL
+) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    earlier attendrix_impl.connection;
+    is_same_account boolean;
+    is_same_calendar boolean;
+    synced_at timestamptz;
+BEGIN
+    SELECT * INTO earlier FROM attendrix_impl.connection WHERE user_id = student FOR UPDATE;
+    is_same_account := attendrix_impl.same_account(earlier, email, subject) IS TRUE;
+    IF is_same_account THEN
+        -- Its old token is not revoked, which would end the new grant with it.
+        subject := coalesce(subject, earlier.google_subject);
+        calendar := coalesce(calendar, earlier.calendar_id);
+    ELSIF earlier.user_id IS NOT NULL THEN
+        PERFORM attendrix_impl.bid_farewell(earlier, remove_calendar => false);
+    ELSIF calendar IS NULL THEN
+        -- The account may have one from before attendrix.
+        calendar := (
+            SELECT nullif(btrim(calendar_id), '') FROM attendrix_app.google_integrations
+            WHERE user_id = student AND lower(google_email) = lower(email)
+        );
+    END IF;
+
+    is_same_calendar := is_same_account AND (calendar = earlier.calendar_id) IS TRUE;
+    IF is_same_calendar THEN
+        synced_at := earlier.last_synced_at;
+    ELSE
+        DELETE FROM attendrix_impl.calendar_event WHERE user_id = student;
+    END IF;
+    PERFORM attendrix_impl.adopt_event_ids(student) WHERE calendar IS NOT NULL;
+
+    DELETE FROM attendrix_impl.connection WHERE user_id = student;
+    INSERT INTO attendrix_impl.connection (
+        user_id, status, google_email, google_subject, refresh_token, calendar_id, repair_wanted,
+        last_synced_at, shown)
+    VALUES (student, 'active', email, subject, sealed_token, calendar, is_same_calendar,
+            synced_at, true);
+    PERFORM attendrix_app.show_google_status(
+        student, email, calendar, 'active', NULL, synced_at, true);
+    PERFORM attendrix.request_calendar_sync(student);
+END $$;
+COMMENT ON FUNCTION attendrix_impl.connect IS
+    'Stores a grant and queues the first sync. The same account goes on with its calendar.';
+
+CREATE FUNCTION attendrix.import_google_connection(
+    user_id uuid, google_email text, refresh_token text, calendar_id text DEFAULT NULL
+) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM attendrix_impl.require_student(user_id),
+            attendrix_impl.require('google_email', attendrix_impl.trimmed(google_email) <> ''),
+            attendrix_impl.require('refresh_token', attendrix_impl.trimmed(refresh_token) <> '');
+    IF 2048 < greatest(
+        octet_length(google_email), octet_length(refresh_token), octet_length(calendar_id)
+    ) THEN
+        RAISE invalid_parameter_value USING MESSAGE =
+            'google_email, refresh_token and calendar_id may each be at most 2048 bytes long';
+    END IF;
+    PERFORM attendrix_impl.connect(
+        student => user_id,
+        email => attendrix_impl.trimmed(google_email),
+        subject => NULL,
+        sealed_token => attendrix_impl.seal(user_id, attendrix_impl.trimmed(refresh_token)),
+        calendar => nullif(attendrix_impl.trimmed(calendar_id), ''));
+END $$;
+COMMENT ON FUNCTION attendrix.import_google_connection IS
+    'Adopts a grant made before attendrix, with its calendar and event ids, and queues a sync.';
+
+CREATE FUNCTION attendrix.disconnect_google(user_id uuid, remove_calendar boolean DEFAULT false)
+RETURNS boolean
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    student uuid := user_id;
+    earlier attendrix_impl.connection;
+    removing boolean;
+    kept_calendar text;
+BEGIN
+    PERFORM attendrix_impl.require('user_id', student IS NOT NULL);
+    UPDATE attendrix_impl.consent AS attempt
+    SET status = 'failed', error = 'disconnected', code = NULL, verifier = NULL
+    WHERE attempt.user_id = student AND attempt.status IN ('begun', 'pending');
+
+    SELECT * INTO earlier FROM attendrix_impl.connection AS link
+    WHERE link.user_id = student FOR UPDATE;
+    -- Without a token, the calendar cannot be removed, so its id is still worth keeping.
+    removing := remove_calendar IS TRUE AND earlier.refresh_token IS NOT NULL;
+    PERFORM attendrix_impl.bid_farewell(earlier, remove_calendar => removing);
+    IF removing THEN
+        DELETE FROM attendrix_impl.calendar_event AS held WHERE held.user_id = student;
+    ELSE
+        kept_calendar := earlier.calendar_id;
+    END IF;
+    UPDATE attendrix_impl.connection AS link
+    SET status = 'disconnected',
+        grant_id = DEFAULT,
+        refresh_token = NULL,
+        last_error = NULL,
+        calendar_id = kept_calendar
+    WHERE link.user_id = student;
+    -- Also for a row from before attendrix, which has no connection here.
+    PERFORM attendrix_app.show_google_status(
+        student, earlier.google_email, kept_calendar, 'disconnected', NULL, earlier.last_synced_at,
+        false);
+    RETURN (earlier.status <> 'disconnected') IS TRUE;
+END $$;
+COMMENT ON FUNCTION attendrix.disconnect_google IS
+    'Stops a student''s sync. The worker removes the calendar if asked, revokes the grant and '
+    'erases the token. False if not connected.';

@@ -1,0 +1,16 @@
+-- Google Calendar and iCalendar feeds. src/calendar/store.rs is the worker's half.
+
+\ir requests.sql
+\ir kinds.sql
+\ir ledger.sql
+\ir status.sql
+\ir tokens.sql
+\ir connections.sql
+\ir consent.sql
+\ir errands.sql
+\ir intake.sql
+\ir sync_messages.sql
+\ir pass_plans.sql
+\ir pass_results.sql
+\ir feed.sql
+\ir cutover.sql

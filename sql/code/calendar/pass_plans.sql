@@ -1,0 +1,103 @@
+-- A student's sync is a series of passes. Each takes the lease, makes one step at Google, saves
+-- what came of it (pass_results.sql), and puts the student's message back if more is left.
+
+CREATE FUNCTION attendrix_impl.calendar_wishes(student uuid)
+RETURNS TABLE (is_enabled boolean, time_zone text, colour text)
+LANGUAGE plpgsql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY
+    SELECT coalesce(integration.is_sync_enabled, true),
+           person.time_zone::text,
+           -- An RGB value, or one of Google's 24 numbered colours.
+           substring(lower(integration.colour) FROM '^\s*0?(#[0-9a-f]{6}|[1-9]|1[0-9]|2[0-4])\s*$')
+    FROM attendrix_app.students AS person
+    LEFT JOIN attendrix_app.google_integrations AS integration USING (user_id)
+    WHERE person.user_id = student;
+END $$;
+COMMENT ON FUNCTION attendrix_impl.calendar_wishes IS
+    'What a student has chosen in the app; no row if the app does not know them.';
+
+CREATE FUNCTION attendrix_impl.step_before_writes(
+    link attendrix_impl.connection, time_zone text, colour text
+) RETURNS json
+STABLE RETURN CASE
+    WHEN (link).calendar_id IS NULL OR (link).calendar_in_doubt THEN json_build_object(
+        'do', 'create', 'instead_of', (link).calendar_id, 'time_zone', time_zone)
+    WHEN (link).repair_wanted THEN json_build_object(
+        'do', 'list', 'calendar_id', (link).calendar_id, 'sync_token', (link).sync_token)
+    WHEN colour <> coalesce((link).colour, '') THEN json_build_object(
+        'do', 'colour', 'calendar_id', (link).calendar_id, 'colour', colour)
+END;
+COMMENT ON FUNCTION attendrix_impl.step_before_writes IS
+    'What a calendar needs before events are written to it, or NULL.';
+
+CREATE FUNCTION attendrix_impl.note_repair_wanted(student uuid, msg_id bigint, claim uuid)
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    message attendrix_impl.message :=
+        attendrix_impl.claimed_message('gcal_sync_queue', msg_id, claim);
+BEGIN
+    UPDATE attendrix_impl.connection SET repair_wanted = true WHERE user_id = student;
+    message.body := message.body - 'repair';
+    PERFORM attendrix_impl.rewrite_message('gcal_sync_queue', message);
+END $$;
+COMMENT ON FUNCTION attendrix_impl.note_repair_wanted IS
+    'Moves the wish for a repair from the message to the connection, so that it is met only once.';
+
+CREATE FUNCTION attendrix_impl.plan_pass(
+    msg_id bigint, claim uuid, student uuid, repair boolean, first_week_only boolean,
+    batch_size integer
+) RETURNS json
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    lease_seconds integer := ceil(extract(epoch FROM attendrix_impl.setting('lease_ttl')));
+    link attendrix_impl.connection;
+    wishes record;
+    step json;
+    changes json;
+    rest_at timestamptz;
+BEGIN
+    IF NOT attendrix.acquire_gcal_user_sync_lease(
+        student, attendrix_impl.holder(claim), lease_seconds
+    ) THEN
+        RETURN json_build_object('plan', 'lease_held');
+    END IF;
+    IF attendrix_impl.absorb_syncs(student, kept_id => msg_id) THEN
+        repair := true;
+    END IF;
+    PERFORM attendrix_impl.note_repair_wanted(student, msg_id, claim) WHERE repair;
+
+    SELECT * INTO link FROM attendrix_impl.connection WHERE user_id = student AND status = 'active';
+    SELECT * INTO wishes FROM attendrix_impl.calendar_wishes(student);
+    IF link.user_id IS NULL OR wishes.is_enabled IS NOT TRUE THEN
+        PERFORM attendrix_impl.finish_sync(msg_id, claim);
+        RETURN json_build_object('plan', 'nothing');
+    ELSIF link.paused_until > clock_timestamp() THEN
+        PERFORM attendrix_impl.put_back_sync(
+            attendrix_impl.claimed_message('gcal_sync_queue', msg_id, claim), claim,
+            resume_at => link.paused_until);
+        RETURN json_build_object('plan', 'nothing');
+    END IF;
+
+    step := attendrix_impl.step_before_writes(link, wishes.time_zone, wishes.colour);
+    IF step IS NULL THEN
+        SELECT batch.changes, batch.rest_at INTO changes, rest_at
+        FROM attendrix_impl.begin_writes(student, batch_size, first_week_only) AS batch;
+        IF changes IS NULL THEN
+            PERFORM attendrix_impl.finish_sync(msg_id, claim), attendrix_impl.note_synced(student);
+            RETURN json_build_object('plan', 'nothing');
+        END IF;
+        step := json_build_object(
+            'do', 'write', 'calendar_id', link.calendar_id, 'changes', changes);
+    END IF;
+    RETURN json_build_object(
+        'plan', 'pass',
+        'user_id', student,
+        'grant_id', link.grant_id,
+        'refresh_token', link.refresh_token,
+        'step', step,
+        'rest_at', rest_at);
+END $$;
+COMMENT ON FUNCTION attendrix_impl.plan_pass IS
+    'Takes a student''s lease and chooses the next step at Google, or finds that none is needed.';

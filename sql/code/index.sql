@@ -1,0 +1,10 @@
+-- Functions, views and the types of their arguments. A layer calls only those before it.
+
+\ir base/index.sql
+\ir queue/index.sql
+\ir app/index.sql
+\ir timetable/index.sql
+\ir calendar/index.sql
+\ir push/index.sql
+\ir jobs/index.sql
+\ir ops/index.sql

@@ -1,0 +1,14 @@
+-- Summaries and the picture of the day.
+
+\ir claims.sql
+\ir periods.sql
+\ir organisations.sql
+\ir summary_schedule.sql
+\ir summary_runs.sql
+\ir summary_events.sql
+\ir summary_queueing.sql
+\ir summary_tick.sql
+\ir summary_generator.sql
+\ir summary_work.sql
+\ir summary_attendance.sql
+\ir apod.sql

@@ -1,0 +1,189 @@
+-- The job worker's side of a run: beginning it, and recording how it ended. src/jobs/summary.rs
+-- calls the generator in between.
+
+CREATE FUNCTION attendrix_impl.generator_call(recorded attendrix.summary_runs) RETURNS json
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    generator attendrix.summary_generator;
+    request json := json_build_object(
+        'organisation_id', recorded.organisation_id,
+        'period_type', recorded.period_type,
+        'period_key', recorded.period_key,
+        'period_start', recorded.period_start,
+        'period_end', recorded.period_end,
+        'time_zone', recorded.time_zone,
+        'revision', recorded.revision,
+        'idempotency_key', recorded.idempotency_key
+    );
+BEGIN
+    SELECT * INTO generator FROM attendrix.summary_generator;
+    IF generator.url IS NOT NULL THEN
+        RETURN json_build_object(
+            'next', 'call_service',
+            'url', generator.url,
+            'idempotency_key', recorded.idempotency_key,
+            'request', request);
+    END IF;
+    RETURN json_build_object(
+        'next', 'call_function',
+        'generator', json_build_object(
+            'function', format('%I.%I', coalesce(generator.function_schema, 'attendrix'),
+                                        coalesce(generator.function_name, 'attendance_summary')),
+            'role', coalesce(generator.run_as, current_user)),
+        'request', request);
+END $$;
+COMMENT ON FUNCTION attendrix_impl.generator_call IS
+    'Which generator to call for a run, and with what.';
+
+CREATE FUNCTION attendrix_impl.await_summary_lock(run jsonb) RETURNS json
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    reason constant text := 'the run lock is held by someone else';
+    last_outcome text := attendrix_impl.last_worker_outcome(attendrix_impl.recorded_run(run));
+BEGIN
+    -- Once, however long the wait.
+    IF last_outcome IS DISTINCT FROM 'lock_contention' THEN
+        PERFORM attendrix_impl.log_contention(run, 'worker');
+    END IF;
+    -- Noted ahead of the setback, which would otherwise log it as a new error.
+    UPDATE attendrix.summary_runs AS waiting
+    SET last_error = reason
+    WHERE attendrix_impl.is_run(waiting, run);
+    RETURN json_build_object('next', 'wait', 'reason', reason);
+END $$;
+COMMENT ON FUNCTION attendrix_impl.await_summary_lock IS
+    'Records that someone else holds a run''s lock, and tells the worker to wait.';
+
+CREATE FUNCTION attendrix_impl.begin_summary(msg_id bigint, claim uuid, run jsonb) RETURNS json
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    nothing_to_do constant json := json_build_object('next', 'nothing');
+    is_locked boolean;
+    recorded attendrix.summary_runs;
+BEGIN
+    IF attendrix_impl.hold_job(msg_id, claim) IS NULL THEN
+        RETURN nothing_to_do;
+    END IF;
+    is_locked := attendrix.acquire_run_lock(
+        attendrix_impl.summary_lock(run),
+        ceil(extract(epoch FROM attendrix_impl.setting('visibility_timeout')))::integer,
+        attendrix_impl.holder(claim));
+    recorded := attendrix_impl.recorded_run(run);
+
+    IF recorded.status IS NULL THEN
+        RETURN json_build_object(
+            'next', 'give_up',
+            'reason', 'no such summary run was queued; use attendrix.execute_summary_job()');
+    ELSIF recorded.status = 'success' THEN
+        PERFORM attendrix_impl.log_summary(run, 'worker', 'already_done');
+        PERFORM attendrix_impl.end_job(msg_id, claim);
+        RETURN nothing_to_do;
+    ELSIF NOT is_locked THEN
+        RETURN attendrix_impl.await_summary_lock(run);
+    ELSIF NOT EXISTS (
+        SELECT FROM attendrix_app.organisations WHERE organisation_id = recorded.organisation_id
+    ) THEN
+        RETURN json_build_object(
+            'next', 'give_up',
+            'reason', format('organisation "%s" no longer exists', recorded.organisation_id));
+    ELSIF NOT EXISTS (
+        SELECT FROM attendrix_impl.organisations(ARRAY[recorded.organisation_id])
+        WHERE enabled_since IS NOT NULL
+    ) THEN
+        UPDATE attendrix.summary_runs AS cancelled
+        SET status = 'cancelled', finished_at = clock_timestamp()
+        WHERE attendrix_impl.is_run(cancelled, run);
+        PERFORM attendrix_impl.log_summary(run, 'worker', 'flag_off');
+        PERFORM attendrix_impl.end_job(msg_id, claim);
+        RETURN nothing_to_do;
+    END IF;
+
+    UPDATE attendrix.summary_runs AS begun
+    SET status = 'running', started_at = clock_timestamp(), finished_at = NULL
+    WHERE attendrix_impl.is_run(begun, run);
+    RETURN attendrix_impl.generator_call(recorded);
+END $$;
+COMMENT ON FUNCTION attendrix_impl.begin_summary IS
+    'Takes a claimed run''s lock and says which generator to call with what, or why not.';
+
+CREATE FUNCTION attendrix_impl.pin_summary(msg_id bigint, claim uuid) RETURNS boolean
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    run jsonb := attendrix_impl.hold_job(msg_id, claim);
+BEGIN
+    PERFORM FROM attendrix.scheduler_locks
+    WHERE job_id = attendrix_impl.summary_lock(run) AND holder = attendrix_impl.holder(claim)
+    FOR UPDATE;
+    RETURN FOUND;
+END $$;
+COMMENT ON FUNCTION attendrix_impl.pin_summary IS
+    'Locks a run''s message and lock row, which then hold past their expiry. False if either is '
+    'lost.';
+
+CREATE FUNCTION attendrix_impl.finish_summary(msg_id bigint, claim uuid, returned jsonb)
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    run jsonb := attendrix_impl.hold_job(msg_id, claim);
+    done attendrix.summary_runs;
+BEGIN
+    UPDATE attendrix.summary_runs AS recorded
+    SET status = 'success',
+        result = nullif(returned, 'null'),
+        last_error = NULL,
+        finished_at = clock_timestamp()
+    WHERE attendrix_impl.is_run(recorded, run)
+    RETURNING * INTO done;
+    IF FOUND THEN
+        PERFORM attendrix_impl.log_summary(run, 'worker', 'success', jsonb_build_object(
+            'revision', done.revision,
+            'idempotency_key', done.idempotency_key,
+            'period_start', done.period_start,
+            'period_end', done.period_end,
+            'time_zone', done.time_zone,
+            'failed_attempts', done.failed_attempts,
+            'duration_ms', round(1000 * extract(epoch FROM done.finished_at - done.started_at))));
+    END IF;
+    PERFORM attendrix_impl.end_job(msg_id, claim);
+END $$;
+COMMENT ON FUNCTION attendrix_impl.finish_summary IS
+    'Records a run''s success and releases its lock. A lost claim changes nothing.';
+
+CREATE FUNCTION attendrix_impl.note_summary_setback(
+    msg_id bigint, attempts integer, reason text, delay_seconds float8
+) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    gave_up boolean := delay_seconds IS NULL;
+    run jsonb := (
+        SELECT body
+        FROM attendrix_impl.messages('scheduled_job_queue', ARRAY[msg_id], archived => gave_up)
+    );
+    earlier attendrix.summary_runs := attendrix_impl.recorded_run(run);
+BEGIN
+    IF earlier.status IS NULL OR earlier.status = 'success' THEN
+        RETURN;
+    ELSIF earlier.status = 'running' AND attendrix_impl.summary_lock_holder(run) IS NOT NULL THEN
+        -- This message's lock went with its claim, so the run is another message's.
+        RETURN;
+    END IF;
+    UPDATE attendrix.summary_runs AS recorded
+    SET status = CASE WHEN gave_up THEN 'error' ELSE 'queued' END,
+        failed_attempts = attempts,
+        last_error = reason,
+        finished_at = CASE WHEN gave_up THEN clock_timestamp() END
+    WHERE attendrix_impl.is_run(recorded, run);
+    -- An outage is one event, not one for each probe.
+    IF gave_up OR attempts > earlier.failed_attempts OR reason IS DISTINCT FROM earlier.last_error
+    THEN
+        PERFORM attendrix_impl.log_summary(run, 'worker', 'error', jsonb_build_object(
+            'error', reason,
+            'failed_attempts', attempts,
+            'gave_up', gave_up,
+            'retry_in_seconds', round(delay_seconds),
+            'msg_id', msg_id));
+    END IF;
+END $$;
+COMMENT ON FUNCTION attendrix_impl.note_summary_setback IS
+    'Notes a message''s setback on its run, if it names one. With no delay the message has died, '
+    'and the run is left as an error.';

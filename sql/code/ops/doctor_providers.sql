@@ -1,0 +1,114 @@
+-- doctor()'s look at credentials and providers. It makes no request, and shows no secret.
+
+CREATE FUNCTION attendrix_impl.setting_finding(
+    name text, fault text, is_needed boolean, if_well text, mend text
+) RETURNS attendrix_impl.finding
+IMMUTABLE RETURN CASE
+    WHEN fault IS NULL THEN attendrix_impl.fine(name, if_well)
+    WHEN is_needed THEN attendrix_impl.broken(name, fault, mend)
+    ELSE attendrix_impl.doubtful(name, fault, mend)
+END;
+COMMENT ON FUNCTION attendrix_impl.setting_finding IS
+    'A finding about a secret or a setting. A fault in one that is not needed yet is a warning.';
+
+CREATE FUNCTION attendrix_impl.stored_tokens_finding() RETURNS attendrix_impl.finding
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    prefixes text[] := attendrix_impl.key_prefixes();
+    tokens record;
+BEGIN
+    SELECT count(*) AS total,
+           count(*) FILTER (WHERE NOT refresh_token ^@ ANY (prefixes)) AS unreadable,
+           count(*) FILTER (WHERE NOT refresh_token ^@ prefixes[1]) AS outdated
+    INTO tokens
+    FROM attendrix_impl.connection
+    WHERE refresh_token IS NOT NULL;
+
+    IF tokens.unreadable > 0 THEN
+        RETURN attendrix_impl.broken('stored tokens',
+            format('%s of %s were encrypted with a key that is not in the secrets file',
+                   tokens.unreadable, tokens.total),
+            'Put that key back as TOKEN_ENCRYPTION_KEY_OLD, and run SELECT '
+            'attendrix.rotate_token_key(). If it is lost, those students must connect again.');
+    ELSIF tokens.outdated > 0 THEN
+        RETURN attendrix_impl.doubtful('stored tokens',
+            format('%s of %s are encrypted with the old key', tokens.outdated, tokens.total),
+            'Run SELECT attendrix.rotate_token_key().');
+    END IF;
+    RETURN attendrix_impl.fine('stored tokens',
+        format('%s, all under the current key', tokens.total));
+END $$;
+COMMENT ON FUNCTION attendrix_impl.stored_tokens_finding IS
+    'Whether the current key opens every refresh token.';
+
+CREATE FUNCTION attendrix_impl.examine_credentials() RETURNS SETOF attendrix_impl.finding
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    faults jsonb := attendrix_impl.configuration_faults();
+    uses_google boolean := EXISTS (SELECT FROM attendrix_impl.connection WHERE status = 'active');
+BEGIN
+    RETURN NEXT attendrix_impl.setting_finding('secrets file', faults ->> 'secrets_file',
+        is_needed => true,
+        if_well => 'it can be read',
+        mend => 'Point attendrix.secrets_file at a file of KEY=value lines that only the '
+                'server''s user can read, and reload.');
+    RETURN NEXT attendrix_impl.setting_finding('onesignal credentials', faults ->> 'onesignal',
+        is_needed => true,
+        if_well => 'they are present',
+        mend => 'Put ONESIGNAL_APP_ID and ONESIGNAL_API_KEY in the secrets file, and check '
+                'attendrix.onesignal_url.');
+    RETURN NEXT attendrix_impl.setting_finding('google credentials', faults ->> 'google',
+        is_needed => uses_google,
+        if_well => 'they are present',
+        mend => 'Put GOOGLE_CLIENT_ID and GOOGLE_CLIENT_SECRET in the secrets file, and check '
+                'attendrix.google_api_url and attendrix.google_oauth_url.');
+    RETURN NEXT attendrix_impl.setting_finding('token key', faults ->> 'token_key',
+        is_needed => uses_google,
+        if_well => 'it is present',
+        mend => 'Put TOKEN_ENCRYPTION_KEY in the secrets file; "openssl rand -base64 32" makes '
+                'one.');
+    RETURN NEXT attendrix_impl.setting_finding('google redirect', faults ->> 'redirect_uri',
+        is_needed => false,
+        if_well => 'it is set',
+        mend => 'Students cannot connect until attendrix.google_redirect_uri is the gateway''s '
+                'callback, exactly as registered with Google.');
+    RETURN NEXT attendrix_impl.setting_finding('default time zone', faults ->> 'time_zone',
+        is_needed => true,
+        if_well => current_setting('attendrix.default_time_zone'),
+        mend => 'Set attendrix.default_time_zone to a region name such as Asia/Kolkata, and '
+                'reload.');
+    IF faults ->> 'token_key' IS NULL THEN
+        RETURN NEXT attendrix_impl.stored_tokens_finding();
+    END IF;
+END $$;
+COMMENT ON FUNCTION attendrix_impl.examine_credentials IS
+    'Whether the secrets and settings that the workers need are there. Google''s are an error only '
+    'once a student has connected.';
+
+CREATE FUNCTION attendrix_impl.examine_providers() RETURNS SETOF attendrix_impl.finding
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    provider attendrix.providers;
+    title text;
+BEGIN
+    FOR provider IN SELECT * FROM attendrix.providers LOOP
+        title := 'provider ' || lower(provider.provider);
+        IF provider.credentials_refused THEN
+            RETURN NEXT attendrix_impl.broken(title,
+                'it refuses our credentials or set-up: ' || provider.trouble,
+                'Correct the key in the secrets file, or the setting that the reply names. The '
+                'worker notices by itself, and no attempt is spent meanwhile.');
+        ELSIF provider.breaker <> 'closed' THEN
+            RETURN NEXT attendrix_impl.doubtful(title,
+                concat_ws(': ', 'calls are held back', provider.trouble),
+                'The worker probes, and goes on by itself. If this lasts, check the provider''s '
+                'status, the server''s network and attendrix.ca_file.');
+        ELSE
+            RETURN NEXT attendrix_impl.fine(title, coalesce(
+                'it last answered at ' || date_trunc('second', provider.last_success_at),
+                'it has not answered a call since the worker started'));
+        END IF;
+    END LOOP;
+END $$;
+COMMENT ON FUNCTION attendrix_impl.examine_providers IS
+    'What the workers have learnt of each provider.';

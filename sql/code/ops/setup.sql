@@ -1,0 +1,73 @@
+-- setup() and teardown().
+
+\ir cron_jobs.sql
+
+CREATE FUNCTION attendrix_impl.catch_up_with_app() RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM attendrix_impl.refresh_offerings();
+    PERFORM attendrix_impl.refresh_enrolments(ARRAY(SELECT user_id FROM attendrix_app.students));
+    -- This takes the checksums afresh, so that the next sweep does not ask for the same again.
+    PERFORM attendrix_impl.changed_audiences();
+    IF EXISTS (SELECT FROM attendrix_impl.connection) THEN
+        PERFORM attendrix_impl.queue_audience('{"everyone": true}');
+    END IF;
+END $$;
+COMMENT ON FUNCTION attendrix_impl.catch_up_with_app IS
+    'Reads the app''s tables afresh and resyncs every calendar, in case changes were missed.';
+
+CREATE FUNCTION attendrix_impl.warn_if_unserved() RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF attendrix_impl.worker_status() -> 'preloaded' = 'false'
+       OR current_setting('attendrix.database') <> current_database()
+    THEN
+        RAISE WARNING 'no attendrix worker will serve this database'
+        USING HINT = format(
+            'Add attendrix_ext to shared_preload_libraries, set attendrix.database = %L, and '
+            'restart the server.', current_database());
+    END IF;
+END $$;
+COMMENT ON FUNCTION attendrix_impl.warn_if_unserved IS
+    'Warns if the server''s configuration starts no worker for this database.';
+
+CREATE FUNCTION attendrix.setup(app_schema text DEFAULT NULL) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    named_schema text := app_schema;
+    queues_changed boolean;
+    adapter_changed boolean;
+BEGIN
+    PERFORM attendrix_impl.require_superuser('setup');
+    -- Also makes two calls at once take turns.
+    INSERT INTO attendrix_impl.attachment AS attached (app_schema)
+    VALUES (coalesce(named_schema, 'public'))
+    ON CONFLICT (only_row) DO UPDATE SET app_schema = coalesce(named_schema, attached.app_schema);
+
+    queues_changed := attendrix_impl.create_queues();
+    adapter_changed := attendrix_impl.attach();
+    IF queues_changed OR adapter_changed THEN
+        PERFORM attendrix_impl.catch_up_with_app();
+    END IF;
+    PERFORM attendrix_impl.create_roles();
+    PERFORM attendrix_impl.schedule_ticks();
+    PERFORM attendrix_impl.wake(name) FROM attendrix_impl.queue;
+    PERFORM attendrix_impl.warn_if_unserved();
+END $$;
+COMMENT ON FUNCTION attendrix.setup IS
+    'Creates what is absent: PGMQ, pg_cron, roles, queues, cron jobs, and the adapter for the '
+    'app''s tables (in schema public at first). After an update it renews the stock views, '
+    'triggers and cron jobs. Safe to repeat.';
+
+CREATE FUNCTION attendrix.teardown() RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
+BEGIN
+    PERFORM attendrix_impl.require_superuser('teardown');
+    PERFORM attendrix.detach();
+    PERFORM attendrix_impl.unschedule_ticks();
+    PERFORM attendrix_impl.drop_queues();
+    PERFORM attendrix_impl.drop_adapter_schema();
+END $$;
+COMMENT ON FUNCTION attendrix.teardown IS
+    'detach(), and also removes the cron jobs and the queues that setup() made. The app''s data '
+    'and the log stay.';

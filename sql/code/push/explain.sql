@@ -1,0 +1,104 @@
+-- The answer to "why didn't I get it?".
+
+CREATE FUNCTION attendrix_impl.is_notice_for(body jsonb, student uuid) RETURNS boolean
+IMMUTABLE RETURN strpos(lower(body ->> 'user_ids'), student::text) > 0;
+COMMENT ON FUNCTION attendrix_impl.is_notice_for IS
+    'Whether a message, even a malformed one, names a student among its recipients.';
+
+CREATE FUNCTION attendrix_impl.queued_for(student uuid)
+RETURNS TABLE (due_at timestamptz, notification_type text, dedup_key text)
+STABLE BEGIN ATOMIC
+    SELECT vt, attendrix_impl.name_key(body ->> 'notification_type'), body ->> 'dedup_key'
+    FROM attendrix_impl.messages('notification_queue')
+    WHERE attendrix_impl.is_notice_for(body, student)
+    UNION ALL
+    SELECT * FROM attendrix_impl.changes_queued_for(student);
+END;
+COMMENT ON FUNCTION attendrix_impl.queued_for IS
+    'What the messages that are still in the queue hold for a student.';
+
+CREATE FUNCTION attendrix_impl.dead_notices_for(student uuid, since timestamptz)
+RETURNS TABLE (died_at timestamptz, notification_type text, dedup_key text, reason text)
+STABLE BEGIN ATOMIC
+    WITH letter AS (
+        SELECT msg_id, died_at, reason FROM attendrix_impl.dead_letter
+        WHERE queue = 'notification_queue' AND msg_id IS NOT NULL AND died_at >= since
+    )
+    SELECT letter.died_at, attendrix_impl.name_key(message.body ->> 'notification_type'),
+           message.body ->> 'dedup_key', letter.reason
+    FROM letter
+    JOIN attendrix_impl.messages(
+        'notification_queue', ARRAY(SELECT msg_id FROM letter), archived => true
+    ) AS message USING (msg_id)
+    WHERE attendrix_impl.is_notice_for(message.body, student);
+END;
+COMMENT ON FUNCTION attendrix_impl.dead_notices_for IS
+    'The messages for a student that were given up before they reached the log.';
+
+CREATE FUNCTION attendrix.explain_notifications(
+    user_id uuid, since timestamptz DEFAULT now() - interval '7 days'
+) RETURNS TABLE (
+    at timestamptz, notification_type text, outcome text, reason text, title text, body text,
+    dedup_key text
+)
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+    student uuid := user_id;
+    earliest timestamptz := coalesce(since, '-infinity');
+    why_late text := '; the worker is waiting: ' || (
+        SELECT CASE WHEN worker ->> 'pid' IS NULL THEN 'it is not running'
+                    ELSE coalesce(worker ->> 'waiting_for', worker #>> '{providers,0,trouble}')
+               END
+        FROM jsonb_array_elements(attendrix_impl.worker_status() -> 'workers') AS worker
+        WHERE worker ->> 'name' = 'notify'
+    );
+BEGIN
+    PERFORM attendrix_impl.require('user_id', student IS NOT NULL);
+    IF NOT EXISTS (SELECT FROM attendrix_app.students AS known WHERE known.user_id = student)
+       AND NOT EXISTS (SELECT FROM attendrix.notification_log AS log WHERE log.user_id = student)
+    THEN
+        RAISE no_data_found USING MESSAGE = format('there is no student with id %s', student);
+    END IF;
+
+    RETURN QUERY
+    WITH logged AS (
+        SELECT coalesce(log.due_at, log.decided_at, log.created_at) AS shown_at, log.*
+        FROM attendrix.notification_log AS log
+        WHERE log.user_id = student
+          AND (log.due_at IS NOT NULL OR coalesce(log.decided_at, log.created_at) >= earliest)
+    ), upcoming AS (
+        SELECT DISTINCT ON (occasion.notification_type) occasion.*
+        FROM attendrix_impl.occasions(now(), now() + interval '14 days', student) AS occasion
+        ORDER BY occasion.notification_type, occasion.due_at
+    ), story (at, notification_type, outcome, reason, title, body, dedup_key) AS (
+        SELECT logged.shown_at, logged.notification_type, logged.outcome,
+               concat(logged.reason, CASE WHEN logged.due_at < now() THEN why_late END),
+               logged.title, logged.body, logged.dedup_key COLLATE "default"
+        FROM logged
+        UNION ALL
+        SELECT logged.shown_at, logged.notification_type, 'duplicate',
+               format('duplicate: %s more with this dedup key were ignored', logged.duplicates),
+               NULL, NULL, logged.dedup_key COLLATE "default"
+        FROM logged
+        WHERE logged.duplicates > 0
+        UNION ALL
+        SELECT queued.due_at, queued.notification_type, 'pending',
+               concat('waiting in the queue', CASE WHEN queued.due_at < now() THEN why_late END),
+               NULL, NULL, queued.dedup_key
+        FROM attendrix_impl.queued_for(student) AS queued
+        UNION ALL
+        SELECT dead.died_at, dead.notification_type, 'failed',
+               attendrix_impl.setback_reason(dead.reason, is_final => true),
+               NULL, NULL, dead.dedup_key
+        FROM attendrix_impl.dead_notices_for(student, earliest) AS dead
+        UNION ALL
+        SELECT upcoming.due_at, upcoming.notification_type, 'upcoming',
+               'due next; switches and quiet hours are looked at then',
+               NULL, NULL, upcoming.dedup_key
+        FROM upcoming
+    )
+    SELECT * FROM story ORDER BY story.at, story.dedup_key, story.outcome;
+END $$;
+COMMENT ON FUNCTION attendrix.explain_notifications IS
+    'Each notification for a student with its outcome and reason, then the next of each type '
+    'within 14 days.';

@@ -1,0 +1,27 @@
+-- Pushes through OneSignal. src/push/store.rs is the other half, and src/worker/planner.rs says
+-- why batches are joined with "= ANY (ARRAY[...])".
+
+-- What can be sent, and in which words.
+\ir types.sql
+\ir templates.sql
+\ir meals.sql
+
+-- How a push gets its row in the log.
+\ir intake.sql
+\ir changes.sql
+\ir occasions.sql
+\ir evaluator.sql
+
+-- What is looked up when it is due.
+\ir timetable_facts.sql
+\ir routine_facts.sql
+\ir candidates.sql
+
+-- Its call to OneSignal.
+\ir sending.sql
+\ir claims.sql
+\ir retries.sql
+
+-- Questions about it.
+\ir preview.sql
+\ir explain.sql

@@ -1,0 +1,158 @@
+-- Pushes that follow from the clock. Each function gives those around the span from "at" to
+-- "until", for one student or, with NULL, for all.
+
+CREATE TYPE attendrix_impl.occasion AS (
+    user_id uuid,
+    notification_type text,
+    dedup_key text,
+    due_at timestamptz,
+    ends_at timestamptz,
+    subject text,
+    subject_at timestamptz
+);
+COMMENT ON TYPE attendrix_impl.occasion IS
+    'A push that a student should get from due_at, and no later than ends_at.';
+
+CREATE FUNCTION attendrix_impl.class_occasions(at timestamptz, until timestamptz, only_for uuid)
+RETURNS SETOF attendrix_impl.occasion
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_custom_plan AS $$
+BEGIN
+    RETURN QUERY
+    SELECT enrolled.user_id,
+           'class_reminder',
+           format('class_reminder:%s:%s',
+                  class.class_id, extract(epoch FROM class.starts_at)::bigint),
+           class.starts_at
+               - make_interval(mins => least(greatest(student.reminder_minutes, 1), 60)),
+           class.starts_at,
+           'class:' || class.class_id,
+           class.starts_at
+    FROM attendrix_app.classes AS class
+    JOIN attendrix_impl.enrolment AS enrolled
+      ON enrolled.valid_to = 'infinity'
+     AND attendrix_impl.in_group(enrolled, class.course_id, class.lab_group)
+    JOIN attendrix_app.students AS student USING (user_id)
+    WHERE class.starts_at > at
+      AND class.starts_at <= until + interval '1 hour'
+      AND NOT class.is_cancelled
+      AND (only_for IS NULL OR enrolled.user_id = only_for);
+END $$;
+COMMENT ON FUNCTION attendrix_impl.class_occasions IS
+    'Class reminders, each with the student''s own lead of 1 to 60 minutes.';
+
+CREATE FUNCTION attendrix_impl.task_occasions(at timestamptz, until timestamptz, only_for uuid)
+RETURNS SETOF attendrix_impl.occasion
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_custom_plan AS $$
+BEGIN
+    RETURN QUERY
+    WITH task AS (
+        SELECT task_id, course_code, batch_id,
+               coalesce(exam_starts_at, due_at) AS happens_at,
+               exam_starts_at IS NOT NULL AS is_exam
+        FROM attendrix_app.tasks
+        WHERE is_visible
+    ), stage (notification_type, from_hours, to_hours) AS (
+        -- A stage ends where the next begins, so an exam announced late gets one reminder, not
+        -- three.
+        VALUES ('task_due_soon', 24, 0),
+               ('exam_reminder', 72, 24),
+               ('exam_reminder', 24, 1),
+               ('exam_reminder', 1, 0)
+    )
+    SELECT DISTINCT
+           seat.user_id,
+           stage.notification_type,
+           format('%s:%s:%s:%s', stage.notification_type, task.task_id,
+                  extract(epoch FROM task.happens_at)::bigint, stage.from_hours),
+           task.happens_at - make_interval(hours => stage.from_hours),
+           task.happens_at - make_interval(hours => stage.to_hours),
+           'task:' || task.task_id,
+           task.happens_at
+    FROM task
+    JOIN stage
+      ON (stage.notification_type = 'exam_reminder') = task.is_exam
+     AND task.happens_at > at + make_interval(hours => stage.to_hours)
+     AND task.happens_at <= until + make_interval(hours => stage.from_hours)
+    JOIN attendrix_impl.seat
+      ON seat.course_code = task.course_code
+     AND (task.batch_id IS NULL OR task.batch_id = seat.batch_id)
+    WHERE only_for IS NULL OR seat.user_id = only_for;
+END $$;
+COMMENT ON FUNCTION attendrix_impl.task_occasions IS
+    'Reminders a day before a deadline, and three days, a day and an hour before an exam.';
+
+CREATE FUNCTION attendrix_impl.daily_occasions(at timestamptz, until timestamptz, only_for uuid)
+RETURNS SETOF attendrix_impl.occasion
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_custom_plan AS $$
+BEGIN
+    RETURN QUERY
+    -- Students who share their settings share the working out of local times.
+    WITH habit AS MATERIALIZED (
+        SELECT time_zone, brief_time,
+               CASE WHEN attendrix_impl.name_key(mess) <> ''
+                    THEN least(greatest(mess_minutes, 1), 180)
+               END AS meal_lead,
+               array_agg(user_id) AS user_ids
+        FROM attendrix_app.students
+        WHERE only_for IS NULL OR user_id = only_for
+        GROUP BY time_zone, brief_time, meal_lead
+    ), nearby AS (
+        SELECT (at AT TIME ZONE 'UTC')::date + shift AS day
+        FROM generate_series(-2, until::date - at::date + 2) AS shift
+    ), slot AS MATERIALIZED (
+        SELECT habit.user_ids, daily.*, nearby.day,
+               attendrix_impl.local_instant(nearby.day + daily.local_time, habit.time_zone)
+                   AS happens_at,
+               attendrix_impl.local_instant(nearby.day + 1, habit.time_zone) AS midnight
+        FROM habit, nearby, LATERAL (
+            SELECT 'mess_reminder', 'meal:' || meal.meal, meal.served_at, habit.meal_lead
+            FROM attendrix_impl.meal
+            WHERE habit.meal_lead IS NOT NULL
+            UNION ALL
+            SELECT 'daily_brief', 'day', habit.brief_time, 0
+            UNION ALL
+            SELECT 'weekly_summary', 'week', '18:00', 0
+            WHERE extract(isodow FROM nearby.day) = 7
+        ) AS daily (notification_type, subject, local_time, lead_minutes)
+    )
+    SELECT unnest(slot.user_ids),
+           slot.notification_type,
+           concat_ws(':', slot.notification_type, nullif(split_part(slot.subject, ':', 2), ''),
+                     to_char(slot.day, 'YYYY-MM-DD')),
+           slot.happens_at - make_interval(mins => slot.lead_minutes),
+           CASE slot.notification_type
+               WHEN 'mess_reminder' THEN slot.happens_at
+               WHEN 'daily_brief' THEN slot.midnight
+           END,
+           slot.subject,
+           slot.happens_at
+    FROM slot
+    JOIN attendrix.active_notification_types AS kind USING (notification_type)
+    WHERE slot.happens_at - make_interval(mins => slot.lead_minutes) <= until
+      AND slot.happens_at + CASE WHEN slot.lead_minutes = 0 THEN kind.lifetime ELSE '0' END > at
+      -- In a holiday nobody has anything to be told, and the log is spared a row for each.
+      AND CASE slot.notification_type
+          WHEN 'daily_brief' THEN EXISTS (
+              SELECT FROM attendrix_app.classes AS class
+              WHERE class.starts_at >= slot.happens_at
+                AND class.starts_at < slot.midnight
+                AND NOT class.is_cancelled
+          ) OR EXISTS (
+              SELECT FROM attendrix_app.tasks AS task
+              WHERE task.is_visible
+                AND coalesce(task.exam_starts_at, task.due_at)
+                    BETWEEN slot.happens_at AND slot.midnight
+          )
+          WHEN 'weekly_summary' THEN EXISTS (
+              SELECT FROM attendrix_app.classes AS class
+              WHERE class.starts_at BETWEEN slot.happens_at - interval '7 days' AND slot.happens_at
+                AND NOT class.is_cancelled
+          )
+          ELSE true
+      END;
+END $$;
+COMMENT ON FUNCTION attendrix_impl.daily_occasions IS
+    'Meals, daily briefs and Sunday evening''s summary, in each student''s zone.';

@@ -1,0 +1,107 @@
+-- The answer to "what would I get?".
+
+CREATE FUNCTION attendrix_impl.decide_push(candidate text, at timestamptz) RETURNS jsonb
+LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'decide_push_wrapper';
+COMMENT ON FUNCTION attendrix_impl.decide_push IS
+    'The worker''s decision for one candidate: its text, or an outcome and a reason.';
+
+CREATE FUNCTION attendrix_impl.with_real_subject(push attendrix.notification_log)
+RETURNS attendrix.notification_log
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    class_id text := push.vars ->> 'class_id';
+    class_exists boolean := attendrix_impl.class_start(class_id) IS NOT NULL;
+    task_id uuid := attendrix_impl.as_uuid(push.vars ->> 'task_id');
+    named_meal attendrix_impl.meal := (
+        SELECT known FROM attendrix_impl.meal AS known
+        WHERE known.meal = attendrix_impl.meal_key(push.vars ->> 'meal')
+    );
+BEGIN
+    IF class_exists AND push.notification_type = 'class_reminder' THEN
+        push.subject := 'class:' || lower(class_id);
+        push.vars := nullif(push.vars - 'class_id', '{}');
+    ELSIF class_exists THEN
+        -- The class need not have changed for its notice to be shown.
+        push.vars := attendrix_impl.class_vars(class_id::uuid, push.due_at) || push.vars;
+    ELSIF task_id IS NOT NULL THEN
+        push.vars := coalesce(attendrix_impl.task_vars(task_id), '{}') || push.vars;
+    ELSIF push.notification_type = 'mess_reminder' AND named_meal.meal IS NOT NULL
+      AND push.vars - 'meal' = '{}' THEN
+        push.subject := 'meal:' || named_meal.meal;
+        push.vars := NULL;
+        push.subject_at := (
+            SELECT min(served)
+            FROM attendrix_app.students AS student,
+                 attendrix_impl.local_date(push.due_at, student.time_zone) AS today,
+                 generate_series(0, 1) AS shift,
+                 attendrix_impl.local_instant(
+                     today + shift + named_meal.served_at, student.time_zone) AS served
+            WHERE student.user_id = push.user_id AND served > push.due_at
+        );
+    ELSIF push.notification_type = 'attendance_alert' THEN
+        push.subject := 'course:' || (push.vars ->> 'course_id');
+    ELSIF push.vars = '{}' THEN
+        push.subject := CASE push.notification_type
+            WHEN 'daily_brief' THEN 'day'
+            WHEN 'weekly_summary' THEN 'week'
+        END;
+    END IF;
+    RETURN push;
+END $$;
+COMMENT ON FUNCTION attendrix_impl.with_real_subject IS
+    'A log row for a preview, tied to the class, task, meal or course that its variables name.';
+
+CREATE FUNCTION attendrix.preview_notification(
+    user_id uuid, notification_type text, vars jsonb DEFAULT '{}', at timestamptz DEFAULT now(),
+    dedup_key text DEFAULT 'preview',
+    OUT would_send boolean, OUT outcome text, OUT reason text, OUT title text, OUT body text,
+    OUT deep_link text, OUT held_until timestamptz
+)
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    kind attendrix.active_notification_types := attendrix_impl.known_type(notification_type);
+    fault text := coalesce(
+        attendrix_impl.vars_fault(vars),
+        attendrix_impl.push_message_fault(jsonb_build_object(
+            'user_ids', '[]'::jsonb,
+            'notification_type', kind.notification_type,
+            'vars', vars,
+            'dedup_key', dedup_key)::text));
+    push attendrix.notification_log;
+    decision jsonb;
+BEGIN
+    PERFORM attendrix_impl.require('user_id', user_id IS NOT NULL);
+    PERFORM attendrix_impl.require_instant(at);
+    IF fault IS NOT NULL THEN
+        RAISE invalid_parameter_value USING MESSAGE = fault;
+    END IF;
+
+    push.user_id := user_id;
+    push.dedup_key := dedup_key;
+    push.notification_type := kind.notification_type;
+    push.urgent := kind.urgent;
+    push.due_at := at;
+    push.expires_at := at + kind.lifetime;
+    push.vars := coalesce(nullif(vars, 'null'), '{}');
+    push := attendrix_impl.with_real_subject(push);
+    decision := attendrix_impl.decide_push(attendrix_impl.candidates(ARRAY[push], at) ->> 0, at);
+    IF EXISTS (
+        SELECT FROM attendrix.notification_log AS log
+        WHERE log.user_id = push.user_id AND log.dedup_key = push.dedup_key
+    ) THEN
+        decision := jsonb_build_object(
+            'outcome', 'duplicate',
+            'reason', 'the student already has a notification with this dedup key');
+    END IF;
+
+    would_send := decision ? 'body';
+    outcome := coalesce(decision ->> 'outcome', 'would_send');
+    reason := coalesce(
+        decision ->> 'reason', 'it would be sent, unless the student is at their cap');
+    title := decision ->> 'title';
+    body := decision ->> 'body';
+    deep_link := decision ->> 'deep_link';
+    held_until := decision ->> 'due_at';
+END $$;
+COMMENT ON FUNCTION attendrix.preview_notification IS
+    'What one student would get at that instant, or why nothing. Sends and stores nothing.';

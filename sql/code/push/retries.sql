@@ -1,0 +1,130 @@
+-- Pushes that did not go through at once.
+
+CREATE FUNCTION attendrix_impl.setback_reason(cause text, is_final boolean) RETURNS text
+IMMUTABLE RETURN CASE WHEN is_final THEN 'failed: ' ELSE 'it will be tried again: ' END || cause;
+COMMENT ON FUNCTION attendrix_impl.setback_reason IS 'What the log says of a push after a setback.';
+
+CREATE FUNCTION attendrix_impl.note_on_recipients(notes jsonb) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    WITH recipient AS (
+        SELECT note.*,
+               unnest(push_call.user_ids) AS user_id,
+               unnest(push_call.dedup_keys) AS dedup_key
+        FROM jsonb_to_recordset(notes) AS note (idempotency_key uuid, outcome text, reason text)
+        JOIN attendrix_impl.push_call
+          ON push_call.idempotency_key = ANY (ARRAY[note.idempotency_key])
+    )
+    UPDATE attendrix.notification_log AS log
+    SET outcome = recipient.outcome, reason = recipient.reason, decided_at = now()
+    FROM recipient
+    WHERE log.user_id = ANY (ARRAY[recipient.user_id]) AND log.dedup_key = recipient.dedup_key
+      AND log.idempotency_key = recipient.idempotency_key
+      AND (log.outcome, log.reason) <> (recipient.outcome, recipient.reason);
+END $$;
+COMMENT ON FUNCTION attendrix_impl.note_on_recipients IS
+    'Gives the log rows of calls an outcome and a reason.';
+
+CREATE FUNCTION attendrix_impl.set_back_push_calls(rulings jsonb) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    notes jsonb;
+BEGIN
+    WITH changed AS (
+        UPDATE attendrix_impl.push_call
+        SET claimed = false,
+            suspect = ruling.suspect,
+            due_at = clock_timestamp() + make_interval(secs => ruling.delay),
+            history = ruling.history || jsonb_build_object('rejected', ruling.fatal)
+        FROM jsonb_to_recordset(rulings) AS ruling (
+            claim uuid, history jsonb, reason text, delay float8, suspect boolean, fatal boolean)
+        WHERE push_call.idempotency_key = ANY (ARRAY[ruling.claim]) AND push_call.claimed
+        RETURNING push_call.idempotency_key, push_call.user_ids, push_call.history, ruling.reason,
+                  ruling.delay IS NULL AS is_final
+    ), buried AS (
+        INSERT INTO attendrix_impl.dead_letter (queue, idempotency_key, user_id, reason, attempts)
+        SELECT 'notification_queue', idempotency_key,
+               CASE WHEN cardinality(user_ids) = 1 THEN user_ids[1] END,
+               reason, (history -> 'attempts')::integer
+        FROM changed
+        WHERE is_final
+    )
+    SELECT jsonb_agg(jsonb_build_object(
+        'idempotency_key', idempotency_key,
+        'outcome', CASE WHEN is_final THEN 'failed' ELSE 'sending' END,
+        'reason', attendrix_impl.setback_reason(reason, is_final)))
+    INTO notes
+    FROM changed;
+    PERFORM attendrix_impl.note_on_recipients(notes);
+END $$;
+COMMENT ON FUNCTION attendrix_impl.set_back_push_calls IS
+    'Schedules the next try of calls or, with no delay, makes them dead letters.';
+
+CREATE FUNCTION attendrix_impl.set_back_log_rows(rulings jsonb) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    WITH changed AS (
+        UPDATE attendrix.notification_log AS log
+        SET attempts = ruling.attempts,
+            due_at = clock_timestamp() + make_interval(secs => ruling.delay),
+            decided_at = now(),
+            outcome = CASE WHEN ruling.delay IS NULL THEN 'failed' ELSE 'held' END,
+            reason = attendrix_impl.setback_reason(ruling.reason, ruling.delay IS NULL)
+        FROM jsonb_to_recordset(rulings) AS ruling (
+            user_id uuid, dedup_key text, attempts integer, reason text, delay float8)
+        WHERE log.user_id = ANY (ARRAY[ruling.user_id]) AND log.dedup_key = ruling.dedup_key
+          AND log.outcome IN ('pending', 'held')
+        RETURNING ruling.*
+    )
+    INSERT INTO attendrix_impl.dead_letter (queue, user_id, dedup_key, reason, attempts)
+    SELECT 'notification_queue', user_id, dedup_key, reason, attempts
+    FROM changed
+    WHERE delay IS NULL;
+END $$;
+COMMENT ON FUNCTION attendrix_impl.set_back_log_rows IS
+    'Schedules the next try of rows that raised an error before they had a call or, with no '
+    'delay, makes them dead letters.';
+
+CREATE FUNCTION attendrix_impl.call_recipients(keys uuid[]) RETURNS json
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN (
+        SELECT json_object_agg(wanted, attendrix_impl.candidates(ARRAY(
+            SELECT log
+            FROM attendrix_impl.push_call,
+                 unnest(push_call.user_ids, push_call.dedup_keys) AS recipient (user_id, dedup_key),
+                 attendrix.notification_log AS log
+            WHERE push_call.idempotency_key = wanted
+              AND log.user_id = ANY (ARRAY[recipient.user_id])
+              AND log.dedup_key = recipient.dedup_key
+        ), clock_timestamp()))
+        FROM unnest(keys) AS wanted
+    );
+END $$;
+COMMENT ON FUNCTION attendrix_impl.call_recipients IS
+    'The recipients of each call as candidates, by its key, to see whether it is still wanted.';
+
+CREATE FUNCTION attendrix_impl.withdraw_pushes(withdrawals jsonb) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM attendrix_impl.note_on_recipients(jsonb_agg(jsonb_build_object(
+        'idempotency_key', idempotency_key,
+        'outcome', outcome,
+        'reason', reason || '; an earlier attempt got no clear answer, and may have been delivered'
+    )))
+    FROM jsonb_to_recordset(withdrawals) AS noted (idempotency_key uuid, outcome text, reason text);
+
+    -- A held call has no place in its recipients' caps, and must find one when it returns.
+    UPDATE attendrix_impl.push_call
+    SET claimed = false, suspect = false, tried_at = 'epoch', due_at = held.due_at
+    FROM jsonb_to_recordset(withdrawals) AS held (idempotency_key uuid, due_at timestamptz)
+    WHERE push_call.idempotency_key = ANY (ARRAY[held.idempotency_key])
+      AND held.due_at IS NOT NULL;
+
+    DELETE FROM attendrix_impl.push_call
+    USING jsonb_to_recordset(withdrawals) AS dropped (idempotency_key uuid, due_at timestamptz)
+    WHERE push_call.idempotency_key = ANY (ARRAY[dropped.idempotency_key])
+      AND dropped.due_at IS NULL;
+END $$;
+COMMENT ON FUNCTION attendrix_impl.withdraw_pushes IS
+    'Holds or drops calls that no recipient should get now.';

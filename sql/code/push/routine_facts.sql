@@ -1,0 +1,106 @@
+-- The facts of a push about a meal, a day or attendance, in the form of timetable_facts.sql.
+
+CREATE FUNCTION attendrix_impl.meal_facts(push attendrix.notification_log, at timestamptz)
+RETURNS jsonb
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    serving record;
+BEGIN
+    SELECT mess.name AS mess_name, meal.name AS meal, meal.preference,
+           (SELECT own.switches -> meal.preference = 'false' FROM attendrix_app.switches AS own
+            WHERE own.user_id = student.user_id) AS is_off,
+           (SELECT string_agg(menu.menu, ', ' ORDER BY menu.menu) FROM attendrix_app.menus AS menu
+            WHERE menu.mess_id = mess.mess_id
+              AND attendrix_impl.meal_key(menu.meal) = meal.meal
+              AND menu.weekday = extract(
+                  isodow FROM attendrix_impl.local_date(push.subject_at, student.time_zone))
+           ) AS menu
+    INTO serving
+    FROM attendrix_app.students AS student, attendrix_app.messes AS mess, attendrix_impl.meal
+    WHERE student.user_id = push.user_id
+      AND attendrix_impl.name_key(student.mess)
+          IN (lower(mess.mess_id), attendrix_impl.name_key(mess.name))
+      AND meal.meal = attendrix_impl.subject_id(push.subject)
+    -- A student's mess may be given by its id or by its name.
+    ORDER BY attendrix_impl.name_key(student.mess) = lower(mess.mess_id) DESC
+    LIMIT 1;
+
+    RETURN CASE
+        WHEN NOT FOUND THEN '{"obsolete": "the student has no mess that the app knows"}'
+        WHEN serving.is_off THEN jsonb_build_object(
+            'switched_off', 'the student has switched off ' || serving.preference)
+        ELSE jsonb_build_object('vars', jsonb_build_object(
+            'meal', serving.meal,
+            'mess_name', serving.mess_name,
+            'menu', left(serving.menu, 1000),
+            'start_at', push.subject_at,
+            'minutes', attendrix_impl.minutes_until(push.subject_at, at)))
+    END;
+END $$;
+COMMENT ON FUNCTION attendrix_impl.meal_facts IS 'The facts of a mess reminder.';
+
+CREATE FUNCTION attendrix_impl.brief_facts(push attendrix.notification_log, at timestamptz)
+RETURNS jsonb
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    zone text := (SELECT time_zone FROM attendrix_app.students WHERE user_id = push.user_id);
+    today date := attendrix_impl.local_date(coalesce(push.subject_at, at), zone);
+    midnight timestamptz := attendrix_impl.local_instant(today + 1, zone);
+    classes jsonb;
+    tasks jsonb;
+BEGIN
+    SELECT jsonb_agg(
+               jsonb_build_object('course_name', title, 'venue', location, 'start_at', starts_at)
+               ORDER BY starts_at, item_id
+           ) FILTER (WHERE kind = 'class'),
+           jsonb_agg(
+               jsonb_build_object('task_title', title, 'due_at', starts_at)
+               ORDER BY starts_at, item_id
+           ) FILTER (WHERE kind IN ('exam', 'task'))
+    INTO classes, tasks
+    FROM attendrix_impl.timetable(push.user_id, at)
+    WHERE starts_at >= at AND starts_at < midnight;
+
+    IF classes IS NULL AND tasks IS NULL THEN
+        RETURN '{"obsolete": "the student has no class or task left that day"}';
+    END IF;
+    RETURN jsonb_build_object('vars', jsonb_build_object(
+        'classes', coalesce(classes, '[]'), 'tasks', coalesce(tasks, '[]')));
+END $$;
+COMMENT ON FUNCTION attendrix_impl.brief_facts IS
+    'The facts of a daily brief: what is left of the student''s day.';
+
+CREATE FUNCTION attendrix_impl.attendance_facts(push attendrix.notification_log, at timestamptz)
+RETURNS jsonb
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    course text :=
+        CASE WHEN push.subject LIKE 'course:%' THEN attendrix_impl.subject_id(push.subject) END;
+    courses jsonb;
+    total jsonb;
+BEGIN
+    SELECT jsonb_agg(shown.vars ORDER BY tally.attended::numeric / tally.held, tally.course_id),
+           jsonb_build_object(
+               'attended', sum(tally.attended),
+               'held', sum(tally.held),
+               'percent', div(100 * sum(tally.attended), sum(tally.held)),
+               'courses_below', count(*) FILTER (WHERE shown.vars -> 'below' = 'true'))
+    INTO courses, total
+    FROM attendrix_impl.attendance(push.user_id, at) AS tally,
+         LATERAL (
+             SELECT attendrix_impl.figures(tally.attended, tally.held, tally.target)
+                 || jsonb_build_object('course_name', (attendrix_impl.course(tally.course_id)).name)
+         ) AS shown (vars)
+    WHERE course IS NULL OR tally.course_id = course;
+
+    RETURN CASE
+        WHEN courses IS NULL THEN '{"obsolete": "the student has had no classes to count"}'
+        WHEN course IS NULL
+            THEN jsonb_build_object('vars', total || jsonb_build_object('courses', courses))
+        WHEN courses -> 0 -> 'below' = 'false'
+            THEN '{"obsolete": "attendance is back at the target"}'
+        ELSE jsonb_build_object('vars', courses -> 0 || jsonb_build_object('id', course))
+    END;
+END $$;
+COMMENT ON FUNCTION attendrix_impl.attendance_facts IS
+    'The facts of an attendance alert, or of a weekly summary with the worst course first.';

@@ -1,0 +1,6 @@
+-- The three queues, and claims on their messages.
+
+\ir messages.sql
+\ir pgmq.sql
+\ir queues.sql
+\ir claims.sql

@@ -1,0 +1,53 @@
+-- A message, and what we know about it. Its claim, history and last error are kept in its headers,
+-- and so follow it into the archive.
+
+CREATE TYPE attendrix_impl.message AS (
+    msg_id bigint,
+    read_ct integer,
+    enqueued_at timestamptz,
+    vt timestamptz,
+    body jsonb,
+    headers jsonb
+);
+COMMENT ON TYPE attendrix_impl.message IS 'A message of a queue or an archive, hidden until vt.';
+
+CREATE FUNCTION attendrix_impl.noted(headers jsonb, notes jsonb) RETURNS jsonb
+IMMUTABLE RETURN jsonb_strip_nulls(
+    CASE WHEN jsonb_typeof(headers) = 'object' THEN headers ELSE '{}' END || notes
+);
+COMMENT ON FUNCTION attendrix_impl.noted IS
+    'A message''s headers with these notes added; a null removes one.';
+
+-- Anyone may send a message with any headers. Those that a worker could not have written count as
+-- absent.
+CREATE FUNCTION attendrix_impl.claim_in(headers jsonb) RETURNS uuid
+IMMUTABLE RETURN attendrix_impl.as_uuid(headers ->> 'attendrix_claim');
+COMMENT ON FUNCTION attendrix_impl.claim_in IS 'The claim in a message''s headers.';
+
+CREATE FUNCTION attendrix_impl.history_in(headers jsonb) RETURNS jsonb
+IMMUTABLE RETURN CASE
+    WHEN jsonb_typeof(headers -> 'attendrix_history') = 'object'
+     AND NOT jsonb_path_exists(headers, 'strict $.attendrix_history.**{2}', silent => true)
+     AND coalesce(headers #>> '{attendrix_history,attempts}', '0') ~ '^[0-9]{1,6}$'
+    THEN headers -> 'attendrix_history'
+END;
+COMMENT ON FUNCTION attendrix_impl.history_in IS 'The attempts and waits in a message''s headers.';
+
+CREATE FUNCTION attendrix_impl.ticket(msg_id bigint, headers jsonb) RETURNS jsonb
+STABLE RETURN jsonb_strip_nulls(jsonb_build_object(
+    'msg_id', msg_id,
+    'claim', attendrix_impl.claim_in(headers),
+    'history', attendrix_impl.history_in(headers)
+));
+COMMENT ON FUNCTION attendrix_impl.ticket IS 'What a worker knows a message by.';
+
+CREATE FUNCTION attendrix_impl.envelope(msg_id bigint, body text, headers jsonb) RETURNS json
+STABLE RETURN json_build_object(
+    'msg_id', msg_id,
+    'claim', attendrix_impl.claim_in(headers),
+    'history', attendrix_impl.history_in(headers),
+    'body', CASE WHEN body IS NULL THEN 'null' WHEN octet_length(body) <= 16 * 2 ^ 20 THEN body END
+);
+COMMENT ON FUNCTION attendrix_impl.envelope IS
+    'A message for a worker. Its body is text, so that one which cannot be parsed spoils no other, '
+    'and is null past 16 MB.';

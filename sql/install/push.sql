@@ -1,0 +1,169 @@
+-- Notification types, their wording, the log, and calls to OneSignal.
+
+CREATE TABLE attendrix_impl.stock_type (
+    notification_type text PRIMARY KEY,
+    urgent boolean NOT NULL,
+    quiet_hours text NOT NULL,
+    lifetime interval NOT NULL,
+    preference text,
+    path text NOT NULL
+);
+COMMENT ON TABLE attendrix_impl.stock_type IS 'The notification types that come with attendrix.';
+
+CREATE TABLE attendrix.notification_types (
+    notification_type text PRIMARY KEY
+        CONSTRAINT name_is_lower_snake_case
+        CHECK (notification_type ~ '^[a-z][a-z0-9_]{0,62}$'),
+    enabled boolean,
+    urgent boolean,
+    quiet_hours text
+        CONSTRAINT quiet_hours_is_bypass_drop_or_hold
+        CHECK (quiet_hours IN ('bypass', 'drop', 'hold')),
+    lifetime interval
+        CONSTRAINT lifetime_is_one_second_to_28_days
+        CHECK (lifetime BETWEEN '1 second' AND '28 days'),
+    preference text,
+    deep_link text
+);
+COMMENT ON TABLE attendrix.notification_types IS
+    'A team''s own types, and its changes to stock ones. A NULL column keeps the stock value or '
+    'the default.';
+COMMENT ON COLUMN attendrix.notification_types.urgent IS
+    'Goes ahead of other pushes, at high priority.';
+COMMENT ON COLUMN attendrix.notification_types.lifetime IS
+    'How long after it is due a push is still worth sending.';
+COMMENT ON COLUMN attendrix.notification_types.preference IS
+    'A boolean column of user_preferences by which a student switches the type off.';
+COMMENT ON COLUMN attendrix.notification_types.deep_link IS
+    'A template for where a tap leads, unless the wording has its own.';
+SELECT pg_catalog.pg_extension_config_dump('attendrix.notification_types', '');
+
+CREATE TABLE attendrix_impl.stock_template (
+    notification_type text NOT NULL REFERENCES attendrix_impl.stock_type,
+    tone text NOT NULL,
+    variant integer NOT NULL,
+    title text NOT NULL,
+    body text NOT NULL,
+    PRIMARY KEY (notification_type, tone, variant)
+);
+COMMENT ON TABLE attendrix_impl.stock_template IS 'The English wording that comes with attendrix.';
+
+CREATE TABLE attendrix.notification_templates (
+    notification_type text NOT NULL,
+    tone text NOT NULL
+        CONSTRAINT tone_is_direct_playful_roast_or_motivational
+        CHECK (tone IN ('direct', 'playful', 'roast', 'motivational')),
+    language text NOT NULL DEFAULT 'en'
+        CONSTRAINT language_is_a_tag_like_en_or_en_in
+        CHECK (language ~ '^[a-z]{2,3}(-[a-z0-9]{2,8})*$'),
+    variant integer NOT NULL DEFAULT 1,
+    title text NOT NULL,
+    body text NOT NULL CONSTRAINT body_is_not_blank CHECK (body ~ '\S'),
+    deep_link text,
+    PRIMARY KEY (notification_type, tone, language, variant)
+);
+COMMENT ON TABLE attendrix.notification_templates IS
+    'A team''s wording. Any row for a type, tone and language replaces all stock variants for '
+    'them.';
+SELECT pg_catalog.pg_extension_config_dump('attendrix.notification_templates', '');
+
+CREATE TABLE attendrix.notification_log (
+    user_id uuid NOT NULL,
+    dedup_key text COLLATE "C" NOT NULL,
+    notification_type text NOT NULL,
+    outcome text NOT NULL DEFAULT 'pending',
+    reason text NOT NULL DEFAULT 'waiting to be sent',
+    title text,
+    body text,
+    created_at timestamptz NOT NULL DEFAULT now(),
+    due_at timestamptz,
+    expires_at timestamptz NOT NULL,
+    decided_at timestamptz,
+    idempotency_key uuid,
+    onesignal_id text,
+    urgent boolean NOT NULL,
+    attempts smallint NOT NULL DEFAULT 0,
+    duplicates integer NOT NULL DEFAULT 0,
+    subject text,
+    subject_at timestamptz,
+    change bigint,
+    vars jsonb,
+    task_finished boolean NOT NULL DEFAULT false,
+    PRIMARY KEY (user_id, dedup_key),
+    CONSTRAINT outcome_is_known CHECK (outcome IN (
+        'pending', 'held', 'sending', 'accepted', 'no_device', 'switched_off', 'quiet_hours',
+        'expired', 'superseded', 'obsolete', 'capped', 'before_cutover', 'failed'
+    ))
+) WITH (autovacuum_vacuum_scale_factor = 0.05);
+COMMENT ON TABLE attendrix.notification_log IS
+    'One row for each student and notification, skipped ones too, with what became of it and why.';
+COMMENT ON COLUMN attendrix.notification_log.outcome IS
+    'pending, held or sending; then accepted, no_device, switched_off, quiet_hours, expired, '
+    'superseded, obsolete, capped, before_cutover or failed.';
+COMMENT ON COLUMN attendrix.notification_log.due_at IS
+    'When it will next be decided; NULL once it has been.';
+COMMENT ON COLUMN attendrix.notification_log.duplicates IS
+    'How many later requests with this key were ignored.';
+COMMENT ON COLUMN attendrix.notification_log.subject IS
+    'What it is about, such as class:<id>. That is looked at again at send time.';
+COMMENT ON COLUMN attendrix.notification_log.subject_at IS
+    'The subject''s own time when the row was made, to notice that it has moved.';
+COMMENT ON COLUMN attendrix.notification_log.change IS
+    'The number of the class change that it announces.';
+COMMENT ON COLUMN attendrix.notification_log.task_finished IS
+    'It was dropped because the student had finished its task, and gets no second chance.';
+CREATE INDEX notification_log_due ON attendrix.notification_log (urgent, due_at)
+WHERE due_at IS NOT NULL;
+CREATE INDEX notification_log_expiry ON attendrix.notification_log (expires_at);
+SELECT pg_catalog.pg_extension_config_dump('attendrix.notification_log', '');
+
+CREATE TABLE attendrix_impl.push_call (
+    idempotency_key uuid PRIMARY KEY,
+    content jsonb NOT NULL,
+    user_ids uuid[] NOT NULL,
+    dedup_keys text[] NOT NULL,
+    frozen_at timestamptz NOT NULL,
+    tried_at timestamptz NOT NULL,
+    expires_at timestamptz NOT NULL,
+    -- Its next try, or the end of its claim; NULL for a dead letter.
+    due_at timestamptz,
+    claimed boolean NOT NULL DEFAULT true,
+    suspect boolean NOT NULL DEFAULT false,
+    history jsonb NOT NULL DEFAULT '{}'
+) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000);
+COMMENT ON TABLE attendrix_impl.push_call IS
+    'Calls to OneSignal that are not settled. Their key, recipients and text never change.';
+-- Most calls are claimed all their short life, and leave no dead entries here for each turn to
+-- step over.
+CREATE INDEX ON attendrix_impl.push_call (due_at) WHERE NOT claimed;
+-- Compressing them costs more than writing them.
+ALTER TABLE attendrix_impl.push_call
+    ALTER user_ids SET STORAGE EXTERNAL,
+    ALTER dedup_keys SET STORAGE EXTERNAL;
+SELECT pg_catalog.pg_extension_config_dump('attendrix_impl.push_call', '');
+
+CREATE SEQUENCE attendrix_impl.change_number;
+COMMENT ON SEQUENCE attendrix_impl.change_number IS 'Numbers the statements that change classes.';
+SELECT pg_catalog.pg_extension_config_dump('attendrix_impl.change_number', '');
+
+CREATE TABLE attendrix_impl.class_notice (
+    class_id uuid PRIMARY KEY,
+    change bigint NOT NULL,
+    kind text NOT NULL
+        CONSTRAINT kind_is_known CHECK (kind IN ('cancelled', 'restored', 'moved', 'added')),
+    noted_at timestamptz NOT NULL DEFAULT now()
+);
+COMMENT ON TABLE attendrix_impl.class_notice IS
+    'The latest announced change of each class. A notice of any other is superseded.';
+CREATE INDEX ON attendrix_impl.class_notice (change);
+SELECT pg_catalog.pg_extension_config_dump('attendrix_impl.class_notice', '');
+
+CREATE TABLE attendrix.meal_times (
+    meal text PRIMARY KEY
+        CONSTRAINT meal_is_breakfast_lunch_eveningtea_or_dinner
+        CHECK (meal IN ('breakfast', 'lunch', 'eveningTea', 'dinner')),
+    served_at time NOT NULL
+);
+COMMENT ON TABLE attendrix.meal_times IS
+    'A team''s meal times, in place of 07:30, 12:00, 16:30 and 19:30.';
+SELECT pg_catalog.pg_extension_config_dump('attendrix.meal_times', '');

@@ -1,0 +1,142 @@
+INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, title, body) VALUES
+    ('attendance_alert', 'direct', 1,
+     'Attendance below target{% if course_name %}: {{ course_name }}{% endif %}',
+     -- body
+     '{% if first_name %}{{ first_name }}: {% endif %}'
+     '{{ course_name | default(''Your attendance'') }} is '
+     '{% if percent is defined %}'
+         'at {{ percent }}%{% if held %} ({{ attended }} of {{ held }}){% endif %}, '
+     '{% endif %}'
+     'below your '
+     '{% if target %}{{ target }}% {% endif %}'
+     'target.'
+     '{% if must_attend %}'
+         ' Attend the next '
+         '{% if must_attend == 1 %}class{% else %}{{ must_attend }} in a row{% endif %}'
+         ' to get back.'
+     '{% endif %}'),
+
+    ('attendance_alert', 'direct', 2,
+     'Attendance alert{% if course_name %}: {{ course_name }}{% endif %}',
+     -- body
+     '{% if first_name %}{{ first_name }}: {% endif %}'
+     '{{ course_name | default(''Your attendance'') }} is '
+     '{% if percent is defined %}'
+         'at {{ percent }}%{% if held %} ({{ attended }} of {{ held }}){% endif %}, '
+     '{% endif %}'
+     'below your '
+     '{% if target %}{{ target }}% {% endif %}'
+     'target.'
+     '{% if must_attend %}'
+         ' Attend the next '
+         '{% if must_attend == 1 %}class{% else %}{{ must_attend }} in a row{% endif %}'
+         ' to get back.'
+     '{% endif %}'),
+
+    ('attendance_alert', 'playful', 1,
+     '📉 A little dip{% if course_name %}: {{ course_name }}{% endif %}',
+     -- body
+     'Uh-oh'
+     '{% if first_name %}, {{ first_name }}{% endif %}'
+     '! {{ course_name | default(''Your attendance'') }} is '
+     '{% if percent is defined %}'
+         'at {{ percent }}%{% if held %} ({{ attended }} of {{ held }}){% endif %}, '
+     '{% endif %}'
+     'below your '
+     '{% if target %}{{ target }}% {% endif %}'
+     'target.'
+     '{% if must_attend %}'
+         ' Attend the next '
+         '{% if must_attend == 1 %}class{% else %}{{ must_attend }} in a row{% endif %}'
+         ' to get back.'
+     '{% endif %} 💪'),
+
+    ('attendance_alert', 'playful', 2,
+     '🛟 Rescue mission{% if course_name %}: {{ course_name }}{% endif %}',
+     -- body
+     'Lifeboats out'
+     '{% if first_name %}, {{ first_name }}{% endif %}'
+     '! {{ course_name | default(''Your attendance'') }} is '
+     '{% if percent is defined %}'
+         'at {{ percent }}%{% if held %} ({{ attended }} of {{ held }}){% endif %}, '
+     '{% endif %}'
+     'below your '
+     '{% if target %}{{ target }}% {% endif %}'
+     'target.'
+     '{% if must_attend %}'
+         ' Attend the next '
+         '{% if must_attend == 1 %}class{% else %}{{ must_attend }} in a row{% endif %}'
+         ' to get back.'
+     '{% endif %} 🚣'),
+
+    ('attendance_alert', 'roast', 1,
+     'Your seat has filed a missing person report',
+     -- body
+     'Quite an achievement'
+     '{% if first_name %}, {{ first_name }}{% endif %}'
+     '. {{ course_name | default(''Your attendance'') }} is '
+     '{% if percent is defined %}'
+         'at {{ percent }}%{% if held %} ({{ attended }} of {{ held }}){% endif %}, '
+     '{% endif %}'
+     'below your '
+     '{% if target %}{{ target }}% {% endif %}'
+     'target.'
+     '{% if must_attend %}'
+         ' Attend the next '
+         '{% if must_attend == 1 %}class{% else %}{{ must_attend }} in a row{% endif %}'
+         ' to get back.'
+     '{% endif %}'),
+
+    ('attendance_alert', 'roast', 2,
+     'Distance learning is not on offer',
+     -- body
+     'Your classmates think you''re a rumour'
+     '{% if first_name %}, {{ first_name }}{% endif %}'
+     '. {{ course_name | default(''Your attendance'') }} is '
+     '{% if percent is defined %}'
+         'at {{ percent }}%{% if held %} ({{ attended }} of {{ held }}){% endif %}, '
+     '{% endif %}'
+     'below your '
+     '{% if target %}{{ target }}% {% endif %}'
+     'target.'
+     '{% if must_attend %}'
+         ' Attend the next '
+         '{% if must_attend == 1 %}class{% else %}{{ must_attend }} in a row{% endif %}'
+         ' to get back.'
+     '{% endif %}'),
+
+    ('attendance_alert', 'motivational', 1,
+     'Your comeback starts now',
+     -- body
+     'You can turn this round'
+     '{% if first_name %}, {{ first_name }}{% endif %}'
+     '. {{ course_name | default(''Your attendance'') }} is '
+     '{% if percent is defined %}'
+         'at {{ percent }}%{% if held %} ({{ attended }} of {{ held }}){% endif %}, '
+     '{% endif %}'
+     'below your '
+     '{% if target %}{{ target }}% {% endif %}'
+     'target.'
+     '{% if must_attend %}'
+         ' Attend the next '
+         '{% if must_attend == 1 %}class{% else %}{{ must_attend }} in a row{% endif %}'
+         ' to get back.'
+     '{% endif %}'),
+
+    ('attendance_alert', 'motivational', 2,
+     'One class at a time',
+     -- body
+     'It''s within reach'
+     '{% if first_name %}, {{ first_name }}{% endif %}'
+     '. {{ course_name | default(''Your attendance'') }} is '
+     '{% if percent is defined %}'
+         'at {{ percent }}%{% if held %} ({{ attended }} of {{ held }}){% endif %}, '
+     '{% endif %}'
+     'below your '
+     '{% if target %}{{ target }}% {% endif %}'
+     'target.'
+     '{% if must_attend %}'
+         ' Attend the next '
+         '{% if must_attend == 1 %}class{% else %}{{ must_attend }} in a row{% endif %}'
+         ' to get back.'
+     '{% endif %}');

@@ -1,0 +1,140 @@
+INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, title, body) VALUES
+    ('class_rescheduled', 'direct', 1,
+     '{{ course_name | default(''Your class'') }} '
+     '{% if restored %}is back on{% else %}has changed{% endif %}',
+     -- body
+     '{% if first_name %}{{ first_name }}: {% endif %}'
+     '{{ course_name | default(''Your class'') }} '
+     '{% if restored %}'
+         'goes ahead after all'
+     '{% elif start_time or venue %}'
+         'is now'
+     '{% else %}'
+         'has changed'
+     '{% endif %}'
+     '{% if start_date %} on {{ start_date }}{% endif %}'
+     '{% if start_time %} at {{ start_time }}{% endif %}'
+     '{% if venue %} in {{ venue }}{% endif %}.'),
+
+    ('class_rescheduled', 'direct', 2,
+     'Timetable change: {{ course_name | default(''your class'') }}',
+     -- body
+     '{% if first_name %}{{ first_name }}: {% endif %}'
+     '{{ course_name | default(''Your class'') }} '
+     '{% if restored %}'
+         'goes ahead after all'
+     '{% elif start_time or venue %}'
+         'is now'
+     '{% else %}'
+         'has changed'
+     '{% endif %}'
+     '{% if start_date %} on {{ start_date }}{% endif %}'
+     '{% if start_time %} at {{ start_time }}{% endif %}'
+     '{% if venue %} in {{ venue }}{% endif %}'
+     '. Please update your plans.'),
+
+    ('class_rescheduled', 'playful', 1,
+     '🔀 Plot twist for {{ course_name | default(''your class'') }}',
+     -- body
+     'Heads up'
+     '{% if first_name %}, {{ first_name }}{% endif %}'
+     '! {{ course_name | default(''Your class'') }} '
+     '{% if restored %}'
+         'goes ahead after all'
+     '{% elif start_time or venue %}'
+         'is now'
+     '{% else %}'
+         'has changed'
+     '{% endif %}'
+     '{% if start_date %} on {{ start_date }}{% endif %}'
+     '{% if start_time %} at {{ start_time }}{% endif %}'
+     '{% if venue %} in {{ venue }}{% endif %} 📍'),
+
+    ('class_rescheduled', 'playful', 2,
+     '🗓️ News about {{ course_name | default(''your class'') }}',
+     -- body
+     'Change of plan'
+     '{% if first_name %}, {{ first_name }}{% endif %}'
+     ': {{ course_name | default(''your class'') }} '
+     '{% if restored %}'
+         'goes ahead after all'
+     '{% elif start_time or venue %}'
+         'is now'
+     '{% else %}'
+         'has changed'
+     '{% endif %}'
+     '{% if start_date %} on {{ start_date }}{% endif %}'
+     '{% if start_time %} at {{ start_time }}{% endif %}'
+     '{% if venue %} in {{ venue }}{% endif %}'
+     '. See you there! 👋'),
+
+    ('class_rescheduled', 'roast', 1,
+     '{{ course_name | default(''Your class'') }}: a fresh chance to be late',
+     -- body
+     '{{ course_name | default(''Your class'') }} '
+     '{% if restored %}'
+         'goes ahead after all'
+     '{% elif start_time or venue %}'
+         'is now'
+     '{% else %}'
+         'has changed'
+     '{% endif %}'
+     '{% if start_date %} on {{ start_date }}{% endif %}'
+     '{% if start_time %} at {{ start_time }}{% endif %}'
+     '{% if venue %} in {{ venue }}{% endif %}'
+     '{% if first_name %}, {{ first_name }}{% endif %}'
+     '. "I didn''t know" has just stopped being an excuse.'),
+
+    ('class_rescheduled', 'roast', 2,
+     'Update your excuses',
+     -- body
+     'Take note'
+     '{% if first_name %}, {{ first_name }}{% endif %}'
+     ': {{ course_name | default(''your class'') }} '
+     '{% if restored %}'
+         'goes ahead after all'
+     '{% elif start_time or venue %}'
+         'is now'
+     '{% else %}'
+         'has changed'
+     '{% endif %}'
+     '{% if start_date %} on {{ start_date }}{% endif %}'
+     '{% if start_time %} at {{ start_time }}{% endif %}'
+     '{% if venue %} in {{ venue }}{% endif %}'
+     '. Try being in the right place this time.'),
+
+    ('class_rescheduled', 'motivational', 1,
+     'New plan for {{ course_name | default(''your class'') }}',
+     -- body
+     '{{ course_name | default(''Your class'') }} '
+     '{% if restored %}'
+         'goes ahead after all'
+     '{% elif start_time or venue %}'
+         'is now'
+     '{% else %}'
+         'has changed'
+     '{% endif %}'
+     '{% if start_date %} on {{ start_date }}{% endif %}'
+     '{% if start_time %} at {{ start_time }}{% endif %}'
+     '{% if venue %} in {{ venue }}{% endif %}'
+     '. Plans change'
+     '{% if first_name %}, {{ first_name }}{% endif %}'
+     ', and your goals don''t.'),
+
+    ('class_rescheduled', 'motivational', 2,
+     'Stay sharp: {{ course_name | default(''your class'') }}',
+     -- body
+     'You adapt well'
+     '{% if first_name %}, {{ first_name }}{% endif %}'
+     '. {{ course_name | default(''Your class'') }} '
+     '{% if restored %}'
+         'goes ahead after all'
+     '{% elif start_time or venue %}'
+         'is now'
+     '{% else %}'
+         'has changed'
+     '{% endif %}'
+     '{% if start_date %} on {{ start_date }}{% endif %}'
+     '{% if start_time %} at {{ start_time }}{% endif %}'
+     '{% if venue %} in {{ venue }}{% endif %}'
+     '. Keep your streak going.');

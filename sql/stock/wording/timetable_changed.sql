@@ -1,0 +1,136 @@
+INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, title, body) VALUES
+    ('timetable_changed', 'direct', 1,
+     'Your timetable has changed',
+     -- body
+     '{% if first_name %}{{ first_name }}: {% endif %}'
+     '{% if count %}{{ count }}{% else %}Some{% endif %}'
+     ' of your classes changed'
+     '{% if cancelled %} · {{ cancelled }} cancelled{% endif %}'
+     '{% if moved %} · {{ moved }} moved{% endif %}'
+     '{% if restored %} · {{ restored }} back on{% endif %}'
+     '{% if added %} · {{ added }} extra{% endif %}.'
+     '{% if course_name %}'
+         ' The first is {{ course_name }}'
+         '{% if start_date %} on {{ start_date }}{% endif %}'
+         '{% if start_time %} at {{ start_time }}{% endif %}.'
+     '{% endif %}'),
+
+    ('timetable_changed', 'direct', 2,
+     'Timetable update',
+     -- body
+     '{% if first_name %}{{ first_name }}: {% endif %}'
+     '{% if count %}{{ count }}{% else %}Some{% endif %}'
+     ' of your classes changed'
+     '{% if cancelled %} · {{ cancelled }} cancelled{% endif %}'
+     '{% if moved %} · {{ moved }} moved{% endif %}'
+     '{% if restored %} · {{ restored }} back on{% endif %}'
+     '{% if added %} · {{ added }} extra{% endif %}.'
+     '{% if course_name %}'
+         ' The first is {{ course_name }}'
+         '{% if start_date %} on {{ start_date }}{% endif %}'
+         '{% if start_time %} at {{ start_time }}{% endif %}.'
+     '{% endif %}'
+     ' See the app for details.'),
+
+    ('timetable_changed', 'playful', 1,
+     '🔀 Timetable shuffle!',
+     -- body
+     'Big shake-up'
+     '{% if first_name %}, {{ first_name }}{% endif %}! '
+     '{% if count %}{{ count }}{% else %}Some{% endif %}'
+     ' of your classes changed'
+     '{% if cancelled %} · {{ cancelled }} cancelled{% endif %}'
+     '{% if moved %} · {{ moved }} moved{% endif %}'
+     '{% if restored %} · {{ restored }} back on{% endif %}'
+     '{% if added %} · {{ added }} extra{% endif %}.'
+     '{% if course_name %}'
+         ' The first is {{ course_name }}'
+         '{% if start_date %} on {{ start_date }}{% endif %}'
+         '{% if start_time %} at {{ start_time }}{% endif %}.'
+     '{% endif %}'
+     ' Take a peek 👀'),
+
+    ('timetable_changed', 'playful', 2,
+     '🗓️ Your timetable got a remix',
+     -- body
+     'Fresh news'
+     '{% if first_name %}, {{ first_name }}{% endif %}! '
+     '{% if count %}{{ count }}{% else %}Some{% endif %}'
+     ' of your classes changed'
+     '{% if cancelled %} · {{ cancelled }} cancelled{% endif %}'
+     '{% if moved %} · {{ moved }} moved{% endif %}'
+     '{% if restored %} · {{ restored }} back on{% endif %}'
+     '{% if added %} · {{ added }} extra{% endif %}.'
+     '{% if course_name %}'
+         ' The first is {{ course_name }}'
+         '{% if start_date %} on {{ start_date }}{% endif %}'
+         '{% if start_time %} at {{ start_time }}{% endif %}.'
+     '{% endif %} 🎶'),
+
+    ('timetable_changed', 'roast', 1,
+     'The timetable you never learned has changed',
+     -- body
+     'No great loss'
+     '{% if first_name %}, {{ first_name }}{% endif %}. '
+     '{% if count %}{{ count }}{% else %}Some{% endif %}'
+     ' of your classes changed'
+     '{% if cancelled %} · {{ cancelled }} cancelled{% endif %}'
+     '{% if moved %} · {{ moved }} moved{% endif %}'
+     '{% if restored %} · {{ restored }} back on{% endif %}'
+     '{% if added %} · {{ added }} extra{% endif %}.'
+     '{% if course_name %}'
+         ' The first is {{ course_name }}'
+         '{% if start_date %} on {{ start_date }}{% endif %}'
+         '{% if start_time %} at {{ start_time }}{% endif %}.'
+     '{% endif %}'),
+
+    ('timetable_changed', 'roast', 2,
+     'New timetable, same attendance?',
+     -- body
+     'Do read this one'
+     '{% if first_name %}, {{ first_name }}{% endif %}. '
+     '{% if count %}{{ count }}{% else %}Some{% endif %}'
+     ' of your classes changed'
+     '{% if cancelled %} · {{ cancelled }} cancelled{% endif %}'
+     '{% if moved %} · {{ moved }} moved{% endif %}'
+     '{% if restored %} · {{ restored }} back on{% endif %}'
+     '{% if added %} · {{ added }} extra{% endif %}.'
+     '{% if course_name %}'
+         ' The first is {{ course_name }}'
+         '{% if start_date %} on {{ start_date }}{% endif %}'
+         '{% if start_time %} at {{ start_time }}{% endif %}.'
+     '{% endif %}'),
+
+    ('timetable_changed', 'motivational', 1,
+     'A fresh timetable',
+     -- body
+     'A good moment to plan ahead'
+     '{% if first_name %}, {{ first_name }}{% endif %}. '
+     '{% if count %}{{ count }}{% else %}Some{% endif %}'
+     ' of your classes changed'
+     '{% if cancelled %} · {{ cancelled }} cancelled{% endif %}'
+     '{% if moved %} · {{ moved }} moved{% endif %}'
+     '{% if restored %} · {{ restored }} back on{% endif %}'
+     '{% if added %} · {{ added }} extra{% endif %}.'
+     '{% if course_name %}'
+         ' The first is {{ course_name }}'
+         '{% if start_date %} on {{ start_date }}{% endif %}'
+         '{% if start_time %} at {{ start_time }}{% endif %}.'
+     '{% endif %}'),
+
+    ('timetable_changed', 'motivational', 2,
+     'New plan, same goals',
+     -- body
+     'You''ll take it in your stride'
+     '{% if first_name %}, {{ first_name }}{% endif %}. '
+     '{% if count %}{{ count }}{% else %}Some{% endif %}'
+     ' of your classes changed'
+     '{% if cancelled %} · {{ cancelled }} cancelled{% endif %}'
+     '{% if moved %} · {{ moved }} moved{% endif %}'
+     '{% if restored %} · {{ restored }} back on{% endif %}'
+     '{% if added %} · {{ added }} extra{% endif %}.'
+     '{% if course_name %}'
+         ' The first is {{ course_name }}'
+         '{% if start_date %} on {{ start_date }}{% endif %}'
+         '{% if start_time %} at {{ start_time }}{% endif %}.'
+     '{% endif %}');

@@ -1,0 +1,1 @@
+-- The tables of install/jobs.sql are as 0.1.0 made them.

@@ -1,0 +1,1 @@
+-- The tables of install/ops.sql, from 0.1.0.

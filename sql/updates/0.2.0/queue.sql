@@ -1,0 +1,1 @@
+-- The tables of install/queue.sql, from 0.1.0.

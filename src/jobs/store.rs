@@ -1,0 +1,123 @@
+//! The job worker's statements. `sql/code/jobs/` is their other half.
+
+use attendrix_rules::apod::Picture;
+use chrono::NaiveDate;
+use pgrx::{PgSqlErrorCode, Spi};
+use serde::Deserialize;
+use serde_json::Value;
+use uuid::Uuid;
+
+use super::RunName;
+use super::generator::SqlGenerator;
+use crate::datum::JsonbText;
+use crate::db::{self, Json};
+use crate::error::{Error, Result};
+use crate::worker::claims::{Message, Ruling, Ticket};
+
+/// What the worker can take on now.
+pub struct Room {
+    pub for_nasa: bool,
+    pub for_service: bool,
+    /// The messages in flight.
+    pub busy: Vec<i64>,
+    pub suspects_only: bool,
+}
+
+pub fn claim_job(room: &Room) -> Result<Option<Message>> {
+    db::query(
+        "SELECT attendrix_impl.claim_job(
+             room_for_nasa => $1, room_for_service => $2, busy => $3, suspects_only => $4)",
+        &[&room.for_nasa, &room.for_service, &room.busy, &room.suspects_only],
+    )
+}
+
+/// What the worker is to do with a run that it has claimed.
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case", tag = "next")]
+pub enum Next {
+    /// The message is gone, or no longer ours.
+    Nothing,
+    Wait {
+        reason: String,
+    },
+    GiveUp {
+        reason: String,
+    },
+    CallFunction {
+        generator: SqlGenerator,
+        request: Value,
+    },
+    CallService {
+        url: String,
+        idempotency_key: Uuid,
+        request: Value,
+    },
+}
+
+pub fn begin_summary(ticket: &Ticket, run: &RunName) -> Result<Next> {
+    db::query(
+        "SELECT attendrix_impl.begin_summary(
+             msg_id => $1, claim => $2,
+             run => attendrix_impl.summary_message(
+                 organisation_id => $3, period_type => $4, period_key => $5))",
+        &[
+            &ticket.msg_id,
+            &ticket.claim,
+            &run.organisation_id,
+            &run.period_type.name(),
+            &run.period_key,
+        ],
+    )
+}
+
+/// Keeps the claim and the run lock until the transaction ends. False if either is lost.
+pub fn pin_summary(ticket: &Ticket) -> Result<bool> {
+    db::query(
+        "SELECT to_json(attendrix_impl.pin_summary(msg_id => $1, claim => $2))",
+        &[&ticket.msg_id, &ticket.claim],
+    )
+}
+
+/// What a team's function returns, as text. Its name must be qualified and quoted.
+pub fn call_generator(function: &str, request: &Value) -> Result<Option<String>> {
+    let statement = format!("SELECT {function}($1)::pg_catalog.text");
+    Spi::get_one_with_args(&statement, &[JsonbText(request.to_string()).into()])
+        .map_err(|error| Error::new(PgSqlErrorCode::ERRCODE_INTERNAL_ERROR, error))
+}
+
+pub fn finish_summary(ticket: &Ticket, returned: &Value) -> Result<()> {
+    db::run(
+        "SELECT attendrix_impl.finish_summary(msg_id => $1, claim => $2, returned => $3)",
+        &[&ticket.msg_id, &ticket.claim, &Json(returned)],
+    )
+}
+
+pub fn note_summary_setback(Ruling { ticket, verdict, .. }: &Ruling) -> Result<()> {
+    db::run(
+        "SELECT attendrix_impl.note_summary_setback(
+             msg_id => $1, attempts => $2, reason => $3, delay_seconds => $4)",
+        &[&ticket.msg_id, &verdict.history.attempts, &verdict.reason, &verdict.delay],
+    )
+}
+
+/// The newest day that the app has a picture for, of those that NASA can have published.
+pub fn newest_picture(today: NaiveDate) -> Result<Option<NaiveDate>> {
+    db::query(
+        "SELECT to_json(max(apod_date)) FROM attendrix_app.pictures
+         WHERE apod_date BETWEEN '1995-06-16' AND $1::date",
+        &[&today.to_string()],
+    )
+}
+
+pub fn settle_apod(
+    ticket: &Ticket,
+    pictures: &[Picture],
+    refusals: &[String],
+    finished: bool,
+) -> Result<()> {
+    db::run(
+        "SELECT attendrix_impl.settle_apod(
+             msg_id => $1, claim => $2, pictures => $3, refusals => $4, finished => $5)",
+        &[&ticket.msg_id, &ticket.claim, &Json(pictures), &refusals, &finished],
+    )
+}

@@ -1,0 +1,231 @@
+//! The statements of the push side. `sql/code/push/` is their other half.
+
+use std::collections::HashMap;
+
+use attendrix_rules::Instant;
+use attendrix_rules::message::PushMessage;
+use attendrix_rules::push::batch::{Call, SetAside};
+use attendrix_rules::push::decide::{Candidate, Withheld};
+use attendrix_rules::push::quiet::Policy;
+use attendrix_rules::push::{Catalogue, CatalogueRows};
+use attendrix_rules::retry::History;
+use chrono::TimeDelta;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::db::{self, Json};
+use crate::error::Result;
+use crate::worker::claims::{Message, Ruling, Ticket};
+
+// Types and wording. Any role may run these two, so they read public views alone.
+
+/// The types and templates in force; all, or those of one type.
+pub fn catalogue(only: Option<&str>) -> Result<Catalogue> {
+    let rows: CatalogueRows = db::query(
+        "SELECT pg_catalog.json_build_object(
+             'types', ARRAY(
+                 SELECT kind FROM attendrix.active_notification_types AS kind
+                 WHERE notification_type = COALESCE($1, notification_type)),
+             'templates', ARRAY(
+                 SELECT wording FROM attendrix.active_notification_templates AS wording
+                 WHERE notification_type = COALESCE($1, notification_type)
+                 ORDER BY variant))",
+        &[&only],
+    )?;
+    Ok(rows.into())
+}
+
+pub fn quiet_hours_policy(notification_type: Option<&str>) -> Result<Option<Policy>> {
+    db::query(
+        "SELECT pg_catalog.to_json(quiet_hours) FROM attendrix.active_notification_types
+         WHERE notification_type = $1",
+        &[&notification_type],
+    )
+}
+
+// From the queue to the log.
+
+#[derive(Deserialize)]
+pub struct Read {
+    pub messages: Vec<Message>,
+    pub more: bool,
+    /// When the next delayed message is due.
+    pub next_at: Option<Instant>,
+}
+
+pub fn read_messages(most: usize) -> Result<Read> {
+    db::query("SELECT attendrix_impl.read_push_messages(most => $1)", &[&most])
+}
+
+#[derive(Serialize)]
+pub struct Parsed {
+    pub msg_id: Option<i64>,
+    #[serde(flatten)]
+    pub body: PushMessage,
+}
+
+/// A message that can never be split, and is still in the queue.
+#[derive(Deserialize)]
+pub struct Refusal {
+    pub msg_id: i64,
+    pub reason: String,
+}
+
+pub fn split_notices(notices: &[&Parsed]) -> Result<Vec<Refusal>> {
+    db::query("SELECT attendrix_impl.split_notices(notices => $1)", &[&Json(notices)])
+}
+
+pub fn split_changes(messages: &[&Parsed]) -> Result<()> {
+    db::run("SELECT attendrix_impl.split_changes(messages => $1)", &[&Json(messages)])
+}
+
+// From the log to a call.
+
+/// When each kind of work is next due.
+#[derive(Deserialize)]
+pub struct Outlook {
+    pub urgent: Option<Instant>,
+    pub retry: Option<Instant>,
+    pub bulk: Option<Instant>,
+    pub catalogue_version: String,
+}
+
+pub fn outlook() -> Result<Outlook> {
+    db::query("SELECT attendrix_impl.push_outlook()", &[])
+}
+
+#[derive(Deserialize)]
+pub struct RecentPush {
+    pub user_id: Uuid,
+    pub at: Instant,
+}
+
+/// Oldest first.
+pub fn recent_pushes(window: TimeDelta) -> Result<Vec<RecentPush>> {
+    db::query(
+        "SELECT attendrix_impl.recent_pushes(window_seconds => $1)",
+        &[&window.as_seconds_f64()],
+    )
+}
+
+pub fn due_pushes(urgent: bool, most: usize) -> Result<Vec<Candidate>> {
+    db::query("SELECT attendrix_impl.due_pushes(is_urgent => $1, most => $2)", &[&urgent, &most])
+}
+
+/// A due log row, with nothing looked up for it.
+#[derive(Deserialize, Serialize)]
+pub struct DueKey {
+    pub user_id: Uuid,
+    pub dedup_key: String,
+    pub attempts: u32,
+}
+
+pub fn due_keys(urgent: bool, most: usize) -> Result<Vec<DueKey>> {
+    db::query("SELECT attendrix_impl.due_push_keys(is_urgent => $1, most => $2)", &[&urgent, &most])
+}
+
+pub fn named_pushes(keys: &[DueKey]) -> Result<Vec<Candidate>> {
+    db::query("SELECT attendrix_impl.named_pushes(keys => $1)", &[&Json(keys)])
+}
+
+pub fn set_aside(decisions: &[SetAside]) -> Result<()> {
+    db::run("SELECT attendrix_impl.set_aside_pushes(decisions => $1)", &[&Json(decisions)])
+}
+
+pub fn freeze(calls: &[Call]) -> Result<()> {
+    db::run("SELECT attendrix_impl.freeze_pushes(calls => $1)", &[&Json(calls)])
+}
+
+/// What OneSignal said to a call.
+#[derive(Serialize)]
+pub struct Answer<'a> {
+    pub idempotency_key: Uuid,
+    /// None if no recipient has a device.
+    pub onesignal_id: Option<&'a str>,
+    pub unsubscribed: &'a [Uuid],
+}
+
+pub fn settle(answers: &[Answer<'_>]) -> Result<()> {
+    db::run("SELECT attendrix_impl.settle_pushes(answers => $1)", &[&Json(answers)])
+}
+
+// Claims on calls.
+
+pub fn renew_calls(keys: &[Uuid]) -> Result<()> {
+    db::run("SELECT attendrix_impl.renew_push_calls(keys => $1)", &[&keys])
+}
+
+pub fn stray_suspects(kept: &[Uuid]) -> Result<Vec<Ticket>> {
+    db::query("SELECT attendrix_impl.stray_push_suspects(kept => $1)", &[&kept])
+}
+
+pub fn release_calls(kept: &[Uuid], crashed: bool) -> Result<()> {
+    db::run(
+        "SELECT attendrix_impl.release_push_calls(kept => $1, crashed => $2)",
+        &[&kept, &crashed],
+    )
+}
+
+pub fn next_suspect() -> Result<Option<Instant>> {
+    db::query("SELECT to_json(attendrix_impl.next_push_suspect())", &[])
+}
+
+#[derive(Deserialize)]
+pub struct Claimed {
+    pub call: Call,
+    pub history: History,
+    /// When it was last counted against its recipients' caps.
+    pub counted_at: Instant,
+}
+
+pub fn claim_retries(
+    room: usize,
+    most_recipients: usize,
+    busy: &[Uuid],
+    suspects_only: bool,
+    at: Instant,
+) -> Result<Vec<Claimed>> {
+    db::query(
+        "SELECT attendrix_impl.claim_push_retries(
+             room => $1, most_recipients => $2, busy => $3, suspects_only => $4, at => $5)",
+        &[&room, &most_recipients, &busy, &suspects_only, &at],
+    )
+}
+
+// Setbacks.
+
+pub fn set_back_calls(rulings: &[&Ruling]) -> Result<()> {
+    db::run("SELECT attendrix_impl.set_back_push_calls(rulings => $1)", &[&Json(rulings)])
+}
+
+/// What becomes of a log row that could not be decided.
+#[derive(Serialize)]
+pub struct RowRuling<'a> {
+    pub user_id: Uuid,
+    pub dedup_key: &'a str,
+    pub attempts: u32,
+    pub reason: String,
+    /// Seconds until the next try; none makes a dead letter.
+    pub delay: Option<f64>,
+}
+
+pub fn set_back_log_rows(rulings: &[RowRuling<'_>]) -> Result<()> {
+    db::run("SELECT attendrix_impl.set_back_log_rows(rulings => $1)", &[&Json(rulings)])
+}
+
+/// By idempotency key, of which there must be at least one.
+pub fn call_recipients(keys: &[Uuid]) -> Result<HashMap<Uuid, Vec<Candidate>>> {
+    db::query("SELECT attendrix_impl.call_recipients(keys => $1)", &[&keys])
+}
+
+/// A call that no recipient should get now.
+#[derive(Serialize)]
+pub struct Withdrawal {
+    pub idempotency_key: Uuid,
+    #[serde(flatten)]
+    pub why: Withheld,
+}
+
+pub fn withdraw(withdrawals: &[Withdrawal]) -> Result<()> {
+    db::run("SELECT attendrix_impl.withdraw_pushes(withdrawals => $1)", &[&Json(withdrawals)])
+}

@@ -1,0 +1,75 @@
+//! The loop's statements. `sql/code/queue/claims.sql` is their other half.
+
+use attendrix_rules::Instant;
+use serde::Deserialize;
+use uuid::Uuid;
+
+use super::Kind;
+use super::claims::{Ruling, Ticket};
+use crate::db::{self, Json};
+use crate::error::Result;
+
+#[derive(Deserialize)]
+pub struct Installation {
+    /// Changes if the extension is dropped and created again.
+    pub oid: u32,
+    pub version: String,
+    pub has_rights: bool,
+}
+
+pub fn installation() -> Result<Option<Installation>> {
+    db::query(
+        "SELECT json_build_object(
+             'oid', oid::bigint,
+             'version', extversion,
+             'has_rights', has_schema_privilege('attendrix_impl', 'USAGE'))
+         FROM pg_extension WHERE extname = 'attendrix'",
+        &[],
+    )
+}
+
+/// Why the worker may take no new work.
+pub fn obstacle(kind: Kind) -> Result<Option<String>> {
+    db::query("SELECT to_json(attendrix_impl.obstacle(queue => $1))", &[&kind.queue()])
+}
+
+pub fn renew_claim(kind: Kind, ticket: &Ticket) -> Result<()> {
+    db::run(
+        "SELECT attendrix_impl.renew_claim(queue => $1, msg_id => $2, claim => $3)",
+        &[&kind.queue(), &ticket.msg_id, &ticket.claim],
+    )
+}
+
+/// Reschedules a message or makes it a dead letter. False if the claim was lost.
+pub fn set_back_message(kind: Kind, ruling: &Ruling) -> Result<bool> {
+    let Ruling { ticket, verdict, suspect, .. } = ruling;
+    db::query(
+        "SELECT to_json(attendrix_impl.set_back_message(
+             queue => $1, msg_id => $2, claim => $3, history => $4, reason => $5,
+             delay_seconds => $6, suspect => $7))",
+        &[
+            &kind.queue(),
+            &ticket.msg_id,
+            &Some(ticket.claim).filter(|claim| !claim.is_nil()),
+            &Json(verdict.history),
+            &verdict.reason,
+            &verdict.delay,
+            suspect,
+        ],
+    )
+}
+
+pub fn stray_suspects(kind: Kind, kept: &[Uuid]) -> Result<Vec<Ticket>> {
+    db::query("SELECT attendrix_impl.stray_suspects(queue => $1, kept => $2)", &[&kind.queue(), &kept])
+}
+
+pub fn release_claims(kind: Kind, kept: &[Uuid], crashed: bool) -> Result<()> {
+    db::run(
+        "SELECT attendrix_impl.release_claims(queue => $1, kept => $2, crashed => $3)",
+        &[&kind.queue(), &kept, &crashed],
+    )
+}
+
+pub fn next_suspect(kind: Kind) -> Result<Option<Instant>> {
+    db::query("SELECT to_json(attendrix_impl.next_suspect(queue => $1))", &[&kind.queue()])
+}

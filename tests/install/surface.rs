@@ -1,0 +1,173 @@
+//! All that 0.1.0 offered in public is still there. Each line of its `surface.txt` begins with its kind.
+
+use std::process::Command;
+
+use attendrix_sandbox::Gateway;
+use attendrix_sandbox::wait::PATIENCE;
+use attendrix_tests::{OrFail, SEMESTER, World, command, eventually};
+use uuid::Uuid;
+
+use crate::fixture;
+use crate::support::notify;
+
+const IN_THE_CATALOG: [&str; 7] =
+    ["column", "function", "notification_type", "result", "right", "setting", "tick"];
+const ELSEWHERE: [&str; 4] = ["flag", "message", "metric", "route"];
+
+/// The lines of these kinds.
+fn promised(kinds: &[&str]) -> Vec<String> {
+    let mut lines: Vec<String> = fixture::read("surface.txt").lines().map(str::to_owned).collect();
+    let is_of = |line: &str, kinds: &[&str]| kinds.contains(&line.split(' ').next().unwrap());
+    assert!(lines.iter().all(|line| is_of(line, &IN_THE_CATALOG) || is_of(line, &ELSEWHERE)));
+    lines.retain(|line| is_of(line, kinds));
+    assert!(!lines.is_empty(), "nothing is listed for {kinds:?}");
+    lines
+}
+
+fn gone(kinds: &[&str], offered: &[String]) -> Vec<String> {
+    promised(kinds).into_iter().filter(|line| !offered.contains(line)).collect()
+}
+
+fn gone_from_the_catalog(world: &World) -> Vec<String> {
+    gone(&IN_THE_CATALOG, &world.column(include_str!("surface.sql")))
+}
+
+#[test]
+fn functions_columns_rights_and_settings_remain() {
+    assert_eq!(gone_from_the_catalog(&World::new()), [""; 0]);
+}
+
+#[test]
+fn a_loss_is_noticed_and_an_addition_is_allowed() {
+    let world = World::new();
+    world.sql(
+        "ALTER FUNCTION attendrix.pause RENAME TO old_pause;
+         CREATE FUNCTION attendrix.pause(queue text = 'all', why text = NULL) RETURNS void
+             LANGUAGE sql AS '';
+         ALTER TABLE attendrix.meal_times ADD COLUMN note text;
+
+         ALTER FUNCTION attendrix.resume RENAME TO old_resume;
+         CREATE FUNCTION attendrix.resume(queue text) RETURNS void LANGUAGE sql AS '';
+         ALTER FUNCTION attendrix.set_cutover RENAME TO old_set_cutover;
+         CREATE FUNCTION attendrix.set_cutover(instant timestamptz) RETURNS void LANGUAGE sql AS '';
+         ALTER VIEW attendrix.locks RENAME holder TO owner;
+         REVOKE SELECT ON attendrix.ticks FROM attendrix_monitor",
+    );
+    assert_eq!(
+        gone_from_the_catalog(&world),
+        [
+            "column attendrix.locks 3 holder text",
+            "function attendrix.resume(queue text = 'all'::text) returns void",
+            "function attendrix.set_cutover(at timestamp with time zone) returns void",
+            "right attendrix_monitor SELECT attendrix.ticks",
+        ]
+    );
+}
+
+#[test]
+fn each_format_of_message_still_has_its_effect() {
+    let world = World::new();
+    let algebra = world.add_course("Algebra");
+    let asha = world.add_student("Asha Nair", &[&algebra]);
+    world.sql("UPDATE users SET lab_group = 'L1'");
+    let class = world.add_class(&algebra, 3000);
+    world.connect_google(asha);
+    world.wait_until_idle();
+    // With the triggers off, only the message can tell the workers of a change.
+    let unseen = |change: &str| {
+        world.sql(&format!("SET LOCAL session_replication_role = replica; {change}"));
+    };
+    let task = Uuid::new_v4();
+
+    for (number, line) in promised(&["message"]).iter().enumerate() {
+        let (queue, message) = line["message ".len()..].split_once(' ').unwrap();
+        let message = message
+            .replace("STUDENT", &asha.to_string())
+            .replace("COURSE_ID", &algebra.id)
+            .replace("COURSE_CODE", &algebra.code)
+            .replace("CLASS", &class.to_string())
+            .replace("TASK", &task.to_string());
+        let (venue, pushes) = (format!("Hall {number}"), world.pushes(asha).len());
+        if queue == "gcal_sync_queue" {
+            unseen(&format!("UPDATE classes SET venue = '{venue}'"));
+        } else if message.contains("published_tasks") {
+            unseen(&format!(
+                "INSERT INTO tasks (task_id, title, task_type, course_code, semester_id, due_date)
+                 VALUES ('{task}', 'Essay', 'assignment', '{}', '{SEMESTER}', now() + '9 days')",
+                algebra.code
+            ));
+        }
+        world.rows("SELECT pgmq.send($1, $2::text::jsonb)", &[&queue, &message]);
+        world.wait_until_idle();
+
+        assert_eq!(world.count("attendrix.dead_letters"), 0, "{line}");
+        if queue == "gcal_sync_queue" {
+            assert_eq!(world.event(asha, class).unwrap().location, Some(venue), "{line}");
+        } else {
+            assert_eq!(world.pushes(asha).len(), pushes + 1, "{line}");
+        }
+    }
+}
+
+#[test]
+fn the_gateways_flags_keep_their_variables_and_defaults() {
+    let help =
+        command::output(Command::new(Gateway::program()).env_clear().arg("--help")).or_fail();
+    let help = help.split_whitespace().collect::<Vec<_>>().join(" ");
+    let flag = |entry: &str| {
+        let between = |start, end| Some(entry.split_once(start)?.1.split_once(end)?.0);
+        let default = between("[default: ", "]").map(|value| format!(" = {value}"));
+        let (name, variable) = (entry.split(' ').next()?, between("[env: ", "=")?);
+        Some(format!("flag --{name} {variable}{}", default.unwrap_or_default()))
+    };
+    let offered: Vec<String> = help.split(" --").filter_map(flag).collect();
+    assert_eq!(gone(&["flag"], &offered), [""; 0]);
+}
+
+/// The status and the body. No redirect is followed.
+fn request(method: &str, url: &str) -> (u16, String) {
+    let config = ureq::Agent::config_builder().proxy(None).timeout_global(Some(PATIENCE));
+    let agent = config.max_redirects(0).http_status_as_error(false).build().new_agent();
+    let reply = if method == "POST" { agent.post(url).send("") } else { agent.get(url).call() };
+    let mut reply = reply.or_fail();
+    (reply.status().as_u16(), reply.body_mut().read_to_string().or_fail())
+}
+
+#[test]
+fn each_route_answers_a_caller_who_has_no_token_as_it_did() {
+    let world = World::new();
+    let gateway = Gateway::start(&world.server, &[]).or_fail();
+    let asha = world.add_student("Asha Nair", &[]);
+    let feed: String = world.value_with("SELECT attendrix.create_calendar_feed($1)", &[&asha]);
+    let status = |method: &str, path: &str| {
+        request(method, &format!("{}{}", gateway.url(), path.replace("SECRET", &feed))).0
+    };
+    assert_eq!(status("POST", "/functions/v1/gone"), 404);
+    for line in promised(&["route"]) {
+        let words: Vec<&str> = line.split(' ').collect();
+        assert_eq!(status(words[1], words[2]).to_string(), words[3], "{line}");
+    }
+}
+
+#[test]
+fn each_metric_is_served_with_its_type_and_label() {
+    let world = World::new();
+    let gateway = Gateway::start(&world.server, &["--metrics-listen", "127.0.0.1:0"]).or_fail();
+    // Some have no value before the first call and the first tick.
+    notify(&world, world.add_student("Asha Nair", &[]), "Chess");
+    world.sql("SELECT attendrix.sweep()");
+    world.wait_until_idle();
+
+    let log = gateway.log();
+    let (_, address) = log.lines().find_map(|line| line.split_once("serving metrics on ")).unwrap();
+    let is_served = |line: &String| {
+        let words: Vec<&str> = line.split(' ').collect();
+        let (name, kind, label) = (words[1], words[2], words[3]);
+        let (_, text) = request("GET", &format!("http://{address}/metrics"));
+        text.contains(&format!("# TYPE {name} {kind}\n"))
+            && text.contains(&format!("\n{name}{{{label}="))
+    };
+    for line in promised(&["metric"]) {
+        eventually(&format!("the gateway serves {line}"), || is_served(&line));
+    }
+}
