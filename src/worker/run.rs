@@ -147,16 +147,12 @@ impl<F: Feature> Worker<F> {
 
     fn recover(&mut self) -> Result<()> {
         if self.stray_claims {
-            transaction::run("releasing claims", || {
-                F::release(&self.claims(), false)
-            })?;
+            transaction::run("releasing claims", || F::release(&self.claims(), false))?;
             self.stray_claims = false;
         }
         let running = self.turn.suspects == Suspects::Running && !self.turn.in_flight.is_empty();
         if self.may_have_suspects && !running {
-            let next = transaction::run("looking for work left by a crash", || {
-                F::next_suspect()
-            })?;
+            let next = transaction::run("looking for work left by a crash", || F::next_suspect())?;
             let due = next.is_some_and(|at| at <= Utc::now());
             self.may_have_suspects = next.is_some();
             self.turn.suspects = if due { Suspects::Due } else { Suspects::NoneDue };
@@ -220,9 +216,7 @@ impl<F: Feature> Worker<F> {
         let Self { feature, turn, done, .. } = self;
         let searched = transaction::isolate(&done.iter().collect::<Vec<_>>(), |part| {
             let rulings: Vec<_> = part.iter().filter_map(|done| ruling(done, turn)).collect();
-            transact(&mut || {
-                feature.settle(part).and_then(|()| F::set_back(&rulings))
-            })?;
+            transact(&mut || feature.settle(part).and_then(|()| F::set_back(&rulings)))?;
             part.iter().for_each(|done| drop(turn.in_flight.remove(&done.job.ticket.claim)));
             Ok(())
         });

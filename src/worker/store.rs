@@ -60,7 +60,10 @@ pub fn set_back_message(kind: Kind, ruling: &Ruling) -> Result<bool> {
 }
 
 pub fn stray_suspects(kind: Kind, kept: &[Uuid]) -> Result<Vec<Ticket>> {
-    db::query("SELECT attendrix_impl.stray_suspects(queue => $1, kept => $2)", &[&kind.queue(), &kept])
+    db::query(
+        "SELECT attendrix_impl.stray_suspects(queue => $1, kept => $2)",
+        &[&kind.queue(), &kept],
+    )
 }
 
 pub fn release_claims(kind: Kind, kept: &[Uuid], crashed: bool) -> Result<()> {
