@@ -1,13 +1,13 @@
 //! Conversions between Postgres's values and those that the rules use.
 #![allow(unsafe_code)]
 
-use std::ffi::{CStr, CString};
+use std::ffi::CString;
 
 use attendrix_rules::Instant;
 use chrono::{DateTime, NaiveDateTime, TimeDelta};
-use pgrx::callconv::{Arg, ArgAbi, BoxRet, FcInfo};
+use pgrx::callconv::{BoxRet, FcInfo};
 use pgrx::datetime::{Timestamp, TimestampWithTimeZone};
-use pgrx::{FromDatum, IntoDatum, PgSqlErrorCode, pg_sys};
+use pgrx::{IntoDatum, PgSqlErrorCode, pg_sys};
 
 use crate::error::{Error, Result};
 
@@ -43,26 +43,10 @@ fn out_of_range() -> Error {
     Error::new(PgSqlErrorCode::ERRCODE_DATETIME_FIELD_OVERFLOW, "timestamp out of range")
 }
 
-/// A jsonb as its text. pgrx's own `JsonB` panics on deep nesting and rounds long numbers.
+/// A jsonb to be made from its text. pgrx's own `JsonB` panics on deep nesting and rounds long numbers.
 pub struct JsonbText(pub String);
 
 pgrx::impl_sql_translatable!(JsonbText, "jsonb");
-
-impl FromDatum for JsonbText {
-    unsafe fn from_polymorphic_datum(
-        datum: pg_sys::Datum,
-        is_null: bool,
-        _: pg_sys::Oid,
-    ) -> Option<Self> {
-        if is_null {
-            return None;
-        }
-        // SAFETY: the caller promises that the datum is a jsonb.
-        let text =
-            unsafe { pgrx::direct_function_call::<&CStr>(pg_sys::jsonb_out, &[Some(datum)]) }?;
-        Some(Self(text.to_string_lossy().into_owned()))
-    }
-}
 
 impl IntoDatum for JsonbText {
     fn into_datum(self) -> Option<pg_sys::Datum> {
@@ -75,14 +59,6 @@ impl IntoDatum for JsonbText {
 
     fn type_oid() -> pg_sys::Oid {
         pg_sys::JSONBOID
-    }
-}
-
-// SAFETY: it is only used for arguments declared as jsonb, and owns its text.
-unsafe impl<'call> ArgAbi<'call> for JsonbText {
-    unsafe fn unbox_arg_unchecked(arg: Arg<'_, 'call>) -> Self {
-        // SAFETY: as above.
-        unsafe { arg.unbox_arg_using_from_datum() }.expect("the function is strict")
     }
 }
 

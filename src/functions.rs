@@ -1,6 +1,6 @@
 //! SQL functions that belong to no one feature.
 
-use attendrix_rules::{enrolment, retry, zone};
+use attendrix_rules::{enrolment, retry};
 use pgrx::JsonB;
 use pgrx::datetime::{Timestamp, TimestampWithTimeZone};
 use pgrx::prelude::*;
@@ -9,8 +9,9 @@ use serde_json::json;
 use crate::credentials::{self, Credentials};
 use crate::datum::{naive, timestamptz};
 use crate::error::{Error, Result, boundary};
-use crate::settings;
+use crate::jsonb::Jsonb;
 use crate::worker::shared;
+use crate::{settings, zone};
 
 #[pg_extern(sql = false)]
 fn backoff_vt(read_ct: i32) -> i32 {
@@ -33,8 +34,13 @@ fn local_instant(local: Timestamp, time_zone: Option<&str>) -> TimestampWithTime
         let zone = time_zone
             .and_then(|name| zone::parse(name).ok())
             .map_or_else(settings::default_zone, Ok)?;
-        timestamptz(zone::instant(naive(local)?, zone))
+        timestamptz(zone.instant(naive(local)?))
     })
+}
+
+#[pg_extern(sql = false)]
+fn fits(value: Jsonb, bytes: i32) -> bool {
+    value.fits(bytes.max(0) as usize)
 }
 
 #[pg_extern(sql = false)]

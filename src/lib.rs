@@ -3,6 +3,7 @@
 //! This crate is the thin layer between Postgres and the crates that know nothing of it. Its SQL
 //! objects, those written in Rust too, are declared in `sql/`.
 
+mod app;
 mod calendar;
 mod credentials;
 mod datum;
@@ -10,9 +11,12 @@ mod db;
 mod error;
 mod functions;
 mod jobs;
+mod jsonb;
 mod push;
 mod settings;
+mod timetable;
 mod worker;
+mod zone;
 
 use pgrx::prelude::*;
 
@@ -22,6 +26,7 @@ pgrx::pg_module_magic!();
 pub extern "C-unwind" fn _PG_init() {
     let preloading = worker::shared::preloading();
     settings::define(preloading);
+    app::reads::guard();
     if preloading {
         worker::shared::request();
         worker::launcher::register();

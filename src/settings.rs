@@ -1,15 +1,18 @@
-//! The Postgres settings. Only a superuser can change them, and all but one take effect on reload.
+//! The Postgres settings. Only a superuser can change them, and they take effect on reload, but for
+//! `attendrix.database` and `attendrix.announce`.
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::time::Duration;
 
+use attendrix_rules::endpoint;
 use attendrix_rules::retry::Policy;
-use attendrix_rules::{endpoint, zone};
-use chrono_tz::Tz;
+use attendrix_rules::zone::{HINT, Zone};
+use chrono::TimeDelta;
 use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, pg_guard, pg_sys};
 
 use crate::error::{Error, Result};
+use crate::zone;
 
 pub struct Number(GucSetting<i32>);
 /// Stored in milliseconds.
@@ -80,6 +83,7 @@ const DAY: i32 = 86_400;
 
 settings! {
     numbers {
+        BULK_THRESHOLD c"attendrix.bulk_threshold" = 20, 0..=100_000_000, c"A transaction that removes or changes more coming items than this may be an accident.";
         CALENDAR_CONCURRENCY c"attendrix.calendar_concurrency" = 16, 1..=256, c"Requests to Google in flight at once.";
         CALENDAR_READ_SIZE c"attendrix.calendar_read_size" = 10, 1..=1000, c"Messages claimed from the calendar queue at a time.";
         GOOGLE_QUOTA c"attendrix.google_quota" = 10_000, 0..=10_000_000, c"The project's Calendar API quota a minute; 0 lifts pacing.";
@@ -90,6 +94,9 @@ settings! {
         PUSH_RATE c"attendrix.push_rate" = 150, 0..=1_000_000, c"OneSignal's limit on calls a second; 0 lifts pacing.";
     }
     times {
+        BULK_DELAY c"attendrix.bulk_delay" = 120 * SECOND, -1..=604_800_000, c"How long a change that looks like an accident waits; -1 waits for a person.";
+        CHANGE_WINDOW c"attendrix.change_window" = 60 * SECOND, 0..=3_600_000, c"How soon after a burst of edits a student has its last push; 0 sends each change at once.";
+        ERASURE_DELAY c"attendrix.erasure_delay" = 600 * SECOND, 0..=604_800_000, c"How long a student is missing from the app before they are erased.";
         LEASE_TTL c"attendrix.lease_ttl" = 45 * SECOND, 1000..=3_600_000, c"How long a student's sync lease lasts between renewals.";
         LOCK_TIMEOUT c"attendrix.lock_timeout" = 250, 10..=60_000, c"How long a worker waits for a lock. Keep it well under deadlock_timeout.";
         MAX_BACKOFF c"attendrix.max_backoff" = 3600 * SECOND, 10..=3_600_000, c"The longest pause after a failed attempt.";
@@ -127,6 +134,8 @@ settings! {
 pub static DATABASE: Text =
     Text(GucSetting::<Option<CString>>::new(Some(c"postgres")), c"attendrix.database");
 
+pub static ANNOUNCE: GucSetting<bool> = GucSetting::<bool>::new(true);
+
 pub fn define(preloading: bool) {
     // Postgres lets only a preloaded library define a setting that needs a restart.
     let context = if preloading { GucContext::Postmaster } else { GucContext::Sighup };
@@ -139,6 +148,14 @@ pub fn define(preloading: bool) {
         context,
         GucFlags::default(),
     );
+    GucRegistry::define_bool_guc(
+        c"attendrix.announce",
+        c"Whether this session's changes to the timetable are pushed. Anyone may set it.",
+        c"",
+        &ANNOUNCE,
+        GucContext::Userset,
+        GucFlags::default(),
+    );
     define_reloadable();
     // SAFETY: the name is a valid C string, which Postgres copies.
     #[cfg(not(any(feature = "pg13", feature = "pg14")))]
@@ -147,9 +164,13 @@ pub fn define(preloading: bool) {
     }
 }
 
-pub fn default_zone() -> Result<Tz> {
+pub fn default_zone() -> Result<Zone> {
     zone::parse(&DEFAULT_TIME_ZONE.require()?)
         .map_err(|bad| Error::not_ready(format!("attendrix.default_time_zone: {bad}")))
+}
+
+pub fn change_window() -> TimeDelta {
+    TimeDelta::from_std(CHANGE_WINDOW.get()).unwrap_or_default()
 }
 
 pub fn retry_policy() -> Policy {
@@ -177,7 +198,7 @@ macro_rules! check_hook {
 check_hook!(check_url, endpoint::check);
 check_hook!(check_zone, |name| zone::parse(name)
     .map(drop)
-    .map_err(|bad| format!("{bad}. {}", zone::HINT)));
+    .map_err(|bad| format!("{bad}. {}", HINT)));
 check_hook!(check_apod_api, |name| match name.to_ascii_lowercase().as_str() {
     "current" | "legacy" => Ok(()),
     _ => Err("it must be current or legacy".into()),

@@ -47,13 +47,57 @@ COMMENT ON TABLE attendrix_impl.adapter_part IS
     'nothing.';
 
 CREATE TABLE attendrix_impl.app_trigger (
-    table_name text PRIMARY KEY REFERENCES attendrix_impl.app_table,
-    function_name text NOT NULL,
-    events text[] NOT NULL DEFAULT '{INSERT,UPDATE,DELETE,TRUNCATE}'
-        CONSTRAINT app_trigger_events_check CHECK (events <@ '{INSERT,UPDATE,DELETE,TRUNCATE}')
+    table_name text NOT NULL REFERENCES attendrix_impl.app_table,
+    -- What its touches are filed under, and the queue whose worker it wakes.
+    source text NOT NULL,
+    queue text NOT NULL,
+    -- NULL where a change may concern anything of its source.
+    key_column text,
+    -- An update counts only if it changes the key or one of these. With none, any update does.
+    watched text[] NOT NULL,
+    events text[] NOT NULL CHECK (events <@ '{INSERT,UPDATE,DELETE,TRUNCATE}'),
+    PRIMARY KEY (table_name, source)
 );
 COMMENT ON TABLE attendrix_impl.app_trigger IS
     'The triggers that setup() creates, one for each table and event.';
+
+-- src/app/trigger.rs writes its rows without SQL, so its columns keep this order. It is never
+-- truncated, for which vacuum would take a lock that a trigger could meet.
+CREATE TABLE attendrix_impl.touch (
+    source text NOT NULL CHECK (source IN (
+        'class', 'task', 'academic_event', 'course', 'student', 'presence', 'wishes', 'integration'
+    )),
+    -- NULL: look everywhere.
+    keys text[],
+    -- The writer's transaction and its attendrix.announce; both NULL from the sweep.
+    xact bigint,
+    announce boolean
+) WITH (
+    vacuum_truncate = false, toast.vacuum_truncate = false,
+    autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000
+);
+COMMENT ON TABLE attendrix_impl.touch IS
+    'Where the app''s tables may have changed. A touch never says how.';
+CREATE INDEX ON attendrix_impl.touch (source);
+ALTER TABLE attendrix_impl.touch ALTER keys SET STORAGE EXTERNAL, REPLICA IDENTITY FULL;
+SELECT pg_catalog.pg_extension_config_dump('attendrix_impl.touch', '');
+
+CREATE TABLE attendrix_impl.missing_student (
+    user_id uuid PRIMARY KEY,
+    since timestamptz NOT NULL DEFAULT now()
+);
+COMMENT ON TABLE attendrix_impl.missing_student IS
+    'Students whom the app no longer knows, and who are not erased yet.';
+CREATE INDEX ON attendrix_impl.missing_student (since);
+SELECT pg_catalog.pg_extension_config_dump('attendrix_impl.missing_student', '');
+
+CREATE TABLE attendrix_impl.known_switch (name text PRIMARY KEY);
+COMMENT ON TABLE attendrix_impl.known_switch IS
+    'The switches that students had at the last setup(). One that has gone since is not "on".';
+SELECT pg_catalog.pg_extension_config_dump('attendrix_impl.known_switch', '');
+
+CREATE INDEX ON attendrix_impl.offering (course_code);
+CREATE INDEX enrolment_by_prefix ON attendrix_impl.enrolment (split_part(course_id, '_', 1));
 
 CREATE TABLE attendrix_impl.attachment (
     only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),
@@ -69,7 +113,9 @@ CREATE TABLE attendrix_impl.attached_part (
     source text NOT NULL,
     printed text NOT NULL,
     -- A team's view, kept by detach() for the next setup().
-    saved text
+    saved text,
+    -- A hash of a stock view's parsed query, which a rename of the app's tables leaves as it is.
+    tree text
 );
 COMMENT ON TABLE attendrix_impl.attached_part IS 'The parts of attendrix_app as setup() made them.';
 SELECT pg_catalog.pg_extension_config_dump('attendrix_impl.attached_part', '');

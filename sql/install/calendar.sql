@@ -17,11 +17,16 @@ CREATE TABLE attendrix_impl.connection (
     last_synced_at timestamptz,
     last_error text,
     -- Whether the app's row says the same.
-    shown boolean NOT NULL DEFAULT false
+    shown boolean NOT NULL DEFAULT false,
+    -- When to try again, if that row could not be written.
+    show_after timestamptz NOT NULL DEFAULT '-infinity',
+    -- The student has connected, and that row has yet to be made or switched on.
+    newly_connected boolean NOT NULL DEFAULT false
 ) WITH (fillfactor = 70);
 COMMENT ON TABLE attendrix_impl.connection IS
     'Each student''s link to Google, with the refresh token sealed. It outlasts a disconnect, '
     'since a calendar''s id cannot be looked up again.';
+CREATE INDEX connection_unshown ON attendrix_impl.connection (show_after) WHERE NOT shown;
 SELECT pg_catalog.pg_extension_config_dump('attendrix_impl.connection', '');
 
 CREATE TABLE attendrix_impl.calendar_event (

@@ -89,6 +89,7 @@ CREATE TABLE attendrix.notification_log (
     change bigint,
     vars jsonb,
     task_finished boolean NOT NULL DEFAULT false,
+    quiet_until timestamptz,
     PRIMARY KEY (user_id, dedup_key),
     CONSTRAINT outcome_is_known CHECK (outcome IN (
         'pending', 'held', 'sending', 'accepted', 'no_device', 'switched_off', 'quiet_hours',
@@ -109,9 +110,11 @@ COMMENT ON COLUMN attendrix.notification_log.subject IS
 COMMENT ON COLUMN attendrix.notification_log.subject_at IS
     'The subject''s own time when the row was made, to notice that it has moved.';
 COMMENT ON COLUMN attendrix.notification_log.change IS
-    'The number of the class change that it announces.';
+    'For news of the timetable, the number of the change that first called for it.';
 COMMENT ON COLUMN attendrix.notification_log.task_finished IS
     'It was dropped because the student had finished its task, and gets no second chance.';
+COMMENT ON COLUMN attendrix.notification_log.quiet_until IS
+    'The end of the quiet hours that held it, as they were then.';
 CREATE INDEX notification_log_due ON attendrix.notification_log (urgent, due_at)
 WHERE due_at IS NOT NULL;
 CREATE INDEX notification_log_expiry ON attendrix.notification_log (expires_at);
@@ -129,7 +132,9 @@ CREATE TABLE attendrix_impl.push_call (
     due_at timestamptz,
     claimed boolean NOT NULL DEFAULT true,
     suspect boolean NOT NULL DEFAULT false,
-    history jsonb NOT NULL DEFAULT '{}'
+    history jsonb NOT NULL DEFAULT '{}',
+    -- The same as due_at while quiet hours hold it.
+    quiet_until timestamptz
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000);
 COMMENT ON TABLE attendrix_impl.push_call IS
     'Calls to OneSignal that are not settled. Their key, recipients and text never change.';
@@ -142,21 +147,53 @@ ALTER TABLE attendrix_impl.push_call
     ALTER dedup_keys SET STORAGE EXTERNAL;
 SELECT pg_catalog.pg_extension_config_dump('attendrix_impl.push_call', '');
 
-CREATE SEQUENCE attendrix_impl.change_number;
-COMMENT ON SEQUENCE attendrix_impl.change_number IS 'Numbers the statements that change classes.';
-SELECT pg_catalog.pg_extension_config_dump('attendrix_impl.change_number', '');
+CREATE TABLE attendrix_impl.news_cursor (
+    only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),
+    change bigint NOT NULL
+) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 200);
+COMMENT ON TABLE attendrix_impl.news_cursor IS
+    'The last change whose students have been given a log row.';
+SELECT pg_catalog.pg_extension_config_dump('attendrix_impl.news_cursor', '');
 
-CREATE TABLE attendrix_impl.class_notice (
-    class_id uuid PRIMARY KEY,
-    change bigint NOT NULL,
-    kind text NOT NULL
-        CONSTRAINT kind_is_known CHECK (kind IN ('cancelled', 'restored', 'moved', 'added')),
-    noted_at timestamptz NOT NULL DEFAULT now()
+CREATE TABLE attendrix_impl.told (
+    user_id uuid PRIMARY KEY,
+    -- The student knows the timetable as it was after this change, but for their beliefs.
+    through bigint NOT NULL,
+    -- At most this many items have changed for them since; 0 if no news is owed.
+    owed_items integer NOT NULL,
+    changed_at timestamptz NOT NULL,
+    -- The log row that will tell them, or that last did.
+    dedup_key text COLLATE "C" NOT NULL,
+    -- Burst in crates/rules/src/news/burst.rs.
+    burst jsonb
+) WITH (fillfactor = 70);
+COMMENT ON TABLE attendrix_impl.told IS 'How far each student has been told of changes.';
+SELECT pg_catalog.pg_extension_config_dump('attendrix_impl.told', '');
+
+CREATE TABLE attendrix_impl.belief (
+    user_id uuid NOT NULL,
+    item_id uuid NOT NULL,
+    stance jsonb NOT NULL,
+    PRIMARY KEY (user_id, item_id)
 );
-COMMENT ON TABLE attendrix_impl.class_notice IS
-    'The latest announced change of each class. A notice of any other is superseded.';
-CREATE INDEX ON attendrix_impl.class_notice (change);
-SELECT pg_catalog.pg_extension_config_dump('attendrix_impl.class_notice', '');
+COMMENT ON TABLE attendrix_impl.belief IS
+    'What a student takes an item to be, if they heard that it is off or missed its last news.';
+SELECT pg_catalog.pg_extension_config_dump('attendrix_impl.belief', '');
+
+CREATE TABLE attendrix_impl.notice (
+    user_id uuid NOT NULL,
+    dedup_key text COLLATE "C" NOT NULL,
+    -- It tells how these items changed between two changes.
+    item_ids uuid[] NOT NULL,
+    since bigint NOT NULL,
+    through bigint NOT NULL,
+    -- The push whose delivery ends the doubt: itself, or a later one that says it all again.
+    settled_by text COLLATE "C" NOT NULL,
+    PRIMARY KEY (user_id, dedup_key)
+) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000);
+COMMENT ON TABLE attendrix_impl.notice IS
+    'News that has been worded, and that may or may not have reached its student.';
+SELECT pg_catalog.pg_extension_config_dump('attendrix_impl.notice', '');
 
 CREATE TABLE attendrix.meal_times (
     meal text PRIMARY KEY

@@ -6,24 +6,45 @@ INSERT INTO attendrix_impl.adapter_part (name, signature, about, definition) VAL
 ('show_google_status',
  '(student uuid, email text, calendar text, status text, error text, '
  'synced_at timestamp with time zone, connecting boolean)',
- 'Writes the row that the phone reads. Only connecting creates it or switches sync on.', $body$
+ 'Writes the row that the phone reads, if it differs. Only connecting creates it or switches sync '
+ 'on.', $body$
     DECLARE
         -- Assigning to a row of the table converts to its own types, enums too.
         typed {user_google_integrations};
+        stored {user_google_integrations};
     BEGIN
         typed.user_id := student;
         typed.sync_status := status;
-        UPDATE {user_google_integrations} AS integration
-        SET google_email = coalesce(email, integration.google_email),
-            calendar_id = calendar,
-            sync_status = typed.sync_status,
-            last_error = error,
-            last_synced_at = synced_at,
-            updated_at = now(),
-            is_sync_enabled = connecting
-                OR (status <> 'disconnected' AND integration.is_sync_enabled IS NOT FALSE)
+        SELECT * INTO stored FROM {user_google_integrations} AS integration
         WHERE integration.user_id = typed.user_id;
-        IF connecting AND NOT FOUND THEN
+        IF FOUND THEN
+            -- Any write may fail a REPEATABLE READ transaction of the app's, so the time of a sync
+            -- is worth one only when it is half a day out.
+            IF (stored.google_email::text, stored.calendar_id::text, stored.sync_status::text,
+                stored.last_error::text, stored.is_sync_enabled::boolean,
+                stored.last_synced_at IS NULL)
+               IS NOT DISTINCT FROM
+               (coalesce(email, stored.google_email::text), calendar, status, error,
+                connecting OR (status <> 'disconnected' AND stored.is_sync_enabled IS NOT FALSE),
+                synced_at IS NULL)
+               AND (stored.last_synced_at::timestamptz < synced_at - interval '12 hours')
+                   IS NOT TRUE
+            THEN
+                RETURN;
+            END IF;
+            PERFORM FROM {user_google_integrations} AS integration
+            WHERE integration.user_id = typed.user_id FOR NO KEY UPDATE NOWAIT;
+            UPDATE {user_google_integrations} AS integration
+            SET google_email = coalesce(email, integration.google_email),
+                calendar_id = calendar,
+                sync_status = typed.sync_status,
+                last_error = error,
+                last_synced_at = synced_at,
+                updated_at = now(),
+                is_sync_enabled = connecting
+                    OR (status <> 'disconnected' AND integration.is_sync_enabled IS NOT FALSE)
+            WHERE integration.user_id = typed.user_id;
+        ELSIF connecting THEN
             -- The token is not in Vault, but the column may not be NULL.
             INSERT INTO {user_google_integrations}
                 (user_id, google_email, calendar_id, is_sync_enabled, vault_secret_id, sync_status)
@@ -36,11 +57,16 @@ INSERT INTO attendrix_impl.adapter_part (name, signature, about, definition) VAL
  'Replaces a student''s event ids in the app''s table, for the way back.', $body$
     BEGIN
         DELETE FROM {user_calendar_events} AS event
-        WHERE event.user_id::uuid = student AND event.class_id::uuid = ANY (class_ids);
+        WHERE event.user_id::uuid = student AND event.class_id::uuid = ANY (class_ids)
+          AND (event.class_id::uuid, event.google_event_id::text) NOT IN (
+              SELECT * FROM unnest(class_ids, event_ids) AS ours (class_id, event_id)
+              WHERE ours.event_id IS NOT NULL);
         INSERT INTO {user_calendar_events} (user_id, class_id, google_event_id)
         SELECT student, event.class_id, event.event_id
         FROM unnest(class_ids, event_ids) AS event (class_id, event_id)
-        WHERE event.event_id IS NOT NULL;
+        WHERE event.event_id IS NOT NULL AND NOT EXISTS (
+            SELECT FROM {user_calendar_events} AS kept
+            WHERE kept.user_id::uuid = student AND kept.class_id::uuid = event.class_id);
     END$body$),
 
 ('store_picture',

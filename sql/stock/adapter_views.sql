@@ -1,19 +1,33 @@
 -- The stock views of attendrix_app. Every column is cast, so that the app may use types of its own.
+-- Free text is cut, which reads only its beginning. These views outlast our functions, so they name
+-- none.
 
 DELETE FROM attendrix_impl.adapter_part WHERE signature IS NULL;
 
 INSERT INTO attendrix_impl.adapter_part (name, about, definition) VALUES
 ('students', 'Each user with their preferences, or the app''s defaults.', $view$
     SELECT student.id::uuid AS user_id,
-           student.full_name::text,
-           coalesce(lower(student.role::text), 'student') AS role,
+           left(student.full_name::text, 200) AS full_name,
+           coalesce(lower(left(student.role::text, 200)), 'student') AS role,
            student.batch_id::text,
-           student.lab_group::text,
-           student.enrolled_courses::text,
-           chosen.action_tone::text AS tone,
-           chosen.language::text,
-           chosen.timezone::text AS time_zone,
-           chosen.time_format::text,
+           left(student.lab_group::text, 200) AS lab_group,
+           CASE
+               WHEN pg_column_size(student.enrolled_courses) > 65536 THEN '{"oversized": true}'
+               WHEN pg_typeof(student.enrolled_courses) IN ('text'::regtype, 'json', 'varchar')
+               THEN left(student.enrolled_courses::text, 1048577)
+               -- The ten bytes of 1e131071 print as 131,072 digits.
+               WHEN jsonb_path_exists(student.enrolled_courses::jsonb, 'strict $.**{33}')
+                 OR EXISTS (
+                   SELECT FROM jsonb_path_query(student.enrolled_courses::jsonb,
+                       'strict $.**{0 to 32} ? (@.type() == "number")') AS number
+                   WHERE abs(number::numeric) > 1e40 OR scale(number::numeric) > 40
+               ) THEN '{"oversized": true}'
+               ELSE student.enrolled_courses::text
+           END AS enrolled_courses,
+           left(chosen.action_tone::text, 200) AS tone,
+           left(chosen.language::text, 200) AS language,
+           left(chosen.timezone::text, 200) AS time_zone,
+           left(chosen.time_format::text, 200) AS time_format,
            chosen.notifications_enabled::boolean IS NOT FALSE AS notifications_enabled,
            CASE
                WHEN chosen.user_id IS NULL THEN '22:00'
@@ -28,14 +42,18 @@ INSERT INTO attendrix_impl.adapter_part (name, about, definition) VALUES
            coalesce(chosen.daily_brief_time::time, '07:00') AS brief_time,
            coalesce(chosen.notif_reminder_minutes::integer, 10) AS reminder_minutes,
            coalesce(chosen.notif_mess_reminder_minutes::integer, 30) AS mess_minutes,
-           chosen.user_mess::text AS mess,
+           left(chosen.user_mess::text, 200) AS mess,
            chosen.attendance_threshold::integer AS attendance_target
     FROM {users} AS student
     LEFT JOIN {user_preferences} AS chosen ON chosen.user_id::uuid = student.id::uuid$view$),
 
 ('switches', 'Each student''s preferences as JSON. A type is off where its preference is false.',
 $view$
-    SELECT chosen.user_id::uuid, to_jsonb(chosen.*) AS switches
+    SELECT chosen.user_id::uuid,
+           CASE WHEN pg_column_size(chosen.*) <= 2000 THEN to_jsonb(chosen.*)
+                ELSE to_jsonb(jsonb_populate_record(chosen.*, '{"action_tone": null, '
+                    '"language": null, "timezone": null, "time_format": null, "user_mess": null}'))
+           END AS switches
     FROM {user_preferences} AS chosen$view$),
 
 ('classes', 'The timetable.', $view$
@@ -50,8 +68,28 @@ $view$
            class.cancellation_reason::text
     FROM {classes} AS class$view$),
 
+('earlier_classes', 'The classes of semesters that are over, which attendance pushes do not count.',
+$view$
+    SELECT class.class_id::uuid, class.course_id::text
+    FROM {classes} AS class
+    WHERE class.semester_id::uuid = ANY (ARRAY(
+        SELECT semester.semester_id::uuid
+        FROM {semesters} AS semester
+        WHERE NOT semester.is_active::boolean
+           -- The week's grace is for its last weekly summary.
+           OR semester.end_date::date < current_date - 7
+           OR (semester.semester_id::uuid
+                   <> ALL (ARRAY(SELECT batch.semester_id::uuid FROM {batches} AS batch
+                                 WHERE batch.semester_id IS NOT NULL))
+               AND semester.start_date::date < (
+                   SELECT max(begun.start_date::date)
+                   FROM {semesters} AS begun
+                   JOIN {batches} AS batch ON batch.semester_id::uuid = begun.semester_id::uuid
+                   WHERE begun.start_date::date <= current_date + 1))
+    ))$view$),
+
 ('courses', 'The name of each course code.', $view$
-    SELECT course.course_code::text, course.course_name::text
+    SELECT course.course_code::text, left(course.course_name::text, 1000) AS course_name
     FROM {courses} AS course$view$),
 
 ('offerings', 'The course code of each course id.', $view$
@@ -62,7 +100,7 @@ $view$
     FROM {elective_courses} AS elective$view$),
 
 ('organisations', 'Who gets summaries: one organisation for each batch.', $view$
-    SELECT batch.batch_id::text AS organisation_id, batch.department_name::text AS name
+    SELECT batch.batch_id::text AS organisation_id, left(batch.department_name::text, 1000) AS name
     FROM {batches} AS batch$view$),
 
 ('absences', 'The classes that each student missed.', $view$
@@ -100,18 +138,19 @@ $view$
     JOIN {batches} AS batch ON batch.semester_id::uuid = event.semester_id::uuid$view$),
 
 ('messes', 'The messes.', $view$
-    SELECT mess.mess_id::text, mess.name::text
+    SELECT mess.mess_id::text, left(mess.name::text, 200) AS name
     FROM {messes} AS mess$view$),
 
 ('menus', 'Each mess''s menu; weekday 1 is Monday.', $view$
-    SELECT served.mess_id::text, served.weekday::integer, served.meal::text, served.menu::text
+    SELECT served.mess_id::text, served.weekday::integer,
+           left(served.meal::text, 200) AS meal, left(served.menu::text, 1000) AS menu
     FROM {mess_menu} AS served$view$),
 
 ('google_integrations', 'What the app holds about each student''s Google connection.', $view$
     SELECT integration.user_id::uuid,
-           integration.google_email::text,
-           integration.calendar_id::text,
-           integration.calendar_color_id::text AS colour,
+           left(integration.google_email::text, 2049) AS google_email,
+           left(integration.calendar_id::text, 2049) AS calendar_id,
+           left(integration.calendar_color_id::text, 200) AS colour,
            integration.is_sync_enabled::boolean,
            integration.sync_status::text,
            integration.vault_secret_id::text

@@ -16,12 +16,18 @@ INSERT INTO attendrix_impl.api (name, privileges, roles) VALUES
 ('attendrix.gcal_user_sync_leases', '{INSERT, UPDATE, DELETE}', '{worker}'),
 ('attendrix.scheduler_locks', '{INSERT, UPDATE, DELETE}', '{worker}'),
 
+-- The published timetable
+('attendrix.hold_changes', '{EXECUTE}', '{app}'),
+('attendrix.release_changes', '{EXECUTE}', '{app}'),
+('attendrix.preview_changes', '{EXECUTE}', '{app}'),
+('attendrix.pending_changes', '{SELECT}', '{app, monitor}'),
+
 -- Calendars
 ('attendrix.gcal_event_id', '{EXECUTE}', '{public}'),
 ('attendrix.begin_google_connect', '{EXECUTE}', '{app, gateway}'),
 ('attendrix.complete_google_connect', '{EXECUTE}', '{app, gateway}'),
 ('attendrix.google_connect_status', '{EXECUTE}', '{app, gateway}'),
-('attendrix.disconnect_google', '{EXECUTE}', '{app, gateway}'),
+('attendrix.disconnect_google', '{EXECUTE}', '{worker, app, gateway}'),
 ('attendrix.import_google_connection', '{EXECUTE}', '{app}'),
 ('attendrix.request_calendar_sync', '{EXECUTE}', '{worker, app, gateway}'),
 ('attendrix.plan_calendar_sync', '{EXECUTE}', '{app}'),
@@ -70,6 +76,8 @@ INSERT INTO attendrix_impl.api (name, privileges, roles) VALUES
 ('attendrix.summary_generator', '{SELECT, INSERT, DELETE}', '{app}'),
 ('attendrix.summaries', '{SELECT}', '{app}'),
 ('attendrix.summary_courses', '{SELECT}', '{app}'),
+('attendrix.summaries', '{DELETE}', '{worker}'),
+('attendrix.summary_courses', '{DELETE}', '{worker}'),
 ('attendrix.summary_below_target', '{SELECT}', '{app}'),
 ('attendrix.summary_schedule', '{SELECT}', '{app, monitor}'),
 ('attendrix.summary_runs', '{SELECT}', '{app, monitor}'),
@@ -86,6 +94,7 @@ INSERT INTO attendrix_impl.api (name, privileges, roles) VALUES
 ('attendrix.resume', '{EXECUTE}', '{}'),
 ('attendrix.retry_dead_letters', '{EXECUTE}', '{}'),
 ('attendrix.discard_dead_letters', '{EXECUTE}', '{}'),
+('attendrix.erase_missing_students', '{EXECUTE}', '{}'),
 ('attendrix.sweep', '{EXECUTE}', '{app}'),
 ('attendrix.prune', '{EXECUTE}', '{app}'),
 ('attendrix.doctor', '{EXECUTE}', '{monitor}'),
@@ -99,6 +108,7 @@ INSERT INTO attendrix_impl.api (name, privileges, roles) VALUES
 ('attendrix.problems', '{SELECT}', '{app, monitor}'),
 
 -- Not public, but a view's functions are called with its reader's rights.
+('attendrix_impl.find_pending_changes', '{EXECUTE}', '{app, monitor}'),
 ('attendrix_impl.find_problems', '{EXECUTE}', '{app, monitor}'),
 ('attendrix_impl.upcoming_summaries', '{EXECUTE}', '{app, monitor}'),
 ('attendrix_impl.queue_figures', '{EXECUTE}', '{monitor}'),
@@ -111,10 +121,24 @@ INSERT INTO attendrix_impl.api (name, privileges, roles) VALUES
 ('attendrix_app.*', '{SELECT}', '{worker}'),
 ('attendrix_app.*', '{EXECUTE}', '{worker}'),
 -- It must never write what setup() runs as a superuser: the adapter, the ticks and this list.
+('attendrix_impl.belief', '{INSERT, UPDATE, DELETE}', '{worker}'),
 ('attendrix_impl.calendar_event', '{INSERT, UPDATE, DELETE}', '{worker}'),
-('attendrix_impl.class_notice', '{INSERT, UPDATE, DELETE}', '{worker}'),
 ('attendrix_impl.connection', '{INSERT, UPDATE, DELETE}', '{worker}'),
 ('attendrix_impl.consent', '{INSERT, UPDATE, DELETE}', '{worker}'),
 ('attendrix_impl.dead_letter', '{INSERT, UPDATE, DELETE}', '{worker}'),
+('attendrix_impl.enrolment', '{INSERT, UPDATE, DELETE}', '{worker}'),
 ('attendrix_impl.farewell', '{INSERT, UPDATE, DELETE}', '{worker}'),
-('attendrix_impl.push_call', '{INSERT, UPDATE, DELETE}', '{worker}');
+('attendrix_impl.missing_student', '{INSERT, UPDATE, DELETE}', '{worker}'),
+('attendrix_impl.news_cursor', '{INSERT, UPDATE, DELETE}', '{worker}'),
+('attendrix_impl.notice', '{INSERT, UPDATE, DELETE}', '{worker}'),
+('attendrix_impl.offering', '{INSERT, UPDATE, DELETE}', '{worker}'),
+('attendrix_impl.published', '{INSERT, UPDATE, DELETE}', '{worker}'),
+('attendrix_impl.publishing', '{INSERT, UPDATE, DELETE}', '{worker}'),
+('attendrix_impl.push_call', '{INSERT, UPDATE, DELETE}', '{worker}'),
+('attendrix_impl.revision', '{INSERT, UPDATE, DELETE}', '{worker}'),
+('attendrix_impl.told', '{INSERT, UPDATE, DELETE}', '{worker}'),
+('attendrix_impl.touch', '{INSERT, UPDATE, DELETE}', '{worker}'),
+('attendrix_impl.waiting', '{INSERT, UPDATE, DELETE}', '{worker}'),
+('attendrix_impl.attendance_fall', '{DELETE}', '{worker}'),
+('attendrix_impl.calendar_switch', '{DELETE}', '{worker}'),
+('attendrix_impl.feed', '{DELETE}', '{worker}');

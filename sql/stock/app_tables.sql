@@ -9,7 +9,7 @@ INSERT INTO attendrix_impl.app_table (name, required, feature, columns) VALUES
 ('classes', true, 'everything',
     'class_id uuid, course_id text, lab_group text, scheduled_start timestamptz, '
     'scheduled_end timestamptz, venue text, is_cancelled boolean, is_extra_class boolean, '
-    'cancellation_reason text'),
+    'cancellation_reason text, semester_id uuid'),
 ('user_preferences', false, 'students'' own preferences',
     'user_id uuid, action_tone text, timezone text, language text, time_format text, '
     'attendance_threshold integer, user_mess text, notifications_enabled boolean, '
@@ -23,6 +23,8 @@ INSERT INTO attendrix_impl.app_table (name, required, feature, columns) VALUES
     'course_id text, course_code text'),
 ('batches', false, 'summaries and academic events',
     'batch_id text, department_name text, semester_id uuid'),
+('semesters', false, 'counting attendance by semester',
+    'semester_id uuid, is_active boolean, start_date date, end_date date'),
 ('absences', false, 'attendance figures',
     'user_id uuid, class_id uuid'),
 ('tasks', false, 'tasks and exams',
@@ -48,13 +50,27 @@ INSERT INTO attendrix_impl.app_table (name, required, feature, columns) VALUES
     'apod_date date, title text, description text, image_url text, hd_image_url text, '
     'media_type text, fetched_at timestamptz');
 
-INSERT INTO attendrix_impl.app_trigger (table_name, function_name, events) VALUES
-('classes', 'on_classes', DEFAULT),
-('users', 'on_users', DEFAULT),
-('tasks', 'on_tasks', DEFAULT),
-('courses', 'on_courses', DEFAULT),
-('batch_courses', 'on_offerings', DEFAULT),
-('elective_courses', 'on_offerings', DEFAULT),
-('academic_calendar_events', 'on_academic_events', DEFAULT),
-('batches', 'on_batches', '{UPDATE}'),
-('user_google_integrations', 'on_integrations', '{UPDATE,DELETE}');
+WITH listed (table_name, source, key_column, watched, events) AS (
+    VALUES
+    ('classes', 'class', 'class_id', NULL, NULL),
+    ('tasks', 'task', 'task_id', NULL, NULL),
+    ('academic_calendar_events', 'academic_event', 'event_id', NULL, NULL),
+    ('batches', 'academic_event', NULL, '{batch_id,semester_id}', NULL),
+    ('courses', 'course', NULL, '{course_code,course_name}', NULL),
+    ('batch_courses', 'course', NULL, '{course_id,course_code}', NULL),
+    ('elective_courses', 'course', NULL, '{course_id,course_code}', NULL),
+    ('users', 'student', 'id', '{enrolled_courses,lab_group,batch_id}', '{INSERT,UPDATE}'),
+    ('users', 'presence', 'id', NULL, '{DELETE,TRUNCATE}'),
+    ('user_google_integrations', 'wishes', 'user_id', '{is_sync_enabled,calendar_color_id}',
+     '{UPDATE}'),
+    ('user_google_integrations', 'integration', 'user_id', NULL, '{DELETE}')
+)
+INSERT INTO attendrix_impl.app_trigger (table_name, source, queue, key_column, watched, events)
+SELECT table_name, source,
+       CASE WHEN source IN ('presence', 'wishes', 'integration') THEN 'gcal_sync_queue'
+            ELSE 'notification_queue'
+       END,
+       key_column,
+       coalesce(watched, '{}')::text[],
+       coalesce(events, '{INSERT,UPDATE,DELETE,TRUNCATE}')::text[]
+FROM listed;

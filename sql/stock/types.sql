@@ -13,6 +13,7 @@ VALUES
     ('timetable_changed', true,  'bypass', '7 days',   NULL,                      'calendar'),
     ('mess_reminder',     false, 'bypass', '3 hours',  'notif_mess_reminder',     'dashboard'),
     ('task_published',    false, 'hold',   '2 days',   'notif_task_published',    'tasks'),
+    ('task_changed',      true,  'hold',   '7 days',   'notif_task_due_soon',     'tasks'),
     ('task_due_soon',     false, 'hold',   '1 day',    'notif_task_due_soon',     'tasks'),
     ('exam_reminder',     true,  'hold',   '2 days',   'notif_exam_reminder',     'tasks'),
     ('daily_brief',       false, 'hold',   '3 hours',  'notif_daily_brief',       'dashboard'),

@@ -14,6 +14,7 @@ use std::time::Duration;
 use attendrix_clients::google::Google;
 use attendrix_clients::google::oauth::AccessToken;
 use attendrix_rules::Instant;
+use attendrix_rules::calendar::refusals::Refusals;
 use attendrix_rules::calendar::{BATCH_SIZE, quota};
 use attendrix_rules::message::{self, StudentSync};
 use attendrix_rules::pacing::Pacer;
@@ -35,6 +36,8 @@ const PROVIDER: &str = "google";
 const ERRAND_THREADS: usize = 4;
 /// A student who has waited this often gives way, or a few could take every probe in an outage.
 const WAITS_BEFORE_GIVING_WAY: u32 = 4;
+/// Between two batches of statuses that are overdue.
+const STATUS_PAUSE: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 pub struct Calendars {
@@ -42,6 +45,7 @@ pub struct Calendars {
     access_tokens: HashMap<Uuid, AccessToken>,
     /// Tokens already erased from the database, whose grants Google has yet to revoke.
     to_revoke: HashMap<Uuid, (Secret, Instant)>,
+    refusals: Refusals,
     pacer: Pacer,
     /// Quota units used beyond those that were planned.
     unplanned_units: usize,
@@ -88,6 +92,10 @@ impl Feature for Calendars {
 
     fn plan(&mut self, turn: &mut Turn<Self>) -> Result<()> {
         let outlook = intake::split(turn)?;
+        if outlook.statuses_due {
+            transaction::run("showing statuses", store::show_statuses)?;
+            turn.wake_in(STATUS_PAUSE);
+        }
         let http = turn.http()?;
         let client = Arc::new(Client {
             google: turn.credentials.google(http)?,
@@ -126,7 +134,7 @@ impl Feature for Calendars {
                 _ => {}
             }
         }
-        Ok(())
+        store::show_statuses()
     }
 }
 
@@ -167,6 +175,9 @@ impl Calendars {
                 if plans.iter().any(|plan| matches!(plan, Plan::Pass(_))) {
                     transaction::commit_durably();
                 }
+                if plans.iter().any(|plan| matches!(plan, Plan::Nothing)) {
+                    store::show_statuses()?;
+                }
                 Ok(plans)
             })?;
             for ((ticket, _), plan) in part.iter().zip(plans) {
@@ -177,7 +188,8 @@ impl Calendars {
                         setbacks.push((ticket.clone(), Setback::wait(why)));
                     }
                     Plan::Pass(mut pass) => {
-                        pass.prepare(self.access_tokens.get(&pass.grant_id).cloned())?;
+                        let access_token = self.access_tokens.get(&pass.grant_id).cloned();
+                        pass.prepare(access_token, self.refusals.blame(pass.grant_id))?;
                         self.pacer.spend(pass.units());
                         let call = (Arc::clone(client), Call::Pass(*pass));
                         turn.submit([Job {
@@ -210,6 +222,12 @@ impl Calendars {
 
     fn remember(&mut self, pass: &Pass, outcome: &pass::Outcome) {
         self.unplanned_units += outcome.units.saturating_sub(pass.units());
+        if let Some(asked_at) = outcome.token_asked_at {
+            self.refusals.note_token(pass.grant_id, asked_at);
+        }
+        if outcome.token_refused {
+            self.refusals.note_refusal(pass.grant_id, chrono::Utc::now());
+        }
         // Tidying only when the map is about to grow keeps its cost constant per token.
         if self.access_tokens.len() == self.access_tokens.capacity() {
             self.access_tokens.retain(|_, kept| kept.good_until > std::time::Instant::now());

@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
+use attendrix_clients::Trouble;
 use attendrix_clients::google::Stop;
 use attendrix_clients::google::calendar::{Listing, Session};
-use attendrix_clients::google::oauth::AccessToken;
+use attendrix_clients::google::oauth::{AccessToken, Cause, Refusal};
 use attendrix_rules::breaker::Health;
 use attendrix_rules::calendar::ledger::{Answer, Change, Entry};
 use attendrix_rules::calendar::quota;
+use attendrix_rules::calendar::refusals::Blame;
 use attendrix_rules::retry::Setback;
 use attendrix_rules::zone;
 use serde::{Deserialize, Serialize};
@@ -17,6 +19,9 @@ use super::Client;
 use crate::error::Result;
 use crate::settings;
 use crate::worker::Report;
+
+const RESTRICTED: &str = "Google keeps this app out of the account. Ask its administrator to allow \
+                          the app, or connect another account.";
 
 #[derive(Deserialize)]
 pub struct Pass {
@@ -33,6 +38,9 @@ pub struct Pass {
     /// How long each unit used keeps the student's next pass waiting.
     #[serde(skip)]
     pause_per_unit: Duration,
+    /// Whose fault it is, should Google refuse a token.
+    #[serde(skip)]
+    blame: Blame,
 }
 
 #[derive(Deserialize)]
@@ -76,12 +84,21 @@ pub struct Outcome {
     pub access_token: Option<AccessToken>,
     #[serde(skip)]
     pub units: usize,
+    /// When the pass began, if it was given a new access token.
+    #[serde(skip)]
+    pub token_asked_at: Option<attendrix_rules::Instant>,
+    #[serde(skip)]
+    pub token_refused: bool,
 }
 
 impl Pass {
     /// Adds what only the main thread can read.
-    pub(super) fn prepare(&mut self, access_token: Option<AccessToken>) -> Result<()> {
-        self.access_token = access_token;
+    pub(super) fn prepare(
+        &mut self,
+        access_token: Option<AccessToken>,
+        blame: Blame,
+    ) -> Result<()> {
+        (self.access_token, self.blame) = (access_token, blame);
         self.pause_per_unit = quota::pause_per_unit(settings::GOOGLE_USER_QUOTA.get());
         if let Step::Create { time_zone, name, .. } = &mut self.step {
             let zone = time_zone
@@ -108,6 +125,7 @@ impl Pass {
         let mut session = Session::new(&client.google, refresh_token, self.access_token.clone());
         let mut outcome = Outcome::default();
         let mut progressed = false;
+        let began = chrono::Utc::now();
         let stop = match &self.step {
             Step::Create { instead_of, time_zone, name } => {
                 // Replacing a calendar that is still there would double every event.
@@ -146,6 +164,13 @@ impl Pass {
             }
         };
 
+        outcome.token_asked_at = session.was_issued_token.then_some(began);
+        outcome.token_refused = matches!(stop, Some(Stop::NoToken(_)));
+        let stop = stop.map(|stop| match stop {
+            Stop::NoToken(refusal) => judge(refusal, self.blame),
+            other => other,
+        });
+
         let mut pause = self.pause_per_unit * session.units as u32;
         let health = match &stop {
             // Parts that fail beside parts that succeed are no outage, but a rate limit is still one.
@@ -160,6 +185,7 @@ impl Pass {
                 "Google refused an access token that it had just issued".into(),
             )),
             Stop::Rejected(why) => Some(Setback::Failed(why)),
+            Stop::NoToken(undecided) => Some(Setback::wait(undecided.text)),
             Stop::Slow(reason, at_least) => {
                 pause = pause.max(at_least);
                 Some(Setback::Wait { reason, at_least })
@@ -179,5 +205,21 @@ impl Pass {
             session.new_refresh_token.map(|token| client.keyring.seal(self.user_id, &token));
         (outcome.access_token, outcome.units) = (session.access_token, session.units);
         Report { outcome: Some(outcome), setback, progressed, health }
+    }
+}
+
+/// A connection is given up only when the refusal is known not to be everyone's.
+fn judge(refusal: Refusal, blame: Blame) -> Stop {
+    match (refusal.cause, blame) {
+        (Cause::OtherClient, Blame::Student) => Stop::Rejected(refusal.text),
+        (Cause::OtherClient, _) => Trouble::Refused(refusal.text).into(),
+        (_, Blame::Undecided) => Stop::NoToken(refusal),
+        (_, Blame::Project) => Trouble::Refused(format!(
+            "many students are refused at once, so the app may be blocked or suspended: {}",
+            refusal.text
+        ))
+        .into(),
+        (Cause::Restricted, _) => Stop::GrantLost(RESTRICTED),
+        _ => Stop::Rejected(refusal.text),
     }
 }

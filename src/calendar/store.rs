@@ -18,6 +18,7 @@ pub struct Outlook {
     pub audiences: Vec<Message>,
     pub errands_due: bool,
     pub syncs_due: bool,
+    pub statuses_due: bool,
     /// When the next hidden message appears, or the cut-over comes.
     pub next_at: Option<Instant>,
 }
@@ -172,4 +173,9 @@ pub fn fail_consent(attempt_id: Uuid, fault: &str) -> Result<()> {
 
 pub fn end_farewell(errand: Uuid) -> Result<()> {
     db::run("SELECT attendrix_impl.end_farewell(errand => $1)", &[&errand])
+}
+
+/// It locks rows of the app's, so it comes last in its transaction.
+pub fn show_statuses() -> Result<()> {
+    db::run("SELECT attendrix_impl.show_statuses()", &[])
 }

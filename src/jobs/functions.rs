@@ -1,14 +1,15 @@
 //! The SQL functions of the scheduled jobs that are written in Rust.
 
 use attendrix_rules::summary::{Period, PeriodType, Schedule};
-use attendrix_rules::{apod, endpoint, zone};
+use attendrix_rules::zone::Zone;
+use attendrix_rules::{apod, endpoint};
 use chrono::Utc;
 use pgrx::datetime::TimestampWithTimeZone as Timestamptz;
 use pgrx::prelude::*;
 
 use crate::datum::{instant, timestamptz};
 use crate::error::{Error, Result, boundary};
-use crate::settings;
+use crate::{settings, zone};
 
 /// How far back a missed run is still caught up.
 const YEARS_CAUGHT_UP: i32 = 2;
@@ -23,7 +24,7 @@ fn schedule(cron_expression: &str) -> Result<Schedule> {
     })
 }
 
-fn describe(period: Period, zone: chrono_tz::Tz) -> Result<(String, Timestamptz, Timestamptz)> {
+fn describe(period: Period, zone: Zone) -> Result<(String, Timestamptz, Timestamptz)> {
     Ok((period.to_string(), timestamptz(period.start(zone))?, timestamptz(period.end(zone))?))
 }
 
@@ -102,7 +103,7 @@ fn checked_url(url: &str) -> String {
 
 #[pg_extern(sql = false)]
 fn local_clock(at: Timestamptz, time_zone: &str) -> String {
-    boundary(|| Ok(instant(at)?.with_timezone(&zone::parse(time_zone)?).naive_local().to_string()))
+    boundary(|| Ok(zone::parse(time_zone)?.local(instant(at)?).to_string()))
 }
 
 #[pg_extern(sql = false)]

@@ -13,6 +13,8 @@ use super::store;
 use crate::error::{Error, Result};
 
 const MAX_RESULT_BYTES: usize = 16 * 1024;
+/// A larger result is not even measured.
+const MAX_READ_BYTES: usize = 16 << 20;
 
 #[derive(Deserialize)]
 pub struct SqlGenerator {
@@ -24,11 +26,13 @@ pub struct SqlGenerator {
 impl SqlGenerator {
     /// What the function returned. Must be called inside a worker's transaction.
     pub fn call(&self, request: &Value) -> Result<Value> {
-        let returned =
-            restricted_to(&self.role, || store::call_generator(&self.function, request))?;
-        Ok(match returned.unwrap_or_default() {
-            text if text.len() > MAX_RESULT_BYTES => json!({"omitted_bytes": text.len()}),
-            text => serde_json::from_str(&text).unwrap_or_default(),
+        let returned = restricted_to(&self.role, || {
+            store::call_generator(&self.function, request, MAX_READ_BYTES)
+        })?;
+        Ok(match returned {
+            None => json!({"omitted_bytes": MAX_READ_BYTES}),
+            Some(text) if text.len() > MAX_RESULT_BYTES => json!({"omitted_bytes": text.len()}),
+            Some(text) => serde_json::from_str(&text).unwrap_or_default(),
         })
     }
 }

@@ -12,6 +12,7 @@ use super::generator::SqlGenerator;
 use crate::datum::JsonbText;
 use crate::db::{self, Json};
 use crate::error::{Error, Result};
+use crate::jsonb::Jsonb;
 use crate::worker::claims::{Message, Ruling, Ticket};
 
 /// What the worker can take on now.
@@ -78,11 +79,22 @@ pub fn pin_summary(ticket: &Ticket) -> Result<bool> {
     )
 }
 
-/// What a team's function returns, as text. Its name must be qualified and quoted.
-pub fn call_generator(function: &str, request: &Value) -> Result<Option<String>> {
-    let statement = format!("SELECT {function}($1)::pg_catalog.text");
-    Spi::get_one_with_args(&statement, &[JsonbText(request.to_string()).into()])
-        .map_err(|error| Error::new(PgSqlErrorCode::ERRCODE_INTERNAL_ERROR, error))
+/// What a team's function returns, as text; none if that is over `most_bytes`. Its name must be
+/// qualified and quoted.
+pub fn call_generator(
+    function: &str,
+    request: &Value,
+    most_bytes: usize,
+) -> Result<Option<String>> {
+    let statement = format!("SELECT {function}($1)");
+    Spi::connect_mut(|client| {
+        let row =
+            client.update(&statement, None, &[JsonbText(request.to_string()).into()])?.first();
+        let is_jsonb = row.column_type_oid(1)?.value() == pgrx::pg_sys::JSONBOID;
+        let returned = if is_jsonb { row.get_one::<Jsonb>()? } else { None };
+        Ok(returned.map_or(Some("null".into()), |value| value.text_within(most_bytes)))
+    })
+    .map_err(|error: pgrx::spi::Error| Error::new(PgSqlErrorCode::ERRCODE_INTERNAL_ERROR, error))
 }
 
 pub fn finish_summary(ticket: &Ticket, returned: &Value) -> Result<()> {

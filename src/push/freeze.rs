@@ -10,6 +10,7 @@ use attendrix_rules::retry::{History, Setback};
 use chrono::Utc;
 use uuid::Uuid;
 
+use super::news::Tellings;
 use super::store::{self, RowRuling};
 use super::{MOST_ROWS, Pushes};
 use crate::error::{Blame, Result};
@@ -29,14 +30,12 @@ impl Pushes {
         room: usize,
     ) -> Result<Vec<(Call, History)>> {
         let broadcasting = !urgent && std::mem::take(&mut self.broadcasting);
-        let mut found_none = false;
         let frozen = transaction::run("deciding pushes", || {
             let mut limit =
                 if broadcasting { MOST_ROWS } else { room.clamp(FEWEST_ROWS, MOST_ROWS) };
             loop {
-                let candidates = store::due_pushes(urgent, limit)?;
-                found_none = candidates.is_empty();
-                let mut batch = self.decide(turn, &candidates)?;
+                let mut candidates = store::due_pushes(urgent, limit)?;
+                let (mut batch, tellings) = self.decide(turn, &mut candidates)?;
                 let more = candidates.len() == limit;
                 let sharing = batch.calls.iter().any(|call| call.user_ids.len() * 4 >= limit);
                 if more && limit < MOST_ROWS && (sharing || batch.calls.len() * 4 <= limit) {
@@ -50,11 +49,10 @@ impl Pushes {
                     self.broadcasting = true;
                 }
                 batch.calls.truncate(room);
-                return save(batch);
+                return save(batch, tellings);
             }
         });
-        // Due rows that are passed over wait for a message, which someone may have locked.
-        turn.wake_in(if found_none { Duration::from_millis(50) } else { Duration::ZERO });
+        turn.wake_in(Duration::ZERO);
         match frozen {
             Err(error) if error.blame() == Blame::Work => {
                 self.set_aside_culprits(turn, urgent, room)
@@ -63,7 +61,9 @@ impl Pushes {
         }
     }
 
-    fn decide(&self, turn: &Turn<Self>, candidates: &[Candidate]) -> Result<Batch> {
+    fn decide(&self, turn: &Turn<Self>, candidates: &mut [Candidate]) -> Result<(Batch, Tellings)> {
+        let now = Utc::now();
+        let tellings = Tellings::word(candidates, &self.catalogue, now);
         let subjects: HashSet<_> =
             candidates.iter().filter_map(|candidate| candidate.subject.as_ref()).collect();
         let under_way = turn.in_flight().map(|job| &job.call.1).filter_map(|call| {
@@ -76,9 +76,9 @@ impl Pushes {
             cap: &self.cap,
             under_way: &under_way.flatten().collect(),
             default_zone: settings::default_zone()?,
-            now: Utc::now(),
+            now,
         };
-        Ok(batch::plan(candidates, &context))
+        Ok((batch::plan(candidates, &context), tellings))
     }
 
     fn count(&mut self, calls: Vec<Call>) -> Vec<(Call, History)> {
@@ -100,10 +100,10 @@ impl Pushes {
         let mut calls = Vec::new();
         let failed = transaction::isolate(&keys, |part| {
             let frozen = transaction::run("deciding pushes apart", || {
-                let candidates = store::named_pushes(part)?;
-                let mut batch = self.decide(turn, &candidates)?;
+                let mut candidates = store::named_pushes(part)?;
+                let (mut batch, tellings) = self.decide(turn, &mut candidates)?;
                 batch.calls.truncate(room - calls.len());
-                save(batch)
+                save(batch, tellings)
             })?;
             calls.extend(self.count(frozen));
             Ok(())
@@ -127,7 +127,8 @@ impl Pushes {
     }
 }
 
-fn save(batch: Batch) -> Result<Vec<Call>> {
+fn save(batch: Batch, tellings: Tellings) -> Result<Vec<Call>> {
+    tellings.record(&batch)?;
     if !batch.set_aside.is_empty() {
         store::set_aside(&batch.set_aside)?;
     }

@@ -3,12 +3,12 @@
 use std::collections::HashSet;
 
 use attendrix_rules::message::PushMessage;
-use attendrix_rules::push::decide::{Candidate, decide};
+use attendrix_rules::news;
+use attendrix_rules::push::decide::{Candidate, Facts, decide};
 use attendrix_rules::push::quiet::{Policy, Window};
 use attendrix_rules::push::vars::{self, Clock, Vars};
 use attendrix_rules::push::wording::{Tone, Voice};
 use attendrix_rules::push::{Text, group, template};
-use attendrix_rules::zone;
 use chrono::TimeDelta;
 use pgrx::JsonB;
 use pgrx::datetime::TimestampWithTimeZone;
@@ -19,9 +19,13 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::store;
-use crate::datum::{JsonbText, instant};
+use crate::datum::{JsonbText, instant, timestamptz};
 use crate::error::{Error, Result, boundary};
-use crate::settings;
+use crate::jsonb::Jsonb;
+use crate::{settings, zone};
+
+const MOST_VARS_MB: usize = 16;
+const MOST_RECIPIENTS_MB: usize = 256;
 
 /// The two `time`s are read as their microseconds, because pgrx's own type turns 24:00 into 00:00.
 #[pg_extern(sql = false)]
@@ -48,8 +52,28 @@ fn quiet_hours_allows(
     })
 }
 
+/// The window is in seconds after midnight, as in a [`Candidate`].
+#[pg_extern(sql = false)]
+fn quiet_until(
+    at: TimestampWithTimeZone,
+    quiet_start: i32,
+    quiet_end: i32,
+    time_zone: &str,
+) -> Option<TimestampWithTimeZone> {
+    boundary(|| {
+        let [start, end] = [quiet_start, quiet_end].map(|time| TimeDelta::seconds(time.into()));
+        let zone = settings::default_zone()?.unless_named(Some(time_zone));
+        Window::new(start, end).quiet_until(instant(at)?, zone).map(timestamptz).transpose()
+    })
+}
+
 fn type_name(given: &str) -> String {
     given.trim().to_lowercase()
+}
+
+fn text_of(name: &str, value: &Jsonb, megabytes: usize) -> Result<String> {
+    let too_large = || Error::invalid(format!("{name} is too large: the limit is {megabytes} MB"));
+    value.text_within(megabytes << 20).ok_or_else(too_large)
 }
 
 fn argument<'a, T: Deserialize<'a>>(name: &str, json: &'a str) -> Result<T> {
@@ -61,7 +85,7 @@ fn argument<'a, T: Deserialize<'a>>(name: &str, json: &'a str) -> Result<T> {
 fn render_notification(
     notification_type: Option<&str>,
     tone: Option<&str>,
-    vars: Option<JsonbText>,
+    vars: Option<Jsonb>,
     language: Option<&str>,
 ) -> TableIterator<
     'static,
@@ -77,9 +101,9 @@ fn render_notification(
             let hint = "attendrix.active_notification_types lists the types.";
             return Err(Error::invalid(format!("unknown notification type \"{name}\"")).hint(hint));
         }
-        let mut vars =
-            argument::<Option<Vars>>("vars", vars.as_ref().map_or("null", |json| &json.0))?
-                .unwrap_or_default();
+        let vars = vars.map(|vars| text_of("vars", &vars, MOST_VARS_MB)).transpose()?;
+        let mut vars = argument::<Option<Vars>>("vars", vars.as_deref().unwrap_or("null"))?
+            .unwrap_or_default();
         // The variant depends on what the push is about, never on whom it is for.
         let seed = ["id", "class_id", "task_id"]
             .iter()
@@ -113,7 +137,7 @@ struct Recipient<'a> {
 #[pg_extern(sql = false)]
 #[allow(clippy::type_complexity, reason = "pgrx reads the columns from the signature")]
 fn group_recipients(
-    recipients: JsonbText,
+    recipients: Jsonb,
 ) -> TableIterator<
     'static,
     (
@@ -124,7 +148,8 @@ fn group_recipients(
         name!(user_ids, Vec<pgrx::Uuid>),
     ),
 > {
-    let recipients: Vec<Recipient<'_>> = boundary(|| argument("recipients", &recipients.0));
+    let text = boundary(|| text_of("recipients", &recipients, MOST_RECIPIENTS_MB));
+    let recipients: Vec<Recipient<'_>> = boundary(|| argument("recipients", &text));
     let mut seen = HashSet::new();
     let keyed = recipients
         .iter()
@@ -161,9 +186,12 @@ fn template_fault(source: &str) -> Option<String> {
 #[pg_extern(sql = false)]
 fn decide_push(candidate: &str, at: TimestampWithTimeZone) -> JsonB {
     boundary(|| {
-        let candidate: Candidate = argument("vars", candidate)?;
-        let catalogue = store::catalogue(Some(&candidate.notification_type))?;
-        Ok(JsonB(match decide(&candidate, &catalogue, settings::default_zone()?, instant(at)?) {
+        let mut candidate: Candidate = argument("vars", candidate)?;
+        let is_news = matches!(candidate.facts, Some(Facts::News(_)));
+        let catalogue = store::catalogue((!is_news).then_some(&candidate.notification_type))?;
+        let at = instant(at)?;
+        news::word(&mut candidate, &catalogue, settings::change_window(), at);
+        Ok(JsonB(match decide(&candidate, &catalogue, settings::default_zone()?, at) {
             Ok(content) => json!(content),
             Err(withheld) => json!(withheld),
         }))

@@ -3,7 +3,9 @@
 mod claims;
 mod freeze;
 mod functions;
+mod held;
 mod intake;
+mod news;
 mod retry;
 mod store;
 
@@ -39,6 +41,7 @@ pub struct Pushes {
     pacer: Pacer,
     /// The last bulk rows filled whole calls, so the next will probably too.
     broadcasting: bool,
+    held_reviewed_at: Option<std::time::Instant>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -59,7 +62,16 @@ impl Feature for Pushes {
 
     fn plan(&mut self, turn: &mut Turn<Self>) -> Result<()> {
         let more_to_read = intake::split(turn)?;
-        let outlook = transaction::run("looking for due pushes", || self.look_ahead())?;
+        self.review_held(turn)?;
+        let mut outlook = transaction::run("looking for due pushes", || self.look_ahead())?;
+        if outlook.has_news {
+            match transaction::run("logging news", || {
+                store::log_news().and_then(|()| store::outlook())
+            }) {
+                Ok(later) => outlook = later,
+                Err(error) => turn.note_error(&error),
+            }
+        }
         let http = turn.http()?;
         let client = Arc::new(turn.credentials.onesignal(http)?);
 

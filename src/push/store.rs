@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use attendrix_rules::Instant;
 use attendrix_rules::message::PushMessage;
+use attendrix_rules::news::Telling;
 use attendrix_rules::push::batch::{Call, SetAside};
 use attendrix_rules::push::decide::{Candidate, Withheld};
 use attendrix_rules::push::quiet::Policy;
@@ -79,6 +80,16 @@ pub fn split_changes(messages: &[&Parsed]) -> Result<()> {
     db::run("SELECT attendrix_impl.split_changes(messages => $1)", &[&Json(messages)])
 }
 
+// News of the timetable.
+
+pub fn log_news() -> Result<()> {
+    db::run("SELECT attendrix_impl.log_news()", &[])
+}
+
+pub fn record_news(tellings: &[Telling]) -> Result<()> {
+    db::run("SELECT attendrix_impl.record_news(tellings => $1)", &[&Json(tellings)])
+}
+
 // From the log to a call.
 
 /// When each kind of work is next due.
@@ -87,6 +98,8 @@ pub struct Outlook {
     pub urgent: Option<Instant>,
     pub retry: Option<Instant>,
     pub bulk: Option<Instant>,
+    /// Changes have been published whose students have no log rows yet.
+    pub has_news: bool,
     pub catalogue_version: String,
 }
 
@@ -130,6 +143,10 @@ pub fn named_pushes(keys: &[DueKey]) -> Result<Vec<Candidate>> {
 
 pub fn set_aside(decisions: &[SetAside]) -> Result<()> {
     db::run("SELECT attendrix_impl.set_aside_pushes(decisions => $1)", &[&Json(decisions)])
+}
+
+pub fn release_from_quiet_hours() -> Result<()> {
+    db::run("SELECT attendrix_impl.release_from_quiet_hours()", &[])
 }
 
 pub fn freeze(calls: &[Call]) -> Result<()> {

@@ -2,6 +2,7 @@
 
 use attendrix_rules::Instant;
 use attendrix_rules::retry::{Circumstances, History, Setback, Verdict};
+use attendrix_rules::text::one_line;
 use chrono::Utc;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
@@ -47,7 +48,8 @@ impl Message {
             .as_deref()
             .ok_or_else(|| "the message is too large: the limit is 16 MB".to_owned())
             .and_then(parse)
-            .map_err(Setback::Fatal)
+            // The reason may quote the message.
+            .map_err(|why| Setback::Fatal(one_line(&why)))
     }
 }
 

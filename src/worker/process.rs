@@ -76,6 +76,13 @@ pub fn limit_stopping_time() -> io::Result<()> {
     })
 }
 
+/// Ends the loop as SIGTERM would. The launcher then starts a new worker.
+pub fn stop() {
+    STOPPING.store(true, SeqCst);
+    // SAFETY: a process may always set its own latch.
+    unsafe { SetLatch(pg_sys::MyLatch) }
+}
+
 pub fn stopping() -> bool {
     STOPPING.load(SeqCst)
 }

@@ -14,6 +14,7 @@ use super::{Done, Feature, Kind, Report, Turn, planner, process, transaction};
 use crate::credentials::Credentials;
 use crate::error::{Blame, Error, Result};
 use crate::settings;
+use crate::timetable::Publisher;
 
 /// Replies that arrive this close together are settled together.
 const GATHER: Duration = Duration::from_millis(5);
@@ -25,6 +26,7 @@ const REREAD_SECRETS: Duration = Duration::from_secs(1);
 struct Worker<F: Feature> {
     feature: F,
     turn: Turn<F>,
+    publisher: Publisher,
     /// Back from the pool and not yet stored.
     done: Vec<Done<F>>,
     /// The installation whose old claims have been dealt with.
@@ -42,6 +44,7 @@ pub fn run<F: Feature>() -> std::io::Result<()> {
     let mut worker = Worker {
         feature: F::default(),
         turn: Turn::new()?,
+        publisher: Publisher::default(),
         done: Vec::new(),
         recovered: None,
         stray_claims: false,
@@ -107,6 +110,13 @@ impl<F: Feature> Worker<F> {
             self.reread_secrets();
         }
         self.recover()?;
+        let round = self.publisher.publish();
+        round.again_in.into_iter().for_each(|delay| self.turn.wake_in(delay));
+        round.error.iter().for_each(|error| self.turn.note_error(error));
+        // A summary is made once, so it waits for the enrolments that are being followed.
+        if round.is_busy && F::KIND == Kind::Job {
+            return Ok(());
+        }
         self.feature.plan(&mut self.turn).inspect_err(|error| {
             self.stray_claims = true;
             if error.blame() != Blame::Surroundings {
@@ -117,6 +127,12 @@ impl<F: Feature> Worker<F> {
 
     /// Fails if nothing at all can be done; otherwise says what stops new work, if anything does.
     fn look_around(&mut self) -> Result<Option<String>> {
+        if store::is_needlessly_read_only()? {
+            // Postgres reads such settings only when a session begins.
+            pgrx::log!("attendrix {} restarts: it need no longer be read-only", F::KIND.name());
+            process::stop();
+            return Err(Error::not_ready("the worker is restarting"));
+        }
         let Installation { oid, version, has_rights } = store::installation()?
             .ok_or_else(|| Error::not_ready("the extension is not installed in this database"))?;
         let library = env!("CARGO_PKG_VERSION");
@@ -134,6 +150,9 @@ impl<F: Feature> Worker<F> {
             self.recovered = None;
         }
         let obstacle = store::obstacle(F::KIND)?;
+        if obstacle.is_none() {
+            self.publisher.look(F::KIND)?;
+        }
         if self.recovered.is_none() && obstacle.is_none() {
             let guilty = F::stray_suspects(&self.claims())?;
             F::set_back(&guilty.iter().map(Ruling::of_crash).collect::<Vec<_>>())?;

@@ -28,6 +28,25 @@ pub fn installation() -> Result<Option<Installation>> {
     )
 }
 
+/// Whether this session is read-only by a setting of its database or role that is no longer there.
+pub fn is_needlessly_read_only() -> Result<bool> {
+    db::query(
+        "SELECT to_json(CASE WHEN current_setting('default_transaction_read_only')::boolean
+             THEN coalesce(
+                 (SELECT NOT split_part(entry, '=', 2)::boolean
+                  FROM pg_db_role_setting, unnest(setconfig) AS entry
+                  WHERE starts_with(entry, 'default_transaction_read_only=')
+                    AND setrole IN (0, (SELECT oid FROM pg_roles WHERE rolname = session_user))
+                    AND setdatabase
+                        IN (0, (SELECT oid FROM pg_database WHERE datname = current_database()))
+                  ORDER BY setrole DESC, setdatabase DESC LIMIT 1),
+                 (SELECT source IN ('global', 'database', 'user', 'database user')
+                  FROM pg_settings WHERE name = 'default_transaction_read_only'))
+             ELSE false END)",
+        &[],
+    )
+}
+
 /// Why the worker may take no new work.
 pub fn obstacle(kind: Kind) -> Result<Option<String>> {
     db::query("SELECT to_json(attendrix_impl.obstacle(queue => $1))", &[&kind.queue()])

@@ -16,7 +16,7 @@ use super::pool::Pool;
 use super::status::Status;
 use super::{Feature, Job, transaction};
 use crate::credentials::{self, Credentials};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::settings;
 
 /// Whether work that was unsettled at a crash is being retried, each piece alone.
@@ -115,6 +115,11 @@ impl<F: Feature> Turn<F> {
             setbacks.iter().map(|(ticket, setback)| Ruling::new(ticket, setback, None)).collect();
         self.wake_in(Duration::ZERO);
         transaction::run("rescheduling work", || F::set_back(&rulings))
+    }
+
+    /// Shows an error that stops no other work in `attendrix.workers`.
+    pub fn note_error(&mut self, error: &Error) {
+        self.status.note_error(&error.to_string());
     }
 
     /// Asks for another turn no later than this.

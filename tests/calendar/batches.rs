@@ -32,7 +32,7 @@ fn of_many_deletes_a_few_pass_and_the_rest_follow_later() {
     let Story { world, .. } = Story::synced(40);
     let limited = Fault::google(GoogleError::rate_limit_exceeded()).parts().after(5).times(70);
     world.standins.inject(limited);
-    world.sql("UPDATE classes SET is_cancelled = true");
+    world.sql("UPDATE classes SET is_cancelled = true; SELECT attendrix.release_changes()");
     world.assert_in_step();
     assert_eq!((world.google().deletes, world.calls(Route::EventDelete).len()), (40, 40 + 70));
     let [.., refused, again] = &world.calls(Route::Batch)[..] else { unreachable!() };
@@ -111,4 +111,13 @@ fn an_outage_is_waited_out_without_refreshing_the_token() {
     assert_eq!((world.google().token_requests, world.google().calendars), (1, 1));
     assert_eq!(world.count("attendrix.dead_letters"), 0);
     assert!(world.integration(asha)["last_error"].is_null());
+}
+
+#[test]
+fn a_reply_whose_boundary_has_an_unquoted_equals_sign_is_read() {
+    let Story { world, asha, .. } = Story::unconnected(3);
+    world.standins.google().configure(|options| options.equals_in_boundary = true);
+    world.connect_google(asha);
+    world.assert_in_step();
+    assert_eq!((world.google().batch_requests, world.google().writes), (1, 3));
 }

@@ -14,6 +14,8 @@ mod published_specs;
 mod random_run;
 mod repair;
 mod semester;
+mod status;
 mod sweep;
 mod timetable_changes;
+mod token_refusals;
 mod tokens;

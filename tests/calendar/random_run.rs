@@ -41,6 +41,7 @@ struct Run {
 impl Run {
     fn start(seed: u64) -> Self {
         let world = World::builder()
+            .set("attendrix.bulk_delay", "0")
             .set("attendrix.max_wait", "50ms")
             .set("attendrix.max_backoff", "50ms")
             .set("attendrix.max_attempts", "100")

@@ -22,9 +22,15 @@ fn a_semester_is_written_once_and_follows_its_largest_class() {
 
     let attendees = oracle::attendees(&mut world.new_session(), LARGEST_CLASS).or_fail();
     assert_eq!(attendees.len(), 525);
-    for (round, cancelled) in [(1, true), (2, false), (3, true)] {
-        everyone_learns(&world, &attendees, cancelled, round);
-    }
+    everyone_learns(&world, &attendees, true, 1);
+    everyone_learns(&world, &attendees, false, 2);
+    a_reload_under_new_ids_yields_its_one_change(&world);
+    // The rest of the story knows the class by its first id.
+    world.sql(&format!(
+        "UPDATE classes SET class_id = item_id FROM attendrix_impl.published
+         WHERE app_id = class_id AND item_id = '{LARGEST_CLASS}'"
+    ));
+    everyone_learns(&world, &attendees, true, 4);
     a_rolled_back_change_sends_nothing(&world);
     bad_rows_hold_up_nobody(&world, &attendees);
     assert_eq!(world.count("attendrix.dead_letters"), 0);
@@ -59,29 +65,67 @@ fn nothing_new_makes_no_request(world: &World) {
     let asked = world.count("users WHERE attendrix.request_calendar_sync(id)");
     world.wait_until_idle_within(PATIENCE);
     assert_eq!(asked, 1469);
-    assert_eq!(messages_from(world, "UPDATE classes SET updated_at = now()"), [0, 0]);
+    world.sql("UPDATE classes SET updated_at = now()");
     world.wait_until_idle_within(PATIENCE);
     assert_eq!(world.standins.counts(), before);
     report("syncing everyone again and touching every class made no request".into());
 }
 
-/// Commits a statement, and counts its messages on the calendar and the push queue.
-fn messages_from(world: &World, statement: &str) -> [i64; 2] {
-    let mut session = world.new_session();
-    let mut transaction = session.transaction().or_fail();
-    transaction.batch_execute(statement).or_fail();
-    let sent = ["gcal_sync_queue", "notification_queue"].map(|queue| {
-        transaction.query_one(&format!("SELECT count(*) FROM pgmq.q_{queue}"), &[]).or_fail().get(0)
+/// The most private memory that any worker holds while `work` runs, in MB.
+fn peak_memory(world: &World, work: impl FnOnce() + Send) -> u64 {
+    let pids = ["calendar", "notify", "job"].map(|name| world.wait_for_worker(name));
+    let held = |pid: &i32| -> u64 {
+        let status = std::fs::read_to_string(format!("/proc/{pid}/status")).or_fail();
+        let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).unwrap();
+        line.trim_end_matches("kB").trim().parse().or_fail()
+    };
+    std::thread::scope(|scope| {
+        let (work, mut peak) = (scope.spawn(work), 0);
+        while !work.is_finished() {
+            peak = pids.iter().map(held).fold(peak, u64::max);
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        peak / 1024
+    })
+}
+
+fn a_reload_under_new_ids_yields_its_one_change(world: &World) {
+    let before = world.standins.counts();
+    world.set("attendrix.bulk_delay", "-1");
+    world.sql(&format!(
+        "CREATE TABLE sheet AS TABLE classes;
+         UPDATE sheet SET scheduled_start = scheduled_start + '2h', scheduled_end = scheduled_end + '2h'
+         WHERE class_id = '{LARGEST_CLASS}';
+         UPDATE sheet SET class_id = gen_random_uuid()"
+    ));
+    let began = Instant::now();
+    let megabytes = peak_memory(world, || {
+        for statement in ["TRUNCATE classes CASCADE", "INSERT INTO classes TABLE sheet"] {
+            world.sql(statement);
+            world.wait_until_idle_within(PATIENCE);
+            assert_eq!(world.standins.counts(), before);
+        }
+        world.set("attendrix.bulk_delay", "0");
+        world.wait_until_idle_within(PATIENCE);
     });
-    transaction.commit().or_fail();
-    sent
+    let after = world.standins.counts();
+    let writes = after.google.writes - before.google.writes;
+    let pushes = after.onesignal.deliveries - before.onesignal.deliveries;
+    report(format!(
+        "a reload of {} classes made {writes} writes and {pushes} pushes ({:.1?} without its wait, {megabytes} MB)",
+        world.count("classes"),
+        began.elapsed()
+    ));
+    assert_eq!((writes, pushes), (525, 525));
+    assert!(megabytes <= 100);
+    world.assert_calendars_match_timetable();
 }
 
 fn everyone_learns(world: &World, attendees: &BTreeSet<Uuid>, cancelled: bool, round: usize) {
     let before = world.standins.counts();
     let change =
         format!("UPDATE classes SET is_cancelled = {cancelled} WHERE class_id = '{LARGEST_CLASS}'");
-    assert_eq!(messages_from(world, &change), [1, 1]);
+    world.sql(&change);
     world.wait_until_idle_within(PATIENCE);
 
     let after = world.standins.counts();

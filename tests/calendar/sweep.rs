@@ -74,3 +74,19 @@ fn pg_cron_runs_the_sweep() {
         world.calendar_differences(asha).is_empty()
     });
 }
+
+#[test]
+fn no_tick_takes_an_absurd_time_and_a_wrong_one_does_not_stop_the_daily_repair() {
+    let Story { world, .. } = Story::synced(1);
+    for tick in ["sweep", "prune", "evaluate_notifications", "run_due_summaries"] {
+        for at in ["infinity", "-infinity", "294276-12-31", "9000-01-01", "0001-01-01"] {
+            world.assert_error(&format!("SELECT attendrix.{tick}('{at}')"), "22023", "100 years");
+        }
+    }
+    world.assert_error("SELECT attendrix.sweep(NULL)", "22023", "finite");
+    world.assert_error("SELECT attendrix.sweep(now() + '2 years')", "22023", "a year ahead");
+
+    world.sql("SELECT attendrix.sweep(now() + '11 months')");
+    world.sql("SELECT attendrix.sweep()");
+    assert_eq!(world.count("attendrix.calendars WHERE next_repair_at < now() + '2 days'"), 1);
+}

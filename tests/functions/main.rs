@@ -5,6 +5,7 @@ mod backoff;
 mod event_id;
 mod grouping;
 mod leases;
+mod local_times;
 mod quiet_hours;
 mod rendering;
 mod run_locks;

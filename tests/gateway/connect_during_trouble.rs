@@ -100,3 +100,19 @@ fn a_code_that_google_never_takes_is_given_up_and_erased() {
     assert_eq!(site.count("attendrix_impl.consent WHERE num_nonnulls(code, verifier) > 0"), 0);
     assert!(!site.shows_connected(asha));
 }
+
+#[test]
+fn a_refusal_of_one_account_lands_at_once_and_holds_up_nobody() {
+    let site = Site::new();
+    let (asha, _) = site.asha(1);
+    for (reply, error) in [
+        (GoogleError::policy_enforced(), "account_restricted"),
+        (GoogleError::access_denied(401), "account_restricted"),
+        (GoogleError::oauth(400, "newly_invented", "No"), "google_refused"),
+    ] {
+        site.standins.inject(Fault::google(reply).route(Route::Token).times(1));
+        assert_eq!(site.connect_as(asha, consent(asha)), failed(error));
+    }
+    assert!(!site.server_log().contains("holds back calls"));
+    site.connect(asha);
+}

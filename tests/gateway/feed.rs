@@ -124,6 +124,7 @@ fn an_unchanged_feed_answers_304_and_a_moved_class_keeps_its_uid() {
     }
 
     site.move_class(class, 30);
+    site.let_it_be_published();
     let moved = unless(tag);
     assert!(moved.status == 200 && moved.header("etag") != Some(tag));
     let after = read(&url);
@@ -131,8 +132,10 @@ fn an_unchanged_feed_answers_304_and_a_moved_class_keeps_its_uid() {
     assert_eq!(comparable(after), timetable(&site, asha));
 
     site.move_class(class, -30);
-    assert_eq!(get(&url).body, first.body);
+    site.let_it_be_published();
+    assert_eq!(read(&url)[0]["start"], before[0]["start"]);
     site.cancel_class(class);
+    site.let_it_be_published();
     assert_eq!(read(&url).len(), 0);
 }
 
@@ -160,4 +163,29 @@ fn an_address_ends_when_it_is_replaced_or_revoked_or_its_student_is_deleted() {
     for file in [".ics", "%00.ics", "%ff.ics", &format!("{asha}.ics")] {
         get(&site.url(&format!("/calendar/{file}"))).assert_refused(404, "nothing");
     }
+}
+
+#[test]
+fn an_events_stamps_and_sequence_move_with_it_and_only_then() {
+    let site = Site::new();
+    let (asha, algebra) = site.asha(0);
+    let (moved, _other) = (site.add_class(&algebra, 600), site.add_class(&algebra, 6000));
+    // Stamps have whole seconds.
+    site.sql("UPDATE attendrix_impl.published SET revised_at = revised_at - interval '1 hour'");
+    let url = subscribe(&site, asha);
+    let stamps = || {
+        site.let_it_be_published();
+        let is_stamp = |line: &&str| {
+            ["DTSTAMP:", "SEQUENCE:", "LAST-MODIFIED:"].iter().any(|name| line.starts_with(name))
+        };
+        Vec::from_iter(get(&url).body.lines().filter(is_stamp).map(str::to_owned))
+    };
+    let before = stamps();
+    site.sql("UPDATE classes SET updated_at = now()");
+    assert_eq!((before.len(), &before), (6, &stamps()));
+
+    site.move_class(moved, 30);
+    let after = stamps();
+    assert!((0..3).all(|line| after[line] > before[line]), "{before:?} {after:?}");
+    assert_eq!(after[3..], before[3..]);
 }

@@ -3,6 +3,7 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
 
+use attendrix_sandbox::Gateway;
 use attendrix_sandbox::wait::PATIENCE;
 use attendrix_tests::{OrFail, eventually};
 use serde_json::{Value, json};
@@ -48,7 +49,7 @@ fn a_call_that_waits_on_a_lock_is_cancelled() {
     site.connect_google(asha);
     site.wait_until_idle();
     let mut migration = site.new_session();
-    migration.batch_execute("BEGIN; LOCK user_google_integrations").or_fail();
+    migration.batch_execute("BEGIN; LOCK attendrix_impl.connection").or_fail();
 
     site.invoke(asha, DISCONNECT, Value::Null).assert_refused(503, "not available");
     eventually("the statement has ended", || {
@@ -57,6 +58,54 @@ fn a_call_that_waits_on_a_lock_is_cancelled() {
     get(&site.url("/health")).ok();
     migration.batch_execute("COMMIT").or_fail();
     assert!(site.shows_connected(asha));
+}
+
+const WAITING: &str = "pg_stat_activity WHERE usename = 'gateway' AND wait_event_type = 'Lock'";
+
+/// Asha's feed, and a session whose lock keeps every request for it waiting.
+fn locked_feed(site: &Site) -> (String, postgres::Client) {
+    let feed = site.invoke(site.asha(1).0, FEED, Value::Null).text_of("url");
+    let mut migration = site.new_session();
+    migration.batch_execute("BEGIN; LOCK attendrix_impl.feed").or_fail();
+    (feed, migration)
+}
+
+/// Asks for an address, and leaves the answer unread.
+fn ask(site: &Site, url: &str) -> TcpStream {
+    let mut stream = TcpStream::connect(site.gateway.url().trim_start_matches("http://")).or_fail();
+    let path = url.strip_prefix(site.gateway.url()).unwrap();
+    write!(stream, "GET {path} HTTP/1.1\r\nConnection: close\r\n\r\n").or_fail();
+    stream
+}
+
+#[test]
+fn feeds_that_wait_hold_up_no_other_route() {
+    let site = Site::with(&["--timeout", "10m", "--pool-size", "4"]);
+    let (feed, mut migration) = locked_feed(&site);
+    let readers = [(); 8].map(|()| ask(&site, &feed));
+    eventually("feeds wait for the lock", || site.count(WAITING) == 2);
+    get(&site.url("/health")).ok();
+    site.invoke(Uuid::new_v4(), SYNC, Value::Null).ok();
+    assert_eq!(site.count(WAITING), 2);
+
+    migration.batch_execute("COMMIT").or_fail();
+    for reader in readers {
+        assert!(std::io::read_to_string(reader).or_fail().contains("SUMMARY:Algebra"));
+    }
+}
+
+#[test]
+fn a_feed_has_a_time_limit_which_the_server_keeps_if_the_gateway_dies() {
+    let mut site = Site::with(&["--timeout", "2s"]);
+    let (feed, _migration) = locked_feed(&site);
+    get(&feed).assert_refused(503, "not available");
+    eventually("the statement has ended", || site.count(WAITING) == 0);
+
+    let successor = Gateway::launch(&site.server.url(Gateway::USER), &[]).or_fail();
+    let _reader = ask(&site, &feed);
+    eventually("the feed waits for the lock", || site.count(WAITING) == 1);
+    site.gateway = successor;
+    eventually("the statement has ended", || site.count(WAITING) == 0);
 }
 
 #[test]

@@ -11,7 +11,12 @@ fn only_a_superuser_sets_an_address_and_only_to_https_or_loopback() {
     let world = World::builder().not_preloaded().start();
     world.sql("LOAD 'attendrix_ext'; CREATE ROLE owner; ALTER DATABASE app OWNER TO owner");
     let ours = "pg_settings WHERE name LIKE 'attendrix.%'";
-    assert_eq!(world.count(&format!("{ours} AND context NOT IN ('sighup', 'postmaster')")), 0);
+    assert_eq!(
+        world.count(&format!(
+            "{ours} AND name <> 'attendrix.announce' AND context NOT IN ('sighup', 'postmaster')"
+        )),
+        0
+    );
     let addresses: Vec<String> =
         world.column(&format!("SELECT name FROM {ours} AND name ~ '_ur[li]$'"));
     assert!(addresses.len() >= 7, "{addresses:?}");

@@ -146,7 +146,6 @@ fn every_table_and_sequence_is_dumped_unless_it_is_stock_or_short_lived() {
         "attendrix.gcal_user_sync_leases",
         "attendrix.scheduler_locks",
         "attendrix_impl.consent",
-        "attendrix_impl.fingerprint",
         "attendrix_impl.sweep_cursor",
     ];
     assert_eq!(left_out, short_lived);

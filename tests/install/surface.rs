@@ -73,9 +73,12 @@ fn each_format_of_message_still_has_its_effect() {
     let class = world.add_class(&algebra, 3000);
     world.connect_google(asha);
     world.wait_until_idle();
-    // With the triggers off, only the message can tell the workers of a change.
+    // Published in silence and with our own messages taken away, so that only this one can act.
     let unseen = |change: &str| {
-        world.sql(&format!("SET LOCAL session_replication_role = replica; {change}"));
+        world.sql(&format!(
+            "{change}; SELECT attendrix.release_changes(announce => false);
+             DELETE FROM pgmq.q_gcal_sync_queue"
+        ));
     };
     let task = Uuid::new_v4();
 

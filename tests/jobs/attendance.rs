@@ -50,7 +50,8 @@ fn students_get_their_figures_and_the_coordinator_those_below_target() {
     assert!(push.body.contains("Your Q2 2025 summary is ready"), "{}", push.body);
     assert_eq!(push.data, json!({"type": "summary_ready", "id": "2025-Q2"}));
 
-    world.sql(&format!("DELETE FROM users WHERE id = '{ravi}'; SELECT attendrix.sweep()"));
+    world.sql(&format!("DELETE FROM users WHERE id = '{ravi}'"));
+    world.wait_until_idle();
     assert_eq!(world.count(&format!("attendrix.summaries WHERE user_id = '{ravi}'")), 0);
     assert_eq!(world.count("attendrix.summary_below_target"), 0);
 }

@@ -154,6 +154,7 @@ fn a_student_deleted_during_a_run_keeps_no_summary() {
     world.sql("INSERT INTO gate DEFAULT VALUES");
     world.wait_until_idle();
     world.sql("SELECT attendrix.sweep()");
+    world.wait_until_idle();
 
     assert_eq!(
         (world.count("attendrix.summaries"), world.count("attendrix.summary_courses")),

@@ -297,3 +297,19 @@ fn each_recorded_reply_gives_the_right_row_or_refusal() {
     assert_eq!(world.count("apod WHERE title = 'NASA Science'"), 0);
     assert!(world.server_log().contains("2026-10-07 is a placeholder"));
 }
+
+#[test]
+fn a_row_that_the_app_holds_is_not_waited_for_and_is_corrected_later() {
+    let world = World::builder().set("attendrix.lock_timeout", "1min").start();
+    fetch(&world);
+    world.sql("UPDATE apod SET title = 'Wrong'");
+    let mut app = world.new_session();
+    app.batch_execute("BEGIN; UPDATE apod SET blur_hash = 'x'").unwrap();
+    world.sql("SELECT attendrix.fetch_apod()");
+    eventually("the worker has given way", || {
+        world.count("attendrix.workers WHERE name = 'job' AND last_error LIKE '%lock%'") == 1
+    });
+    app.batch_execute("COMMIT").unwrap();
+    world.wait_until_idle();
+    assert_eq!(world.count("apod WHERE title <> 'Wrong' AND blur_hash = 'x'"), 7);
+}

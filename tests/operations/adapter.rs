@@ -90,18 +90,13 @@ fn row_security_stops_the_work_instead_of_hiding_students_and_classes() {
     );
     for view in ["classes", "students"] {
         world.sql(&format!("ALTER VIEW attendrix_app.{view} OWNER TO clerk"));
-        for tick in ["sweep", "evaluate_notifications"] {
-            world.assert_error(
-                &format!("SELECT attendrix.{tick}()"),
-                "42501",
-                "row-level security",
-            );
-        }
-        world.sql(&format!("SELECT attendrix.request_calendar_sync('{}')", story.asha));
-        wait_for(
-            &world,
-            "attendrix.workers WHERE name = 'calendar' AND waiting_for ~ 'row-level security'",
-        );
+        world.assert_error("SELECT attendrix.sweep()", "42501", "row-level security");
+        world.sql(&format!(
+            "UPDATE classes SET updated_at = now(); SELECT attendrix.request_calendar_sync('{}')",
+            story.asha
+        ));
+        let says = if view == "classes" { "last_error" } else { "waiting_for" };
+        wait_for(&world, &format!("attendrix.workers WHERE {says} ~ 'row-level security'"));
         diagnosis(&world, &format!("adapter {view}"), "error", "row-level security", "owner");
         assert_eq!(world.events(story.asha).len(), 1);
 

@@ -84,7 +84,9 @@ fn the_sweep_erases_those_whose_deletion_no_trigger_saw() {
     assert_she_is_gone(&world, story.asha, ben);
     assert_eq!(tables_holding(&world, "Cyra"), [""; 0]);
     assert_eq!(
-        world.value::<Vec<Uuid>>("SELECT attendrix_impl.vanished_students()"),
+        world.value::<Vec<Uuid>>(
+            "SELECT attendrix_impl.absent_among(attendrix_impl.remembered_students())"
+        ),
         Vec::<Uuid>::new()
     );
 }
@@ -99,6 +101,7 @@ fn a_shared_call_goes_with_the_last_of_its_students() {
     wait_for(&world, "attendrix.dead_letters");
     for (student, left) in twins.into_iter().zip([1, 0]) {
         world.sql(&format!("DELETE FROM users WHERE id = '{student}'"));
+        world.wait_until_idle();
         assert_eq!(world.count("attendrix.dead_letters"), left);
     }
     assert_eq!(tables_holding(&world, "Mira"), [""; 0]);

@@ -1,14 +1,18 @@
 //! What a DBA sees and does.
 
 mod adapter;
+mod app_writes;
 mod catalogue;
 mod dead_letters;
 mod doctor;
 mod erasure;
 mod metrics;
+mod migrations;
 mod pausing;
+mod presence;
 mod privileges;
 mod problems;
+mod queue_access;
 mod reference;
 mod renewal;
 mod retention;

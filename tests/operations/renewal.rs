@@ -49,9 +49,12 @@ fn the_stock_parts_of_the_first_release_are_renewed_and_a_teams_own_is_not() {
     let world = first_release();
     world.sql(OWN_MESSES);
     world.sql(UPDATE);
-    diagnosis(&world, "adapter", "ok", "attached; your own: messes", "");
-    assert!(unlike_stock(&mut world.new_session()).contains(&"students".to_owned()));
+    diagnosis(&world, "adapter", "error", "lacks earlier_classes", "setup()");
+    let students = "SELECT pg_get_viewdef('attendrix_app.students')";
+    let old: String = world.value(students);
     world.setup();
+    assert_ne!(world.value::<String>(students), old);
+    diagnosis(&world, "adapter", "ok", "attached; your own: messes", "");
     assert_eq!(unlike_stock(&mut world.new_session()), ["messes"]);
     Story::begin(&world).assert_followed(&world, "Room 2");
 }
@@ -149,10 +152,10 @@ fn our_triggers_become_the_wanted_ones_and_a_teams_own_stay() {
         "CREATE FUNCTION audit() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
          CREATE TRIGGER attendrix_audit AFTER INSERT ON courses EXECUTE FUNCTION audit();
          CREATE TRIGGER theirs AFTER TRUNCATE ON courses
-             EXECUTE FUNCTION attendrix_impl.on_courses();
+             EXECUTE FUNCTION attendrix_impl.note_touch('course', 'notification_queue', '');
          ALTER TABLE courses ENABLE ALWAYS TRIGGER attendrix_update;
          DELETE FROM attendrix_impl.app_trigger WHERE table_name = 'tasks';
-         UPDATE attendrix_impl.app_trigger SET function_name = 'on_batches', events = '{UPDATE}'
+         UPDATE attendrix_impl.app_trigger SET watched = '{is_lab}', events = '{UPDATE}'
          WHERE table_name = 'courses'",
     );
     let untouched = "SELECT xmin::text FROM pg_trigger WHERE tgrelid = 'classes'::regclass
@@ -163,10 +166,11 @@ fn our_triggers_become_the_wanted_ones_and_a_teams_own_stay() {
         triggers("courses"),
         [
             "attendrix_audit audit O",
-            "attendrix_update attendrix_impl.on_batches A",
-            "theirs attendrix_impl.on_courses O"
+            "attendrix_update attendrix_impl.note_touch A",
+            "theirs attendrix_impl.note_touch O"
         ]
     );
+    assert_eq!(world.count("pg_trigger WHERE pg_get_triggerdef(oid) ~ 'is_lab'"), 1);
     assert_eq!(triggers("tasks"), [""; 0]);
     assert_eq!(world.column::<String>(untouched), before);
 }
@@ -192,7 +196,9 @@ fn a_cron_jobs_schedule_and_command_each_follow_the_stock_until_a_team_changes_t
             "UPDATE attendrix_impl.tick SET schedule = '{release} * * * *', command = 'SELECT {release}'"
         ));
         world.setup();
-        let command = format!("SELECT {release} WHERE NOT attendrix_impl.is_restoring()");
+        let command = format!(
+            "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SELECT {release} WHERE NOT attendrix_impl.is_restoring()"
+        );
         assert_eq!(
             world.column::<String>(
                 "SELECT concat_ws(' ', jobname, schedule, command) FROM cron.job ORDER BY jobname"

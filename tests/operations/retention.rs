@@ -65,6 +65,7 @@ fn each_table_is_kept_for_its_own_retention() {
     story.assert_followed(&world, "Room 2");
     let dropped = world.add_class(algebra, 5000);
     world.cancel_class(dropped);
+    world.wait_until_idle();
     let history = world.add_course("History");
     world.enrol(*asha, &[algebra, &history]);
     world.enrol(*asha, &[algebra]);
@@ -76,21 +77,25 @@ fn each_table_is_kept_for_its_own_retention() {
     );
     world.wait_until_idle();
     // The past cannot be waited for.
+    world.sql(&format!("DELETE FROM classes WHERE class_id = '{dropped}'"));
+    world.wait_until_idle();
     world.sql(&format!(
-        "DELETE FROM classes WHERE class_id = '{dropped}';
-         UPDATE attendrix.notification_log SET expires_at = now() - interval '29 days' WHERE subject = 'class:{}';
-         UPDATE attendrix_impl.class_notice SET noted_at = now() - interval '29 days';
+        "UPDATE attendrix.notification_log SET expires_at = now() - interval '29 days' WHERE body ~ 'Room 2';
+         UPDATE attendrix_impl.revision SET revised_at = now() - interval '29.5 days' WHERE item_id = '{dropped}';
+         UPDATE attendrix_impl.published SET (revised_at, starts_at) = (SELECT at, at FROM (SELECT now() - interval '29.5 days') old (at))
+         WHERE is_gone;
          INSERT INTO attendrix_impl.calendar_event (user_id, item_id, ends_at, event_id, content_hash)
-         VALUES ('{asha}', gen_random_uuid(), now() - interval '29 days', 'past', 1)",
-        story.class
+         VALUES ('{asha}', gen_random_uuid(), now() - interval '29 days', 'past', 1)"
     ));
     assert_eq!(prune(&world, ""), ["attendrix.scheduler_locks 1"]);
     assert_eq!(
         prune(&world, "now() + interval '2 days'"),
         [
             "attendrix.notification_log 1",
+            "attendrix_impl.belief 1",
             "attendrix_impl.calendar_event 1",
-            "attendrix_impl.class_notice 1"
+            "attendrix_impl.published 1",
+            "attendrix_impl.revision 3"
         ]
     );
     world.set("attendrix.dead_letter_retention", "60d");
@@ -158,14 +163,18 @@ fn every_table_is_pruned_or_has_a_reason_not_to_grow() {
         ),
         (
             "a few rows of settings",
-            "attached_part attachment cron_job cutover meal_times queue summary_cron summary_flag_for_all summary_generator sweep_cursor",
+            "attached_part attachment cron_job cutover known_switch meal_times news_cursor publishing queue summary_cron summary_flag_for_all summary_generator sweep_cursor",
         ),
         (
             "written by the team",
             "notification_templates notification_types organisation_zone summary_flag",
         ),
-        ("goes with its student", "attendance_fall calendar_switch connection feed"),
-        ("mirrors the app", "fingerprint offering"),
+        (
+            "goes with its student",
+            "attendance_fall calendar_switch connection feed missing_student told",
+        ),
+        ("mirrors the app", "offering"),
+        ("deleted when published", "touch waiting"),
         ("cleared by the sweep", "consent farewell gcal_user_sync_leases"),
         ("deleted when settled, or with its dead letter", "push_call"),
         ("six rows a year for an organisation, which stop a second run", "summary_runs"),

@@ -75,6 +75,7 @@ fn teardown_and_drop_leave_the_app_as_it_was(schema: Schema) {
     assert_eq!(warnings(world, "UPDATE classes SET venue = 'Annexe'"), "");
 
     world.setup();
+    world.wait_until_idle();
     story.assert_followed(world, "Room 2");
     world.sql("SELECT attendrix.teardown(); DROP EXTENSION attendrix");
     assert_eq!(definitions(world, &["--schema=public"]), before);
@@ -111,7 +112,8 @@ fn nothing_of_ours_fails_a_write_of_the_app(schema: Schema) {
         "UPDATE users SET enrolled_courses = '[7, null, {\"courseId\": {}}, [[]]]'",
         "UPDATE classes SET scheduled_end = scheduled_start - interval '1 hour'",
     ] {
-        assert!(warnings(world, bad).starts_with("attendrix"), "{bad}");
+        world.sql(bad);
+        assert!(world.count("attendrix.problems") > 0, "{bad}");
     }
     world.sql("UPDATE classes SET scheduled_start = '-infinity', scheduled_end = 'infinity', venue = repeat('x', 100000)");
     world.sql("UPDATE classes SET scheduled_start = now() + interval '2 days', scheduled_end = now() + interval '49 hours', venue = 'Hall'");
@@ -131,10 +133,7 @@ fn nothing_of_ours_fails_a_write_of_the_app(schema: Schema) {
              UPDATE user_google_integrations SET calendar_color_id = '1{n}';
              INSERT INTO tasks (semester_id, course_code, task_type, title) SELECT semester_id, course_code, 'quiz', 'Quiz' FROM semesters, courses"
         );
-        assert!(
-            warnings(world, &writes).contains("could not follow this change to classes"),
-            "{harm}"
-        );
+        assert_eq!(warnings(world, &writes), "", "{harm}");
         assert_eq!(world.count(&format!("classes WHERE venue = 'Hall {n}'")), 1);
     }
     world.setup();

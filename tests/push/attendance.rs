@@ -1,6 +1,7 @@
 //! Attendance figures are the app's, and each fall below the target is announced once.
 
 use attendrix_tests::World;
+use uuid::Uuid;
 
 use crate::support::{Pushing, assert_says};
 
@@ -95,4 +96,45 @@ fn an_alert_comes_once_for_each_fall() {
     world.resume_pushes();
     assert_eq!(alerts().len(), 2);
     world.assert_fate(asha, ALERT, "obsolete: attendance is back at the target");
+}
+
+#[test]
+fn last_semester_counts_for_neither_alerts_nor_weekly_figures() {
+    let world = World::builder().with_example_timetable().start();
+    world.sql(include_str!("../../example/history.sql"));
+    let aarav: Uuid = world.value("SELECT id FROM users WHERE full_name = 'Aarav Example'");
+    world.sql("UPDATE user_preferences SET quiet_hours_enabled = false");
+    world.sql(&format!(
+        "WITH missed AS (
+             INSERT INTO classes (semester_id, batch_id, course_id, scheduled_start, scheduled_end)
+             SELECT md5('this semester')::uuid, 'CS-2', 'CS201_A', starts, starts + interval '1 minute'
+             FROM generate_series(now() - interval '4 hours', now() - interval '1 hour', '1 hour') starts
+             RETURNING class_id
+         )
+         INSERT INTO absences (user_id, class_id) SELECT '{aarav}', class_id FROM missed"
+    ));
+    world.tick();
+    world.wait_until_idle();
+    assert_says(&world.only(aarav, ALERT), &["Data Structures", "0% (0 of 4)"]);
+    assert_eq!(
+        world.count("attendrix.notification_log WHERE notification_type = 'attendance_alert'"),
+        1
+    );
+
+    // Any one sign that the semester is over is enough.
+    let weekly =
+        format!("SELECT body FROM attendrix.preview_notification('{aarav}', 'weekly_summary')");
+    for (active, ended, batch, counted) in [
+        (false, "current_date", "NULL", false),
+        (true, "current_date - 8", "NULL", false),
+        (true, "current_date", "md5('this semester')::uuid", false),
+        (true, "current_date", "NULL", true),
+    ] {
+        world.sql(&format!(
+            "UPDATE semesters SET is_active = {active}, end_date = {ended} WHERE semester_name = 'Last semester';
+             UPDATE batches SET semester_id = {batch}"
+        ));
+        let body: String = world.value(&weekly);
+        assert_eq!(body.contains("0 of 4"), !counted, "{active}, {ended}, {batch}: {body}");
+    }
 }

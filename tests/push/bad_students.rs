@@ -104,3 +104,26 @@ fn a_name_among_the_shared_variables_reaches_nobody_else() {
     }
     world.assert_fate(stranger, "summary_ready", "obsolete: there is no such student");
 }
+
+#[test]
+fn a_student_is_greeted_by_name_and_the_line_keeps_its_direction() {
+    let world = World::new().with_own_types();
+    world.sql(
+        "UPDATE attendrix.notification_templates
+         SET body = '{% if first_name %}{{ first_name }}, {% endif %}{{ text }}'",
+    );
+    let greetings = [
+        ("K. S. Ravi", "Ravi, hello"),
+        ("Md. Arif Example", "Arif, hello"),
+        ("Dr. Leela Example", "Leela, hello"),
+        ("EXAMPLE, Nila", "Nila, hello"),
+        ("K. S.", "hello"),
+        ("ليلى حسن", "\u{2068}ليلى\u{2069}, hello"),
+    ];
+    let students = greetings.map(|(name, _)| world.add_student(name, &[]));
+    world.announce(&students, "news", "hello");
+    world.wait_until_idle();
+    for (student, (_, body)) in students.into_iter().zip(greetings) {
+        assert_eq!(world.bodies(student), [body]);
+    }
+}

@@ -42,15 +42,15 @@ fn it_shows_what_still_waits_in_the_queue_and_what_the_worker_waits_for() {
     let algebra = world.add_course("Algebra");
     let asha = world.add_student("Asha Nair", &[&algebra]);
     let omar = world.add_student("Omar Example", &[]);
+    let class = world.add_class(&algebra, 600);
     world.pause_pushes();
     world.announce(&[asha], "news", "Hello");
-    world.cancel_class(world.add_class(&algebra, 600));
-    world.add_task(&algebra, "Essay", "7 days");
+    world.cancel_class(class);
     world.sql(
         "SELECT pgmq.send('notification_queue', m::jsonb)
          FROM unnest(ARRAY['7', '{\"class_changes\": 7}', '{\"class_changes\": {\"a\": 1}}', '{\"published_tasks\": \"a\"}']) m",
     );
-    for kind in ["news", "class_cancelled", "task_published"] {
+    for kind in ["news", "class_cancelled"] {
         let waiting = "pending: waiting in the queue; the worker is waiting: the queue is paused";
         assert_eq!(world.fates(asha, kind), [waiting], "{kind}");
         assert!(world.fates(omar, kind).is_empty());

@@ -36,7 +36,7 @@ fn a_plain_pgmq_message_is_pushed_and_each_student_gets_a_key_once() {
     world.sql("COMMIT");
     world.wait_until_idle();
     let alarms = world.got(ravi, "alarm");
-    assert_ne!(alarms[0].collapse_id, alarms[1].collapse_id);
+    assert_eq!(Vec::from_iter(alarms.iter().map(|push| &push.collapse_id)), [&None, &None]);
     assert_eq!(world.count("attendrix.dead_letters"), 0);
 }
 

@@ -94,3 +94,26 @@ fn a_preview_draws_on_the_real_class_task_meal_or_course_and_says_why_nothing_wo
         world.assert_error(&call, sqlstate, words);
     }
 }
+
+#[test]
+fn a_teams_push_that_names_a_real_class_or_task_reads_as_its_preview() {
+    let world = World::new();
+    let algebra = world.add_course("Algebra");
+    let task = world.add_task(&algebra, "Essay", "7 days");
+    let class = world.add_class(&algebra, 600);
+    let asha = world.add_student("Asha Nair", &[]);
+    for (kind, vars, phrase) in [
+        ("class_cancelled", serde_json::json!({"class_id": class}), "Algebra"),
+        ("class_rescheduled", serde_json::json!({"class_id": class, "venue": "Lawn"}), "in Lawn"),
+        ("task_published", serde_json::json!({"task_id": task}), "Essay"),
+    ] {
+        let previewed: String = world.value_with(
+            "SELECT body FROM attendrix.preview_notification($1, $2, $3, dedup_key => $2)",
+            &[&asha, &kind, &vars],
+        );
+        world.notify(&[asha], kind, vars, kind);
+        world.wait_until_idle();
+        assert!(previewed.contains(phrase), "{previewed}");
+        assert_eq!(world.only(asha, kind).body, previewed);
+    }
+}

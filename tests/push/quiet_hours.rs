@@ -1,5 +1,6 @@
 //! Quiet hours let a push through, drop it or hold it, as its type says.
 
+use attendrix_standins::{Fault, OneSignal};
 use attendrix_tests::{World, eventually};
 use chrono::{DateTime, Utc};
 
@@ -56,6 +57,47 @@ fn a_held_push_leaves_when_the_window_ends_if_it_still_holds() {
     world.sql("UPDATE tasks SET is_visible = false");
     world.hurry("task_published");
     world.wait_until_idle();
-    world.assert_fate(omar, "task_published", "obsolete: the task was hidden");
+    world.assert_fate(omar, "task_published", "superseded: all is as the student knows it");
     assert!(world.pushes(omar).is_empty());
+}
+
+#[test]
+fn a_held_push_leaves_when_quiet_hours_are_switched_off_or_changed() {
+    let world = World::new().with_own_types();
+    let changes = [
+        "quiet_hours_enabled = false",
+        "quiet_hours_start = quiet_hours_end - interval '1 hour'",
+        "quiet_hours_end = now() AT TIME ZONE timezone + interval '5 seconds'",
+        "timezone = 'America/Phoenix'",
+    ];
+    let students = world.add_students(changes.len() + 1, &[]);
+    let sleeper = students[changes.len()];
+    students.iter().for_each(|student| world.quiet_for(*student, "5 hours"));
+    world.announce(&students, "news", "Held");
+    students.iter().for_each(|student| world.wait_for_fate(*student, "news", "held"));
+    let version =
+        format!("SELECT xmin::text FROM attendrix.notification_log WHERE user_id = '{sleeper}'");
+    let before: String = world.value(&version);
+
+    students.iter().zip(changes).for_each(|(student, change)| world.prefer(*student, change));
+    for (student, change) in students.iter().zip(changes) {
+        eventually(&format!("it leaves after {change}"), || world.bodies(*student) == ["Held"]);
+    }
+    assert!(world.pushes(sleeper).is_empty());
+    assert_eq!(world.value::<String>(&version), before, "a push that stays held was rewritten");
+}
+
+#[test]
+fn so_does_one_that_was_held_between_two_attempts() {
+    let world = World::new().with_own_types();
+    let asha = world.add_student("Asha Nair", &[]);
+    world.standins.inject(Fault::onesignal(OneSignal::error(503, "Unavailable")));
+    world.announce(&[asha], "news", "Held");
+    world.wait_for_fate(asha, "news", "sending: it will be tried again");
+    world.quiet_for(asha, "5 hours");
+    world.wait_for_fate(asha, "news", "held: held: quiet hours");
+    world.standins.clear_faults();
+
+    world.prefer(asha, "quiet_hours_enabled = false");
+    eventually("it leaves", || world.bodies(asha) == ["Held"]);
 }

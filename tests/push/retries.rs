@@ -2,6 +2,7 @@
 
 use attendrix_standins::{Effect, Fault, OneSignal};
 use attendrix_tests::{Shutdown, World, eventually};
+use serde_json::json;
 
 use crate::support::{Pushing, assert_says};
 
@@ -125,4 +126,32 @@ fn a_call_that_alone_keeps_failing_is_given_up_while_others_go() {
     world.wait_until_idle();
     world.assert_fate(asha, "news", "failed");
     assert_eq!(world.pushes(ravi).len(), sent);
+}
+
+#[test]
+fn a_retry_sends_its_frozen_text_though_its_template_or_type_is_gone() {
+    let world = World::new().with_own_types();
+    let [asha, ravi] = ["Asha Nair", "Ravi Menon"].map(|name| world.add_student(name, &[]));
+    world.standins.inject(outage());
+    let pushes = [(asha, "news"), (asha, "alarm"), (ravi, "alarm")];
+    for (student, kind) in pushes {
+        world.notify(&[student], kind, json!({"text": kind, "id": student}), kind);
+        world.wait_for_fate(student, kind, "sending");
+    }
+    world.pause_pushes();
+    eventually("no call is under way", || {
+        world.count("attendrix_impl.push_call WHERE claimed") == 0
+    });
+    world.sql(
+        "DELETE FROM attendrix.notification_templates;
+         DELETE FROM attendrix.notification_types WHERE notification_type = 'alarm'",
+    );
+    world.prefer(ravi, "notifications_enabled = false");
+    world.standins.clear_faults();
+    world.resume_pushes();
+    world.wait_until_idle();
+    for kind in ["news", "alarm"] {
+        assert_eq!(world.only(asha, kind).body, kind);
+    }
+    assert!(world.pushes(ravi).is_empty());
 }

@@ -18,12 +18,13 @@ const ATTENDS: &str = "classes c JOIN (
 #[cfg_attr(lacks = "outside_data", ignore = "needs the real semester")]
 fn the_busiest_start_gives_960_reminders_despite_repeated_ticks_and_a_worker_ended_mid_send() {
     let world = World::builder().start_on_semester();
-    // The first Thursday's 14:00 comes to be ten minutes away, with no trigger noticing.
+    // The first Thursday's 14:00 comes to be ten minutes away, with nobody told.
     world.sql(
         "SET LOCAL session_replication_role = replica;
          UPDATE classes SET scheduled_start = scheduled_start - gap, scheduled_end = scheduled_end - gap
          FROM (SELECT ((start_date + 3 + time '14:00') AT TIME ZONE 'Asia/Kolkata')
-                      - (date_trunc('second', now()) + interval '10 minutes') FROM semesters) shift (gap)",
+                      - (date_trunc('second', now()) + interval '10 minutes') FROM semesters) shift (gap);
+         SELECT attendrix.release_changes(announce => false)",
     );
     let due = format!(
         "SELECT s.id, c.class_id FROM {ATTENDS} WHERE c.scheduled_start BETWEEN now() AND now() + interval '10 minutes'"

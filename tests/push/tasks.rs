@@ -24,7 +24,6 @@ fn a_task_is_announced_once_when_it_becomes_visible_and_only_to_its_students() {
     );
     insert(1, "'B2'", "7 days", true);
     insert(1, "NULL", "-1 day", true);
-    insert(21, "NULL", "7 days", true);
     insert(1, "'B1'", "7 days", false);
     world.wait_until_idle();
     assert!(world.pushes(asha).is_empty());
@@ -36,7 +35,10 @@ fn a_task_is_announced_once_when_it_becomes_visible_and_only_to_its_students() {
         world.wait_until_idle();
     }
     assert_says(&world.only(asha, "task_published"), &["Essay", "Algebra", "It is due on"]);
-    assert!(world.pushes(omar).is_empty());
+    let changes = world.got(asha, "task_changed");
+    assert_says(&changes[0], &["Long essay", "withdrawn"]);
+    assert_says(&changes[1], &["Long essay", "back on"]);
+    assert!(changes.len() == 2 && world.pushes(omar).is_empty());
 }
 
 #[test]

@@ -44,8 +44,11 @@ fn eventful_morning(world: &World, zone: Tz, preferences: &[String]) -> Vec<Uuid
     }
     world.add_class(&algebra, 9);
     world.cancel_class(world.add_class(&algebra, 60));
+    world.wait_until_idle();
     world.change_class(world.add_class(&algebra, 120), "venue = 'Room 2'");
+    world.wait_until_idle();
     world.add_extra_class(&algebra, 180);
+    world.wait_until_idle();
     world.add_task(&algebra, "Essay", "5 hours");
     world.add_exam(&algebra, "Midterm", "48 hours");
     world.tick();
@@ -121,7 +124,9 @@ fn all_eleven_types_arrive_in_each_students_tone_zone_and_clock() {
             assert_eq!(push.url, Some(format!("attendrix://attendrix.app/{path}")));
             assert_eq!(push.priority, Some(priority), "{kind}");
             assert!(push.data["id"].as_str().is_some_and(|id| !id.is_empty()), "{push:?}");
-            assert!(push.collapse_id.is_some() && push.ttl.is_some_and(|ttl| ttl > 60), "{push:?}");
+            let replaceable = ["class_reminder", "mess_reminder", "daily_brief", "weekly_summary"];
+            assert_eq!(push.collapse_id.as_deref(), replaceable.contains(&kind).then_some(kind));
+            assert!(push.ttl.is_some_and(|ttl| ttl > 60), "{push:?}");
             if clock == "24h" {
                 assert!(!push.body.contains(" AM") && !push.body.contains(" PM"), "{push:?}");
                 assert!(wordings.insert(push.body.replace(&name, "")), "{kind} has no {tone} tone");

@@ -8,8 +8,12 @@ use chrono::{Datelike, Days, Utc};
 
 use crate::{OrFail, World, shared};
 
-/// Small servers, and pauses short enough that a retry or a probe comes within a test's patience.
-const SETTINGS: [(&str, &str); 6] = [
+/// Small servers, and pauses short enough that a retry or a probe comes within a test's patience. A
+/// story that is about the cap, a burst or the wait before an erasure sets that itself.
+const SETTINGS: [(&str, &str); 9] = [
+    ("attendrix.push_cap", "0"),
+    ("attendrix.change_window", "0"),
+    ("attendrix.erasure_delay", "0"),
     ("shared_buffers", "32MB"),
     ("full_page_writes", "off"),
     ("jit", "off"),

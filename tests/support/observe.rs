@@ -23,6 +23,22 @@ impl World {
         queues::wait_until_idle(&mut self.db(), limit).or_fail();
     }
 
+    /// Waits until students could know of the last edit, so that the next is a change of its own.
+    /// In an open transaction, or with pushes paused or not set up, it does not wait.
+    #[track_caller]
+    pub fn let_it_be_published(&self) {
+        let is_followed =
+            self.value::<bool>(
+                "SELECT to_regclass('attendrix_app.students') IS NOT NULL
+                AND to_regclass('attendrix_impl.touch') IS NOT NULL
+                AND pg_current_xact_id_if_assigned() IS NULL
+                AND current_setting('shared_preload_libraries') ~ 'attendrix'",
+            ) && self.count("attendrix.queues WHERE worker = 'notify' AND state = 'active'") == 1;
+        if is_followed {
+            queues::wait_until_published(&mut self.db(), PATIENCE).or_fail();
+        }
+    }
+
     /// The account at the Google stand-in that [`connect_google`](Self::connect_google) uses.
     pub fn google_account(&self, student: Uuid) -> Account<'_> {
         self.standins.google().account(example::refresh_token(student))

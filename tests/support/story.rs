@@ -71,6 +71,7 @@ impl World {
     /// Replaces a student's courses.
     #[track_caller]
     pub fn enrol(&self, student: Uuid, courses: &[&Course]) {
+        self.let_it_be_published();
         self.rows(
             "UPDATE users SET enrolled_courses = $2 WHERE id = $1",
             &[&student, &enrolment(courses)],
@@ -148,14 +149,16 @@ impl World {
 
     #[track_caller]
     fn insert_class(&self, course: &Course, minutes: i32, lab: Option<&str>, extra: bool) -> Uuid {
-        self.value_with(
+        let class = self.value_with(
             "INSERT INTO classes (batch_id, semester_id, course_id, lab_group, is_extra_class,
                                   venue, scheduled_start, scheduled_end)
              SELECT $1, $2, $3, $4, $5, 'Room 1', starts, starts + interval '1 hour'
              FROM date_trunc('second', now() + make_interval(mins => $6)) AS starts
              RETURNING class_id",
             &[&BATCH, &SEMESTER, &course.id, &lab, &extra, &minutes],
-        )
+        );
+        self.let_it_be_published();
+        class
     }
 }
 

@@ -92,9 +92,11 @@ fn in_a_deadlock_with_a_migration_it_is_the_worker_that_gives_way() {
     );
     // The same order of the two, with room for a busy machine.
     let mut migration = world.new_session();
-    migration.batch_execute("SET deadlock_timeout = '20s'; BEGIN; LOCK classes").or_fail();
+    migration
+        .batch_execute("SET deadlock_timeout = '20s'; BEGIN; LOCK user_google_integrations")
+        .or_fail();
 
-    // The worker holds a lock on the students when it comes to wait for the classes.
+    // The worker holds a lock on the students when it comes to wait for their wishes.
     world.sql(&format!("SELECT attendrix.request_calendar_sync('{}')", class.students[0]));
     world.wait_for_event("calendar", "relation");
     migration.batch_execute("ALTER TABLE users ADD COLUMN nickname text").or_fail();

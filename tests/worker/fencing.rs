@@ -65,8 +65,8 @@ fn a_late_result_from_a_lost_claim_changes_nothing() {
         }
         // As in a long outage, after which a setback would also reorder the message.
         world.sql(&format!(
-            r#"SET LOCAL session_replication_role = replica;
-               UPDATE classes SET venue = 'Room {succeeds}';
+            r#"UPDATE classes SET venue = 'Room {succeeds}';
+               SELECT attendrix.release_changes(announce => false); DELETE FROM pgmq.q_gcal_sync_queue;
                SELECT pgmq.send('gcal_sync_queue', '{{"v": 1, "user_id": "{}"}}',
                                 '{{"attendrix_history": {{"waits": 9}}}}'::jsonb)"#,
             class.students[0]

@@ -26,6 +26,42 @@ fn the_manual_states_the_range_that_is_tested() {
     assert!(page.contains(&format!("PGMQ {} to {}", OLDEST.version, NEWEST.version)));
 }
 
+#[test]
+fn supabases_old_pgmq_is_updated_as_the_manual_says() {
+    // Supabase replaces drop_queue with its own, whose signature PGMQ took up only in 1.5.0.
+    for version in ["1.4.4", "1.5.1"] {
+        let world = World::builder().without_setup().start();
+        world.sql("CREATE EXTENSION pgmq VERSION '1.4.4'");
+        world.sql(
+            "SELECT pgmq.create('theirs'); SELECT pgmq.send('theirs', '7');
+             ALTER EXTENSION pgmq DROP FUNCTION pgmq.drop_queue(text, boolean);
+             DROP FUNCTION pgmq.drop_queue(text, boolean);
+             CREATE FUNCTION pgmq.drop_queue(queue_name text) RETURNS boolean RETURN false;
+             ALTER EXTENSION pgmq ADD FUNCTION pgmq.drop_queue(text)",
+        );
+        world.sql(&format!("ALTER EXTENSION pgmq UPDATE TO '{version}'"));
+        world.assert_error("SELECT attendrix.setup()", "0A000", "too old");
+
+        world.sql("ALTER EXTENSION pgmq UPDATE");
+        world.setup();
+        let algebra = world.add_course("Algebra");
+        let asha = world.add_student("Asha Nair", &[&algebra]);
+        let class = world.add_class(&algebra, 3000);
+        world.connect_google(asha);
+        world.wait_until_idle();
+        assert_eq!(world.events(asha).len(), 1);
+        world.cancel_class(class);
+        world.sql("SELECT pgmq.send('notification_queue', '[]')");
+        world.wait_until_idle();
+        assert_eq!((world.events(asha).len(), world.pushes(asha).len()), (0, 1));
+        assert_eq!(world.count("pgmq.a_notification_queue"), 1);
+
+        world.sql("SELECT attendrix.teardown()");
+        assert_eq!(world.count("pgmq.list_queues()"), 1);
+        assert_eq!(world.count("pgmq.read('theirs', 0, 9) WHERE message = '7'"), 1);
+    }
+}
+
 /// What PGMQ keeps about the reading of a table's only message.
 #[derive(Debug, PartialEq)]
 struct Reads {

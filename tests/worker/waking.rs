@@ -63,6 +63,7 @@ fn a_plain_pgmq_send_is_found_by_the_poll() {
     world.sql(&format!(
         r#"SET LOCAL session_replication_role = replica;
            UPDATE classes SET venue = 'Room 2';
+           UPDATE attendrix_impl.published SET venue = 'Room 2';
            SELECT pgmq.send('gcal_sync_queue', '{{"user_id": "{asha}"}}'),
                   pgmq.send('notification_queue', '{{"user_ids": ["{asha}"], "dedup_key": "plain",
                       "notification_type": "class_cancelled", "vars": {{"course_name": "Botany"}}}}'),

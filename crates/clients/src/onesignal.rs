@@ -2,12 +2,11 @@
 
 use attendrix_rules::Instant;
 use attendrix_rules::push::batch::Call;
+use attendrix_rules::push::decide::Content;
 use attendrix_rules::push::wording::{MAX_BODY_BYTES, MAX_TITLE_BYTES};
 use attendrix_rules::secrets::Secret;
 use attendrix_rules::text::{cut, one_line};
-use data_encoding::HEXLOWER;
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 use crate::Trouble;
@@ -15,7 +14,8 @@ use crate::http::{Http, Reply, Request};
 
 const NAME: &str = "OneSignal";
 const MAX_TTL_SECONDS: i64 = 2_419_200;
-const MAX_COLLAPSE_ID_BYTES: usize = 64;
+/// The types of which only the latest push matters.
+const REPLACEABLE: [&str; 4] = ["class_reminder", "mess_reminder", "daily_brief", "weekly_summary"];
 
 pub struct OneSignal {
     pub http: Http,
@@ -58,7 +58,6 @@ impl OneSignal {
             "ttl": (call.expires_at - now).num_seconds().clamp(1, MAX_TTL_SECONDS),
             "priority": if content.urgent { 10 } else { 5 },
             "ios_interruption_level": if content.urgent { "time_sensitive" } else { "active" },
-            "collapse_id": collapse_id(call),
         });
         if !content.text.title.is_empty() {
             body["headings"] = json!({"en": literal(&content.text.title, MAX_TITLE_BYTES)});
@@ -70,6 +69,7 @@ impl OneSignal {
             .map(|link| link.replace('{', "%7B").replace('}', "%7D"));
         let optional = [
             ("app_url", &link),
+            ("collapse_id", &collapse_id(content)),
             ("small_icon", &self.small_icon),
             ("android_channel_id", &self.android_channel_id),
         ];
@@ -130,14 +130,11 @@ fn literal(text: &str, bytes: usize) -> String {
     cut(&out, bytes)
 }
 
-/// A push replaces an earlier one about the same subject on the phone. One with no subject
-/// replaces only a copy of itself.
-fn collapse_id(call: &Call) -> String {
-    match &call.content.subject {
-        Some(subject) if subject.is_ascii() && subject.len() <= MAX_COLLAPSE_ID_BYTES => {
-            subject.clone()
-        }
-        Some(subject) => HEXLOWER.encode(&Sha256::digest(subject)),
-        None => call.idempotency_key.to_string(),
-    }
+/// A push with a collapse id replaces the last one that had it. For a phone that is offline, Google
+/// keeps only four such ids, but a hundred pushes that have none.
+fn collapse_id(content: &Content) -> Option<String> {
+    // One with no subject came from `notify`, and may be about anything.
+    let is_ours = content.subject.is_some();
+    (is_ours && REPLACEABLE.contains(&content.notification_type.as_str()))
+        .then(|| content.notification_type.clone())
 }

@@ -1,11 +1,15 @@
 //! A student's events as an iCalendar file. The same events always give the same bytes.
 
-use chrono::{DateTime, Utc};
-use icalendar::{Calendar, Component, EventLike, Property};
+mod lines;
 
-/// The format requires a stamp, and the clock's would change the ETag at every request.
-const STAMP: &str = "20000101T000000Z";
+use chrono::{DateTime, Utc};
+
+use self::lines::Lines;
+
+const NAME: &str = "Attendrix";
 const REFRESH: &str = "PT1H";
+const TIME: &str = "%Y%m%dT%H%M%SZ";
+const DAY: &str = "%Y%m%d";
 
 /// An element of what `attendrix.calendar_feed()` returns.
 #[derive(serde::Deserialize)]
@@ -18,49 +22,69 @@ pub struct Event {
     starts_at: DateTime<Utc>,
     ends_at: DateTime<Utc>,
     all_day: bool,
+    // A database that is still to be updated from 0.1.0 gives neither.
+    #[serde(default)]
+    revision: u32,
+    #[serde(default)]
+    revised_at: DateTime<Utc>,
 }
 
 pub fn render(events: &[Event]) -> String {
-    let mut calendar = Calendar::empty();
-    for property in [
-        ("VERSION", "2.0"),
-        ("PRODID", "-//Attendrix//attendrix-gateway//EN"),
-        ("CALSCALE", "GREGORIAN"),
-        ("NAME", "Attendrix"),
-        ("X-WR-CALNAME", "Attendrix"),
-        ("X-PUBLISHED-TTL", REFRESH),
-    ] {
-        calendar.append_property(property);
+    let mut lines = Lines::default();
+    lines.plain("BEGIN", "VCALENDAR");
+    lines.plain("VERSION", "2.0");
+    lines.plain("PRODID", "-//Attendrix//attendrix-gateway//EN");
+    lines.plain("CALSCALE", "GREGORIAN");
+    lines.text("NAME", NAME);
+    lines.text("X-WR-CALNAME", NAME);
+    lines.plain("X-PUBLISHED-TTL", REFRESH);
+    lines.plain("REFRESH-INTERVAL;VALUE=DURATION", REFRESH);
+    if events.is_empty() {
+        write_zone(&mut lines);
     }
-    let refresh =
-        Property::new("REFRESH-INTERVAL", REFRESH).add_parameter("VALUE", "DURATION").done();
-    calendar.append_property(refresh);
-    calendar.extend(events.iter().map(component));
-    calendar.to_string()
+    events.iter().for_each(|event| write_event(&mut lines, event));
+    lines.plain("END", "VCALENDAR");
+    lines.finish()
 }
 
-fn component(event: &Event) -> icalendar::Event {
-    let mut entry = icalendar::Event::new();
-    entry.uid(&text(&event.uid)).add_property("DTSTAMP", STAMP).summary(&text(&event.title));
-    entry.add_property("CATEGORIES", text(&event.kind));
+fn write_event(lines: &mut Lines, event: &Event) {
+    lines.plain("BEGIN", "VEVENT");
+    lines.text("UID", &event.uid);
+    // In a calendar with no METHOD, the stamp is the time of the last revision.
+    lines.plain("DTSTAMP", event.revised_at.format(TIME));
+    lines.plain("LAST-MODIFIED", event.revised_at.format(TIME));
+    lines.plain("SEQUENCE", event.revision);
+    if event.all_day {
+        lines.plain("DTSTART;VALUE=DATE", event.starts_at.format(DAY));
+        lines.plain("DTEND;VALUE=DATE", event.ends_at.format(DAY));
+        // A holiday or an exam week should not make the student look busy all day.
+        lines.plain("TRANSP", "TRANSPARENT");
+    } else {
+        lines.plain("DTSTART", event.starts_at.format(TIME));
+        lines.plain("DTEND", event.ends_at.format(TIME));
+    }
+    lines.text("SUMMARY", &event.title);
+    lines.text("CATEGORIES", &event.kind);
     for (name, value) in [("LOCATION", &event.location), ("DESCRIPTION", &event.description)] {
         if let Some(value) = value.as_deref().filter(|value| !value.is_empty()) {
-            entry.add_property(name, text(value));
+            lines.text(name, value);
         }
     }
-    if event.all_day {
-        // A holiday or an exam week should not make the student look busy all day.
-        entry.starts(event.starts_at.date_naive()).ends(event.ends_at.date_naive());
-        entry.add_property("TRANSP", "TRANSPARENT");
-    } else {
-        entry.starts(event.starts_at).ends(event.ends_at);
-    }
-    entry.done()
+    lines.plain("END", "VEVENT");
 }
 
-/// The format can escape a line feed, but has no way to write the other control characters, and
-/// some readers end a line at a bare carriage return.
-fn text(value: &str) -> String {
-    let unwritable = |c: char| c.is_ascii_control() && !matches!(c, '\n' | '\t');
-    value.replace("\r\n", "\n").replace('\r', "\n").replace(unwritable, "")
+/// A calendar must have a component (RFC 5545, 3.6), and a time zone is one that no app shows.
+fn write_zone(lines: &mut Lines) {
+    for (name, value) in [
+        ("BEGIN", "VTIMEZONE"),
+        ("TZID", "UTC"),
+        ("BEGIN", "STANDARD"),
+        ("DTSTART", "19700101T000000"),
+        ("TZOFFSETFROM", "+0000"),
+        ("TZOFFSETTO", "+0000"),
+        ("END", "STANDARD"),
+        ("END", "VTIMEZONE"),
+    ] {
+        lines.plain(name, value);
+    }
 }

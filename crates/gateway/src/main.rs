@@ -2,13 +2,16 @@
 //! SQL functions, so that nothing from the internet is parsed inside Postgres.
 
 mod database;
+mod feeds;
 mod ical;
+mod keys;
 mod landing;
 mod limits;
 mod options;
 mod paths;
 mod refusal;
 mod routes;
+mod secrets;
 mod serve;
 mod state;
 mod tokens;

@@ -2,11 +2,10 @@
 
 use std::net::SocketAddr;
 use std::num::{NonZeroU16, NonZeroU32};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
-use std::{env, fs};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use url::Url;
 
 use crate::paths;
@@ -92,7 +91,7 @@ pub struct Options {
     #[arg(long, env = "GATEWAY_MAX_CONNECTIONS", value_name = "N", default_value = "900")]
     pub max_connections: NonZeroU16,
 
-    /// The time limit for a request's headers, for its body, and for a call to the database
+    /// The time limit for a request's headers, its body, a call to the database, and a feed
     #[arg(long, env = "GATEWAY_TIMEOUT", value_name = "TIME", default_value = "10s")]
     #[arg(value_parser = duration)]
     pub timeout: Duration,
@@ -101,21 +100,6 @@ pub struct Options {
     #[arg(long, env = "GATEWAY_CONNECT_WAIT", value_name = "TIME", default_value = "20s")]
     #[arg(value_parser = duration)]
     pub connect_wait: Duration,
-}
-
-/// A secret from `file`, else from the environment `variable`.
-pub fn secret(variable: &str, file: Option<&Path>) -> Result<Option<String>> {
-    let text = match (file, env::var_os(variable).filter(|value| !value.is_empty())) {
-        (None, None) => return Ok(None),
-        (Some(file), Some(_)) => bail!("{variable} and {} are both given", file.display()),
-        (Some(file), None) => {
-            fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?
-        }
-        (None, Some(value)) => {
-            value.into_string().ok().with_context(|| format!("{variable} is not UTF-8"))?
-        }
-    };
-    Ok(Some(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).to_owned()))
 }
 
 fn web_url(text: &str) -> Result<Url> {

@@ -13,7 +13,8 @@ pub enum Refusal {
     ForeignLanding,
     NoToken,
     ExpiredToken,
-    BadToken,
+    /// With the reason, which is for the log alone.
+    BadToken(String),
     AnotherStudent,
     UnknownStudent,
     NotFound,
@@ -29,7 +30,20 @@ pub enum Refusal {
     Internal,
 }
 
+/// Why a request got a 401. It rides on the response as far as the log.
+#[derive(Clone)]
+pub struct Reason(pub String);
+
 impl Refusal {
+    fn reason(&self) -> Option<Reason> {
+        Some(Reason(match self {
+            Self::NoToken => "the request has no Bearer token".to_owned(),
+            Self::ExpiredToken => "the token has expired".to_owned(),
+            Self::BadToken(why) => format!("the token is refused: {why}"),
+            _ => return None,
+        }))
+    }
+
     fn parts(&self) -> (StatusCode, &str) {
         use StatusCode as S;
         match self {
@@ -37,7 +51,7 @@ impl Refusal {
             Self::ForeignLanding => (S::BAD_REQUEST, "redirect_uri is not an allowed address."),
             Self::NoToken => (S::UNAUTHORIZED, "Sign in first: the request has no Bearer token."),
             Self::ExpiredToken => (S::UNAUTHORIZED, "Your session has expired. Sign in again."),
-            Self::BadToken => (S::UNAUTHORIZED, "The token is not a signed-in student's."),
+            Self::BadToken(_) => (S::UNAUTHORIZED, "The token is not a signed-in student's."),
             Self::AnotherStudent => (S::FORBIDDEN, "user_id is not the signed-in student."),
             Self::UnknownStudent => (S::NOT_FOUND, "This account has no student profile."),
             Self::NotFound => (S::NOT_FOUND, "There is nothing at this address."),
@@ -64,6 +78,9 @@ impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
         let (status, message) = self.parts();
         let mut response = (status, Json(json!({ "error": message }))).into_response();
+        if let Some(reason) = self.reason() {
+            response.extensions_mut().insert(reason);
+        }
         let headers = response.headers_mut();
         if status == StatusCode::UNAUTHORIZED {
             headers.insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));

@@ -6,6 +6,7 @@ use anyhow::Result;
 use axum::extract::State;
 
 use crate::database::Database;
+use crate::feeds::Turns;
 use crate::landing::Landings;
 use crate::limits::Limits;
 use crate::options::Options;
@@ -19,6 +20,7 @@ pub struct Gateway {
     pub tokens: Tokens,
     pub landings: Landings,
     pub limits: Limits,
+    pub feed_turns: Turns,
 }
 
 impl Gateway {
@@ -28,6 +30,7 @@ impl Gateway {
             tokens: Tokens::new(&options)?,
             landings: Landings::new(&options.origins),
             limits: Limits::new(&options),
+            feed_turns: Turns::new(&options),
             options,
         })
     }

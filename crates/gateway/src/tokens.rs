@@ -1,138 +1,90 @@
-//! Verifying Supabase's JWTs.
+//! Verifying Supabase's JWTs. A reason for a refusal goes to the log, so it quotes no token.
 
-use std::fs;
-use std::path::Path;
 use std::sync::{PoisonError, RwLock};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::Result;
 use jsonwebtoken::errors::ErrorKind;
-use jsonwebtoken::jwk::{AlgorithmParameters, EllipticCurve, Jwk, JwkSet, PublicKeyUse};
-use jsonwebtoken::{Algorithm, DecodingKey, Validation};
+use jsonwebtoken::{AlgorithmFamily, Header};
 use uuid::Uuid;
 
-use crate::options::{self, JWT_SECRET, Options};
+use crate::keys::{self, Key};
+use crate::options::Options;
 use crate::refusal::Refusal;
-
-/// RFC 7518 asks for a key as long as the hash, and so does Supabase.
-const MIN_SECRET_BYTES: usize = 32;
-const CLOCK_SKEW_SECONDS: u64 = 5;
 
 pub struct Tokens {
     keys: RwLock<Vec<Key>>,
     role: String,
 }
 
-/// A key has exactly one algorithm, fixed here, so a token's header never chooses it.
-struct Key {
-    id: Option<String>,
-    material: DecodingKey,
-    rules: Validation,
-}
-
 #[derive(serde::Deserialize)]
 struct Claims {
-    sub: Uuid,
-    role: String,
+    sub: Option<String>,
+    role: Option<String>,
 }
 
 impl Tokens {
     pub fn new(options: &Options) -> Result<Self> {
-        Ok(Self { keys: RwLock::new(read_keys(options)?), role: options.jwt_role.clone() })
+        Ok(Self { keys: RwLock::new(keys::read(options)?), role: options.jwt_role.clone() })
     }
 
     pub fn reload(&self, options: &Options) -> Result<()> {
-        let keys = read_keys(options)?;
+        let keys = keys::read(options)?;
         *self.keys.write().unwrap_or_else(PoisonError::into_inner) = keys;
         Ok(())
     }
 
     /// The student that `token` was issued to.
     pub fn student(&self, token: &str) -> Result<Uuid, Refusal> {
-        let named = jsonwebtoken::decode_header(token).map_err(|_| Refusal::BadToken)?.kid;
+        let claims = self.verified(token)?;
+        if claims.role.as_ref() != Some(&self.role) {
+            return Err(bad("its role is not --jwt-role"));
+        }
+        claims.sub.and_then(|sub| sub.parse().ok()).ok_or_else(|| bad("its sub is not a uuid"))
+    }
+
+    fn verified(&self, token: &str) -> Result<Claims, Refusal> {
+        let header = jsonwebtoken::decode_header(token).map_err(|_| bad("it is not a JWT"))?;
         let keys = self.keys.read().unwrap_or_else(PoisonError::into_inner);
-        for key in keys.iter().filter(|key| key.id.is_none() || named.is_none() || key.id == named)
-        {
-            match jsonwebtoken::decode::<Claims>(token, &key.material, &key.rules) {
-                Ok(token) if token.claims.role == self.role => return Ok(token.claims.sub),
-                Err(error) if matches!(error.kind(), ErrorKind::ExpiredSignature) => {
-                    return Err(Refusal::ExpiredToken);
-                }
-                _ => {}
+        for key in keys.iter().filter(|key| key.has_algorithm(&header) && key.has_id(&header)) {
+            match jsonwebtoken::decode(token, &key.material, &key.rules) {
+                Ok(token) => return Ok(token.claims),
+                Err(error) if matches!(error.kind(), ErrorKind::InvalidSignature) => {}
+                Err(error) => return Err(refusal(error.kind())),
             }
         }
-        Err(Refusal::BadToken)
+        Err(no_key_fits(&keys, &header))
     }
 }
 
-fn read_keys(options: &Options) -> Result<Vec<Key>> {
-    let mut keys = match &options.jwks_file {
-        Some(path) => key_set(path, options).with_context(|| format!("{}", path.display()))?,
-        None => Vec::new(),
-    };
-    if let Some(secret) = options::secret(JWT_SECRET, options.jwt_secret_file.as_deref())? {
-        long_enough(secret.as_bytes())?;
-        let material = DecodingKey::from_secret(secret.as_bytes())?;
-        keys.push(Key { id: None, material, rules: rules(Algorithm::HS256, options) });
-    }
-    ensure!(!keys.is_empty(), "set {JWT_SECRET}, --jwt-secret-file or --jwks-file");
-    Ok(keys)
+fn bad(why: impl Into<String>) -> Refusal {
+    Refusal::BadToken(why.into())
 }
 
-fn key_set(path: &Path, options: &Options) -> Result<Vec<Key>> {
-    // The parser's own message may quote the file, which may hold a secret.
-    let set: JwkSet = serde_json::from_slice(&fs::read(path)?)
-        .map_err(|error| anyhow::anyhow!("not a JSON Web Key Set (line {})", error.line()))?;
-    let signs = |jwk: &&Jwk| jwk.common.public_key_use != Some(PublicKeyUse::Encryption);
-    let mut keys = Vec::new();
-    for (jwk, number) in set.keys.iter().zip(1..).filter(|(jwk, _)| signs(jwk)) {
-        keys.push(key(jwk, options).with_context(|| format!("key {number}"))?);
-    }
-    ensure!(!keys.is_empty(), "the set has no signing key");
-    Ok(keys)
+fn no_key_fits(keys: &[Key], header: &Header) -> Refusal {
+    let algorithm = header.alg;
+    let is_shared = AlgorithmFamily::Hmac.algorithms().contains(&algorithm);
+    let option = if is_shared { "the JWT secret" } else { "--jwks-file" };
+    let mut of_its_kind = keys.iter().filter(|key| key.has_algorithm(header)).peekable();
+    bad(if of_its_kind.peek().is_none() {
+        format!("it is signed with {algorithm:?}, and no key is for that; see {option}")
+    } else if of_its_kind.any(|key| key.has_id(header)) {
+        format!("its {algorithm:?} signature is not from our key; see {option}")
+    } else {
+        "no key has its kid; bring --jwks-file up to date and send SIGHUP".to_owned()
+    })
 }
 
-fn key(jwk: &Jwk, options: &Options) -> Result<Key> {
-    let material = DecodingKey::from_jwk(jwk)?;
-    let usual = match &jwk.algorithm {
-        AlgorithmParameters::RSA(_) => Algorithm::RS256,
-        AlgorithmParameters::EllipticCurve(key) if key.curve == EllipticCurve::P256 => {
-            Algorithm::ES256
+fn refusal(error: &ErrorKind) -> Refusal {
+    match error {
+        ErrorKind::ExpiredSignature => Refusal::ExpiredToken,
+        ErrorKind::ImmatureSignature => bad("its nbf is still to come; see the clocks"),
+        ErrorKind::InvalidAudience => bad("its aud is not --jwt-audience"),
+        ErrorKind::InvalidIssuer => bad("its iss is not --jwt-issuer"),
+        ErrorKind::MissingRequiredClaim(name) if name == "aud" || name == "sub" => {
+            bad("it lacks aud or sub, as the anon and service keys do")
         }
-        AlgorithmParameters::EllipticCurve(key) if key.curve == EllipticCurve::P384 => {
-            Algorithm::ES384
-        }
-        AlgorithmParameters::OctetKeyPair(_) => Algorithm::EdDSA,
-        AlgorithmParameters::OctetKey(_) => {
-            long_enough(material.try_get_as_bytes()?)?;
-            Algorithm::HS256
-        }
-        _ => bail!("its type or curve is not supported"),
-    };
-    let algorithm = match jwk.common.key_algorithm {
-        Some(stated) => Algorithm::try_from(stated).context("its alg is not for signing")?,
-        None => usual,
-    };
-    ensure!(material.family().algorithms().contains(&algorithm), "its alg does not fit its kty");
-    Ok(Key { id: jwk.common.key_id.clone(), material, rules: rules(algorithm, options) })
-}
-
-fn long_enough(secret: &[u8]) -> Result<()> {
-    ensure!(
-        secret.len() >= MIN_SECRET_BYTES,
-        "a JWT secret needs {MIN_SECRET_BYTES} bytes or more"
-    );
-    Ok(())
-}
-
-fn rules(algorithm: Algorithm, options: &Options) -> Validation {
-    let mut rules = Validation::new(algorithm);
-    rules.leeway = CLOCK_SKEW_SECONDS;
-    rules.validate_nbf = true;
-    rules.set_audience(&[&options.jwt_audience]);
-    rules.set_required_spec_claims(&["exp", "aud", "sub"]);
-    if let Some(issuer) = &options.jwt_issuer {
-        rules.set_issuer(&[issuer]);
-        rules.required_spec_claims.insert("iss".to_owned());
+        ErrorKind::MissingRequiredClaim(name) => bad(format!("it has no usable {name}")),
+        ErrorKind::InvalidClaimFormat(name) => bad(format!("it has no usable {name}")),
+        _ => bad("its claims or its signature cannot be read"),
     }
-    rules
 }

@@ -4,6 +4,9 @@ use serde::Serialize;
 use serde_json::Value;
 
 const MAX_COURSES: usize = 500;
+const MAX_BYTES: usize = 1 << 20;
+/// What the stock view gives in place of a value that it dares not print.
+const OVERSIZED: &str = r#"{"oversized": true}"#;
 const MAX_ID_BYTES: usize = 200;
 
 #[derive(Debug, PartialEq, Serialize)]
@@ -23,6 +26,9 @@ pub struct Enrolment {
 
 pub fn read(json: &str) -> Enrolment {
     let faulty = |fault: String| Enrolment { courses: vec![], fault: Some(fault) };
+    if json.len() > MAX_BYTES || json == OVERSIZED {
+        return faulty("enrolled_courses is too large to read".into());
+    }
     let elements = match serde_json::from_str(json) {
         Ok(Value::Null) => vec![],
         Ok(Value::Array(elements)) if elements.len() <= MAX_COURSES => elements,

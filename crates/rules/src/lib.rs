@@ -7,6 +7,7 @@ pub mod calendar;
 pub mod endpoint;
 pub mod enrolment;
 pub mod message;
+pub mod news;
 pub mod pacing;
 pub mod push;
 pub mod retry;

@@ -90,7 +90,7 @@ impl Notice {
     }
 }
 
-/// What one statement did to future classes.
+/// What happened to future classes, as the triggers of 0.1.0 reported it.
 #[derive(Debug, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 pub struct ClassChanges {

@@ -6,6 +6,8 @@ use std::io::ErrorKind;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
+use attendrix_envfile::{self as envfile, Line};
+
 const MAX_FILE_BYTES: u64 = 64 * 1024;
 /// The file may be shared with other programs, whose lines are neither judged nor kept.
 const KEYS: [&str; 8] = [
@@ -83,13 +85,11 @@ impl Secrets {
 
     /// Reads `KEY=value` lines, with quotes, comments and `export`. An empty value is no value.
     pub fn parse(text: &str) -> Result<Self, String> {
-        if text.contains('\0') {
-            return Err("is not UTF-8 text (UTF-16, perhaps); save it as UTF-8".into());
-        }
         let mut values = HashMap::new();
-        for (number, line) in (1..).zip(text.replace("\r\n", "\n").split(['\n', '\r'])) {
-            let Some((key, rest)) = our_key(line) else { continue };
-            let value = value(rest).map_err(|why| format!("line {number}: {key} {why}"))?;
+        for line in envfile::lines(text)? {
+            let ours = KEYS.into_iter().find(|key| key.eq_ignore_ascii_case(line.name));
+            let (Some(key), number) = (ours, line.number) else { continue };
+            let value = value(&line).map_err(|why| format!("line {number}: {key} {why}"))?;
             if !value.0.is_empty() && *values.entry(key).or_insert(value.clone()) != value {
                 return Err(format!("line {number}: {key} has another value above; remove one"));
             }
@@ -107,35 +107,8 @@ impl Secrets {
     }
 }
 
-/// The key of ours that a line begins with, and the rest of the line.
-fn our_key(line: &str) -> Option<(&'static str, &str)> {
-    let line = line.trim_start_matches('\u{feff}').trim();
-    let line = match line.split_once(char::is_whitespace) {
-        Some((first, rest)) if first.eq_ignore_ascii_case("export") => rest.trim_start(),
-        _ => line,
-    };
-    let end = line.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(line.len());
-    let (word, rest) = line.split_at(end);
-    Some((KEYS.into_iter().find(|key| key.eq_ignore_ascii_case(word))?, rest))
-}
-
-fn value(rest: &str) -> Result<Secret, &'static str> {
-    let written = rest.trim_start().strip_prefix('=').ok_or("is not followed by =")?.trim_start();
-    let unquote = |written: &str| {
-        let line = format!("KEY={written}");
-        Some(dotenvy::from_read_iter(line.as_bytes()).next()?.ok()?.1)
-    };
-    // dotenvy trips over a quote in a comment that follows two spaces, so comments are cut first.
-    let comments = written.match_indices(" #").map(|(at, _)| written[..at].trim_end());
-    let (written, value) = comments
-        .chain([written])
-        .find_map(|written| Some((written, unquote(written)?)))
-        .ok_or("has a space, a backslash or an unclosed quote; put the value in single quotes")?;
-    // Some programs that read such files put a variable in the place of `$name` and some do not.
-    if unquote(&written.replace('$', "%")) != Some(value.replace('$', "%")) {
-        return Err("has a $, which is not expanded; put the value in single quotes");
-    }
-    let value = value.trim();
+fn value(line: &Line) -> Result<Secret, &'static str> {
+    let value = line.value()?;
     if !value.chars().all(|c| c.is_ascii_graphic() || c == ' ') {
         return Err("has a character that is not plain ASCII, such as a curly quote");
     }

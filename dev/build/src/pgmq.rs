@@ -13,7 +13,7 @@ use anyhow::{Context, Result, ensure};
 use crate::Extension;
 use crate::command::run;
 use crate::extension::read_folder;
-use crate::workspace::cargo;
+use crate::workspace::{cargo, root};
 
 /// A version of the extension, and the version of the crate that carries it.
 #[derive(Clone, Copy)]
@@ -29,12 +29,25 @@ pub const NEWEST: Release = Release { version: "1.13.0", crate_version: "0.34.0-
 pub const PACKAGED: Release = Release { version: "1.11.1", crate_version: "0.33.7" };
 
 const EMBEDDED: &str = "src/install/embedded";
+/// Our one change to PGMQ's files.
+const MAKE_WAY: &str = "-- Added for attendrix: Supabase's PGMQ 1.4.4 has this function already.\n\
+                        DROP FUNCTION IF EXISTS pgmq.drop_queue(text);\n\n";
+
+/// What lets a test install a PGMQ as old as Supabase's, by way of PGMQ's own updates.
+pub fn old_install_script() -> Result<Extension> {
+    Ok(Extension::from_files(read_folder(&root().join("tests/worker/fixtures"))?))
+}
 
 impl Release {
     /// The control file, the install script and the update scripts.
     pub fn extension(self) -> Result<Extension> {
         let mut files = read_folder(&self.source()?.join(EMBEDDED).join("sql"))?;
         files.retain(|(name, _)| name != "pgmq.sql");
+        let (_, update) = files
+            .iter_mut()
+            .find(|(name, _)| name == "pgmq--1.4.5--1.5.0.sql")
+            .context("PGMQ has no update to 1.5.0")?;
+        update.splice(..0, MAKE_WAY.bytes());
         files.push(self.script()?);
         files.push(("pgmq.control".to_owned(), self.control()?.into()));
         Ok(Extension::from_files(files))

@@ -20,9 +20,9 @@ pub fn all() -> Result<Vec<(String, String)>> {
     let install = [HEAD, &expand(&source("install/index.sql"))?, &repeatable].concat();
     let mut scripts = vec![(format!("attendrix--{VERSION}.sql"), install)];
     for name in names_in("updates")?.iter().filter(|name| name.contains("--")) {
-        let [before, own, after] =
-            ["before.sql", name, "after.sql"].map(|file| expand(&source("updates").join(file)));
-        let update = [HEAD, &before?, &own?, &replacing(&repeatable), &after?].concat();
+        let [before, own, finish, after] = ["before.sql", name, "finish.sql", "after.sql"]
+            .map(|file| expand(&source("updates").join(file)));
+        let update = [HEAD, &before?, &own?, &replacing(&repeatable), &finish?, &after?].concat();
         scripts.push((format!("attendrix--{name}"), update));
     }
     for name in names_in("released")? {

@@ -52,9 +52,18 @@ impl Gateway {
 
     /// Starts a gateway without touching its database, and waits until it listens.
     pub fn launch(database_url: &str, arguments: &[&str]) -> Result<Self> {
+        let jwt_secret: String = repeat_with(fastrand::alphanumeric).take(48).collect();
+        Self::launch_with_secret(database_url, &jwt_secret, arguments)
+    }
+
+    /// An empty secret is none, for a gateway whose keys are in files.
+    pub fn launch_with_secret(
+        database_url: &str,
+        jwt_secret: &str,
+        arguments: &[&str],
+    ) -> Result<Self> {
         let address = format!("{HOST}:{}", free_port()?);
         let url = format!("http://{address}");
-        let jwt_secret: String = repeat_with(fastrand::alphanumeric).take(48).collect();
         let log = NamedTempFile::new()?;
         let process = Command::new(Self::program())
             .args(arguments)
@@ -62,13 +71,13 @@ impl Gateway {
             .env("GATEWAY_LISTEN", address)
             .env("GATEWAY_PUBLIC_URL", &url)
             .env("GATEWAY_DATABASE_URL", database_url)
-            .env("GATEWAY_JWT_SECRET", &jwt_secret)
+            .env("GATEWAY_JWT_SECRET", jwt_secret)
             .stdin(Stdio::null())
             .stdout(Stdio::null())
             .stderr(log.reopen()?)
             .spawn()
             .with_context(|| format!("cannot run {}", Self::program().display()))?;
-        let mut gateway = Self { process, url, jwt_secret, log };
+        let mut gateway = Self { process, url, jwt_secret: jwt_secret.to_owned(), log };
         until("the gateway listens", PATIENCE, || {
             if let Some(status) = gateway.process.try_wait()? {
                 bail!("the gateway stopped ({status}):\n{}", gateway.log());

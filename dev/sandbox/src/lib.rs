@@ -5,6 +5,7 @@
 
 pub mod example;
 mod gateway;
+mod office;
 pub mod oracle;
 pub mod queues;
 mod sandbox;

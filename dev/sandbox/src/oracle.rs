@@ -77,6 +77,8 @@ pub fn differences(db: &mut Client, standins: &Standins, students: &[Uuid]) -> R
     let now = Utc::now();
     let mut timetable = timetable(db, students, now)?;
     let other_items = other_items(db)?;
+    let first_ids = first_ids(db)?;
+    let event_id = |student, id| event_id(student, *first_ids.get(&id).unwrap_or(&id));
     let mut found = Vec::new();
     for &student in students {
         let classes = timetable.remove(&student).unwrap_or_default();
@@ -109,6 +111,12 @@ pub fn check_calendars(db: &mut Client, standins: &Standins, students: &[Uuid]) 
         found[..found.len().min(10)].join("\n")
     );
     Ok(())
+}
+
+/// The one thing that is asked of the extension: under which id it first knew a reloaded row.
+fn first_ids(db: &mut Client) -> Result<HashMap<Uuid, Uuid>> {
+    let query = "SELECT app_id, item_id FROM attendrix_impl.published WHERE app_id <> item_id";
+    Ok(db.query(query, &[])?.iter().map(|row| (row.get(0), row.get(1))).collect())
 }
 
 fn other_items(db: &mut Client) -> Result<Vec<Uuid>> {

@@ -9,23 +9,37 @@ use crate::wait::until;
 
 pub const QUEUES: [&str; 3] = ["gcal_sync_queue", "notification_queue", "scheduled_job_queue"];
 
-/// How many messages a queue holds, due or not.
-pub fn length(db: &mut Client, queue: &str) -> Result<i64> {
-    Ok(db.query_one(&format!("SELECT count(*) FROM pgmq.q_{queue}"), &[])?.get(0))
-}
-
-/// Cheap enough to ask while a measure runs, which [`length`] is not.
+/// Cheap enough to ask while a measure runs.
 pub fn is_empty(db: &mut Client, queue: &str) -> Result<bool> {
     Ok(db.query_one(&format!("SELECT NOT EXISTS (SELECT FROM pgmq.q_{queue})"), &[])?.get(0))
 }
 
-pub fn truncate(db: &mut Client, queue: &str) -> Result<()> {
-    Ok(db.batch_execute(&format!("TRUNCATE pgmq.q_{queue}"))?)
+/// What waits as an accident, or under a hold, is for later.
+const UNPUBLISHED: &str = "cardinality(attendrix_impl.due_sources())";
+
+/// Waits until the workers have published all that need not wait.
+pub fn wait_until_published(db: &mut Client, limit: Duration) -> Result<()> {
+    let query = format!(
+        "SELECT {UNPUBLISHED} = 0 AND NOT EXISTS (
+             SELECT FROM attendrix_impl.publishing
+             WHERE change > attendrix_impl.news_logged_through())"
+    );
+    until("all is published", limit, || Ok(db.query_one(&query, &[])?.get(0)))
 }
 
 /// Counts the work that is due, claimed or waiting for a retry. A message that was sent with a
-/// delay and never read is for later, and so is a held push, unless it only waits for another.
+/// delay and never read is for later, and so is a held push, unless it only waits for another
+/// or for the end of a burst.
 pub fn outstanding(db: &mut Client) -> Result<i64> {
+    count_work(db, "outcome = 'held' AND reason ~ '(is on its way|being edited)$'")
+}
+
+/// As [`outstanding`], but a push that waits, for whatever, counts only if it is due this soon.
+pub fn due_within(db: &mut Client, span: Duration) -> Result<i64> {
+    count_work(db, &format!("due_at <= now() + '{} ms'", span.as_millis()))
+}
+
+fn count_work(db: &mut Client, later_pushes: &str) -> Result<i64> {
     // now() is older than the snapshot, so by it work that was queued in between is not yet due.
     let now = "(SELECT clock_timestamp())";
     let messages = QUEUES
@@ -36,8 +50,11 @@ pub fn outstanding(db: &mut Client) -> Result<i64> {
     // One statement, hence one snapshot: work that moves from a queue to the log is never missed.
     let count = format!(
         "SELECT {messages} + (SELECT count(*) FROM attendrix.notification_log
-                              WHERE outcome = 'sending' OR due_at <= {now}
-                                 OR outcome = 'held' AND reason LIKE '%is on its way')"
+                              WHERE outcome = 'sending' OR due_at <= {now} OR {later_pushes})
+             + {UNPUBLISHED}
+             + (SELECT count(*) FROM attendrix_impl.publishing
+                WHERE change > attendrix_impl.news_logged_through())
+             + cardinality(attendrix_impl.due_accounts())"
     );
     Ok(db.query_one(&count, &[])?.get(0))
 }

@@ -12,7 +12,7 @@ use data_encoding::BASE64;
 use tempfile::{NamedTempFile, TempDir};
 
 use crate::server::Settings;
-use crate::{DATABASE, Prefix, Server};
+use crate::{DATABASE, Prefix, Server, office};
 
 /// The default is a preloaded server with Postgres's own durability and no pacing.
 #[derive(Clone, Debug)]
@@ -56,7 +56,9 @@ impl Sandbox {
             settings.insert("attendrix.ca_file".into(), ca.display().to_string());
         }
         settings.extend(options.settings.iter().cloned());
-        Ok(Self { server: Server::launch(prefix, settings.clone())?, standins, settings, files })
+        let server = Server::launch(prefix, settings.clone())?;
+        standins.set_office(office::Database(server.client_config()));
+        Ok(Self { server, standins, settings, files })
     }
 
     /// A second, empty server with the same stand-ins and secrets, such as a restore needs.
@@ -120,7 +122,6 @@ fn server_settings(prefix: &Prefix, options: &Options) -> Settings {
         ("attendrix.google_quota", "0"),
         ("attendrix.google_user_quota", "0"),
         ("attendrix.push_rate", "0"),
-        ("attendrix.push_cap", "0"),
     ])
 }
 

@@ -1,4 +1,4 @@
-//! The routes that belong to no provider: the page, `/state` and `/control/`.
+//! The routes that belong to no provider, the page apart: `/state` and `/control/`.
 
 use std::time::Duration;
 
@@ -86,7 +86,6 @@ fn order<T: DeserializeOwned>(request: &Request) -> Answer<T> {
 pub(crate) fn answer(world: &World, request: &Request) -> Answer {
     let segments: Vec<&str> = request.segments.iter().map(String::as_str).collect();
     let body = match (request.method.as_str(), &segments[..]) {
-        ("GET", [""]) => return page::render(world, &request.query),
         ("GET", ["favicon.ico"]) => return Ok(Reply::new(204, "")),
         ("GET", ["state"]) => {
             let crate::Counts { google, onesignal, .. } = world.counts();

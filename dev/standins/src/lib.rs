@@ -20,6 +20,7 @@ mod faults;
 mod google;
 mod http;
 mod nasa;
+pub mod office;
 mod onesignal;
 mod page;
 mod record;
@@ -78,6 +79,11 @@ impl Standins {
     /// The certificate to trust, after [`Self::start_tls`].
     pub fn ca_pem(&self) -> Option<&str> {
         self.server.ca_pem.as_deref()
+    }
+
+    /// Gives the page a timetable office. Without one it only shows.
+    pub fn set_office(&self, office: impl office::Office + 'static) {
+        *self.world.office.lock() = Some(Arc::new(office));
     }
 
     pub fn google(&self) -> &Google {

@@ -1,6 +1,6 @@
 //! The way of a request: count it, draw a fault, hand it to its provider, hold back the reply.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -11,6 +11,8 @@ use crate::{
     faults::Script,
     google::batch,
     http::{Answer, Outcome, Request},
+    office::Office,
+    page,
     record::Journal,
 };
 
@@ -29,6 +31,7 @@ pub(crate) struct World {
     pub journal: Journal,
     pub script: Script,
     pub latency: Mutex<Latency>,
+    pub office: Mutex<Option<Arc<dyn Office>>>,
 }
 
 impl World {
@@ -58,7 +61,12 @@ impl World {
 
     pub async fn handle(&self, request: &Request) -> Outcome {
         let Some(route) = request.route else {
-            return self.settle(request, control::answer(self, request));
+            let answer = match (request.method.as_str(), request.path.as_str()) {
+                ("GET", "/") => page::show(self, &request.query).await,
+                ("POST", "/") => page::obey(self, request).await,
+                _ => control::answer(self, request),
+            };
+            return self.settle(request, answer);
         };
         let _in_flight = self.journal.arrive(route);
         let started = tokio::time::Instant::now();
@@ -126,7 +134,7 @@ impl World {
                 Outcome::Trickle => return Outcome::Trickle,
             }
         }
-        Outcome::Reply(batch::join(&replies))
+        Outcome::Reply(batch::join(&self.google, &replies))
     }
 
     fn summary(&self, request: &Request) -> Answer {

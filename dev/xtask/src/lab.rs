@@ -41,6 +41,9 @@ pub struct BenchArgs {
     /// Students of the semester whose first sync is timed, each round
     #[arg(long, default_value_t = 300, value_parser = clap::value_parser!(u32).range(1..=1449))]
     pub sync_students: u32,
+    /// Try the measures on the debug build, whose times mean little; writes no file
+    #[arg(long)]
+    pub debug: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
@@ -53,6 +56,7 @@ pub enum Part {
     FirstSync,
     FirstWeek,
     WriteCost,
+    AppFailures,
     Growth,
     Idle,
     Soak,

@@ -56,6 +56,7 @@ pub fn run(pg_config: Option<&Path>, args: &Args) -> Result<()> {
         for release in [pgmq::OLDEST, pgmq::NEWEST] {
             release.install_script()?.lay_down(prefix.pg())?;
         }
+        pgmq::old_install_script()?.lay_down(prefix.pg())?;
         prefix.export(&mut tests);
         declare_lacks(&pg, &mut tests);
         Some(prefix)

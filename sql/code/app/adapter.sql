@@ -19,10 +19,19 @@ BEGIN
 
     SELECT * INTO known FROM attendrix_impl.attached_part WHERE name = part.name;
     wanted := coalesce(known.saved, attendrix_impl.part_source(part));
+    IF attendrix_impl.is_optional(part) AND known.saved IS NULL THEN
+        wanted := CASE WHEN attendrix_impl.printed_query(wanted) IS NULL
+                       THEN attendrix_impl.part_shape(part) ELSE wanted
+                  END;
+    END IF;
     IF old_print IS NOT NULL
        AND wanted = known.source
+       AND old_print = known.printed
        AND NOT attendrix_impl.has_other_signature(part)
     THEN
+        -- A restore, or an update from 0.1.0, leaves its tree to be noted.
+        PERFORM attendrix_impl.record_part(part.name, wanted, old_print)
+        WHERE known.tree IS DISTINCT FROM attendrix_impl.view_tree(part.name);
         RETURN was_recognised;
     END IF;
 
@@ -113,8 +122,12 @@ COMMENT ON FUNCTION attendrix_impl.create_adapter_schema IS
 CREATE FUNCTION attendrix_impl.attach() RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    creates_parts boolean := EXISTS (
-        SELECT FROM attendrix_impl.adapter_part AS part
+    was_attached boolean := to_regclass('attendrix_app.students') IS NOT NULL
+        AND EXISTS (SELECT FROM attendrix_impl.attached_part);
+    new_parts text[] := ARRAY(
+        SELECT format('%s attendrix_app.%I%s',
+                      CASE WHEN signature IS NULL THEN 'TABLE' ELSE 'FUNCTION' END, name, signature)
+        FROM attendrix_impl.adapter_part AS part
         WHERE attendrix_impl.printed_part(part) IS NULL
     );
     parts_changed boolean;
@@ -123,7 +136,10 @@ BEGIN
     PERFORM attendrix_impl.create_adapter_schema();
     parts_changed := attendrix_impl.attach_parts();
     PERFORM attendrix_impl.require_readable_views();
-    IF creates_parts THEN
+    IF new_parts <> '{}' AND was_attached THEN
+        -- The rights on the other parts are whatever the team has made them.
+        PERFORM attendrix_impl.revoke_default_grants(new_parts);
+    ELSIF new_parts <> '{}' THEN
         PERFORM attendrix_impl.revoke_default_grants(ARRAY[
             'SCHEMA attendrix_app',
             'ALL FUNCTIONS IN SCHEMA attendrix_app',
@@ -140,12 +156,12 @@ COMMENT ON FUNCTION attendrix_impl.attach IS
 CREATE FUNCTION attendrix_impl.save_own_views() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    INSERT INTO attendrix_impl.attached_part AS known (name, source, printed, saved)
-    SELECT part.name, '', '', print
+    INSERT INTO attendrix_impl.attached_part (name, source, printed, saved)
+    SELECT part.name, '', '', CASE WHEN attendrix_impl.is_own(part) THEN print END
     FROM attendrix_impl.adapter_part AS part
     CROSS JOIN attendrix_impl.printed_part(part) AS print
     WHERE part.signature IS NULL AND print IS NOT NULL
-    ON CONFLICT (name) DO UPDATE SET saved = nullif(excluded.saved, known.printed);
+    ON CONFLICT (name) DO UPDATE SET saved = excluded.saved;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.save_own_views IS
     'Keeps the text of a team''s own views for the next setup().';

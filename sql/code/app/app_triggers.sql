@@ -3,25 +3,28 @@
 CREATE VIEW attendrix_impl.wanted_trigger AS
 WITH wanted AS (
     SELECT listed.table_name, relation.oid::regclass AS relation, event,
-           'attendrix_' || lower(event) AS trigger_name, listed.function_name
+           'attendrix_' || lower(event) AS trigger_name,
+           ARRAY[listed.source, listed.queue, coalesce(listed.key_column, '')] || listed.watched
+               AS arguments
     FROM attendrix_impl.app_trigger AS listed
     CROSS JOIN unnest(listed.events) AS event
     JOIN pg_catalog.pg_class AS relation
       ON relation.oid = attendrix_impl.app_relation(listed.table_name)
     WHERE relation.relkind IN ('r', 'p')
 )
-SELECT wanted.table_name, wanted.relation, wanted.event, wanted.trigger_name, wanted.function_name,
+SELECT wanted.table_name, wanted.relation, wanted.event, wanted.trigger_name,
        existing.tgenabled AS enabled,
        -- Word for word what pg_get_triggerdef() prints after CREATE, to be compared with that.
        format(
-           'TRIGGER %I AFTER %s ON %s %sFOR EACH STATEMENT EXECUTE FUNCTION attendrix_impl.%I()',
+           'TRIGGER %I AFTER %s ON %s %sFOR EACH STATEMENT '
+           'EXECUTE FUNCTION attendrix_impl.note_touch(''%s'')',
            wanted.trigger_name, wanted.event, wanted.relation,
            CASE wanted.event
                WHEN 'INSERT' THEN 'REFERENCING NEW TABLE AS new_rows '
                WHEN 'UPDATE' THEN 'REFERENCING OLD TABLE AS old_rows NEW TABLE AS new_rows '
                WHEN 'DELETE' THEN 'REFERENCING OLD TABLE AS old_rows '
            END,
-           wanted.function_name
+           array_to_string(wanted.arguments, ''', ''')
        ) AS definition
 FROM wanted
 LEFT JOIN pg_catalog.pg_trigger AS existing
@@ -32,7 +35,6 @@ COMMENT ON VIEW attendrix_impl.wanted_trigger IS
 CREATE VIEW attendrix_impl.attached_trigger AS
 SELECT existing.tgrelid::regclass AS relation,
        existing.tgname::text AS trigger_name,
-       routine.proname::text AS function_name,
        starts_with(existing.tgname, 'attendrix_') AS is_ours,
        pg_get_triggerdef(existing.oid) AS printed
 FROM pg_catalog.pg_trigger AS existing
@@ -100,13 +102,9 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     attached record;
 BEGIN
-    FOR attached IN
-        SELECT relation, trigger_name
-        FROM attendrix_impl.attached_trigger
-        WHERE is_ours OR function_name IN (SELECT function_name FROM attendrix_impl.app_trigger)
-    LOOP
+    FOR attached IN SELECT relation, trigger_name FROM attendrix_impl.attached_trigger LOOP
         EXECUTE format('DROP TRIGGER %I ON %s', attached.trigger_name, attached.relation);
     END LOOP;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.detach_triggers IS
-    'Drops our triggers, and any other that calls their functions and so needs the adapter.';
+    'Drops our triggers, and any other that calls their function.';

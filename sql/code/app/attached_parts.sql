@@ -1,5 +1,5 @@
 -- Telling a stock part from a team's own. A part is stock while Postgres prints it as it did when
--- setup() made it, whichever release that was.
+-- setup() made it, whichever release that was, or while only a rename has changed that print.
 
 CREATE FUNCTION attendrix_impl.adapter_function(name text) RETURNS regprocedure
 STABLE RETURN (
@@ -25,6 +25,14 @@ END $$;
 COMMENT ON FUNCTION attendrix_impl.printed_part IS
     'A part of the adapter as Postgres prints it; NULL if it is absent.';
 
+CREATE FUNCTION attendrix_impl.view_tree(name text) RETURNS text
+STABLE RETURN (
+    SELECT md5(ev_action::text) FROM pg_catalog.pg_rewrite
+    WHERE ev_class = to_regclass('attendrix_app.' || name) AND rulename = '_RETURN'
+);
+COMMENT ON FUNCTION attendrix_impl.view_tree IS
+    'A hash of a view as Postgres stores it, which names tables and columns by number.';
+
 CREATE FUNCTION attendrix_impl.part_is_idle(name text) RETURNS boolean
 STABLE RETURN EXISTS (
     SELECT FROM attendrix_impl.adapter_part AS part
@@ -44,17 +52,19 @@ BEGIN
     IF print IS NULL THEN
         RETURN known.saved IS NOT NULL;
     END IF;
-    RETURN print IS DISTINCT FROM known.printed;
+    RETURN print IS DISTINCT FROM known.printed
+       AND (known.tree = attendrix_impl.view_tree(part.name)) IS NOT TRUE;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.is_own IS
     'Whether a team has replaced this part of the adapter.';
 
 CREATE FUNCTION attendrix_impl.record_part(part_name text, made_from text, print text) RETURNS void
 BEGIN ATOMIC
-    INSERT INTO attendrix_impl.attached_part (name, source, printed)
-    VALUES (part_name, made_from, print)
+    INSERT INTO attendrix_impl.attached_part (name, source, printed, tree)
+    VALUES (part_name, made_from, print,
+            CASE WHEN print <> '' THEN attendrix_impl.view_tree(part_name) END)
     ON CONFLICT (name) DO UPDATE
-    SET source = excluded.source, printed = excluded.printed, saved = NULL;
+    SET source = excluded.source, printed = excluded.printed, tree = excluded.tree, saved = NULL;
 END;
 COMMENT ON FUNCTION attendrix_impl.record_part IS
     'Notes what a part was made from, and how Postgres prints it.';

@@ -29,6 +29,21 @@ IMMUTABLE RETURN attendrix_impl.in_group(entry, course_id, lab_group)
 COMMENT ON FUNCTION attendrix_impl.attends IS
     'Whether an enrolment covers a class: it must hold when the class ends.';
 
+CREATE FUNCTION attendrix_impl.cut(typed text, most integer) RETURNS text
+IMMUTABLE RETURN nullif(btrim(left(typed, most)), '');
+COMMENT ON FUNCTION attendrix_impl.cut IS
+    'The beginning of a text, of which no more is read, without spaces around it. Blank is NULL.';
+
+CREATE FUNCTION attendrix_impl.course_name(code text) RETURNS text
+LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN coalesce(
+        (SELECT attendrix_impl.cut(course.course_name, 1000) FROM attendrix_app.courses AS course
+         WHERE course.course_code = code LIMIT 1),
+        code);
+END $$;
+COMMENT ON FUNCTION attendrix_impl.course_name IS 'A course''s name or, without one, its code.';
+
 CREATE FUNCTION attendrix_impl.course(course_id text, OUT code text, OUT name text)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -37,14 +52,10 @@ BEGIN
     code := coalesce(
         (SELECT course_code FROM attendrix_impl.offering WHERE offering.course_id = offered),
         split_part(offered, '_', 1));
-    name := coalesce(
-        (SELECT nullif(btrim(course_name), '') FROM attendrix_app.courses
-         WHERE course_code = code LIMIT 1),
-        code);
+    name := attendrix_impl.course_name(code);
 END $$;
 COMMENT ON FUNCTION attendrix_impl.course IS
-    'An offering''s code and name. Without a row, the code is its id up to the first _, and the '
-    'name is the code.';
+    'An offering''s code and name. Without a row, the code is its id up to the first _.';
 
 CREATE VIEW attendrix_impl.seat AS
 SELECT enrolment.user_id, enrolment.course_id, enrolment.lab_group, enrolment.batch_id,
@@ -54,6 +65,20 @@ LEFT JOIN attendrix_impl.offering USING (course_id)
 WHERE enrolment.valid_to = 'infinity';
 COMMENT ON VIEW attendrix_impl.seat IS
     'Current enrolments with their course codes, by which tasks and exams name a course.';
+
+CREATE FUNCTION attendrix_impl.seats_of_course(code text) RETURNS SETOF attendrix_impl.seat
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    offered text[] := ARRAY(SELECT course_id FROM attendrix_impl.offering WHERE course_code = code);
+BEGIN
+    RETURN QUERY
+    SELECT * FROM attendrix_impl.seat WHERE course_id = ANY (offered)
+    UNION
+    SELECT * FROM attendrix_impl.seat
+    WHERE split_part(course_id, '_', 1) = code AND course_code = code;
+END $$;
+COMMENT ON FUNCTION attendrix_impl.seats_of_course IS
+    'The seats in every offering of a course, found by index.';
 
 CREATE FUNCTION attendrix_impl.enrolment_changes(
     user_ids uuid[], at timestamptz,
@@ -128,32 +153,33 @@ END $$;
 COMMENT ON FUNCTION attendrix_impl.refresh_enrolments IS
     'Brings these students'' enrolments in line with the app. Returns those that changed.';
 
-CREATE FUNCTION attendrix_impl.refresh_offerings(course_ids text[] DEFAULT NULL) RETURNS text[]
-LANGUAGE plpgsql
-SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_custom_plan AS $$
-DECLARE
-    changed text[];
+CREATE FUNCTION attendrix_impl.offering_changes() RETURNS SETOF attendrix_impl.offering
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
+    RETURN QUERY
     WITH wanted AS (
         SELECT course_id, min(course_code) AS course_code FROM attendrix_app.offerings
-        WHERE course_id IS NOT NULL AND (course_ids IS NULL OR course_id = ANY (course_ids))
+        WHERE attendrix_impl.is_usable_id(course_id) AND attendrix_impl.is_usable_id(course_code)
         GROUP BY course_id
-    ), held AS (
-        SELECT * FROM attendrix_impl.offering
-        WHERE course_ids IS NULL OR course_id = ANY (course_ids)
-    ), difference AS (
-        SELECT course_id, wanted.course_code FROM wanted FULL JOIN held USING (course_id)
-        WHERE wanted.course_code IS DISTINCT FROM held.course_code
-    ), gone AS (
-        DELETE FROM attendrix_impl.offering USING difference
-        WHERE offering.course_id = difference.course_id AND difference.course_code IS NULL
-    ), kept AS (
-        INSERT INTO attendrix_impl.offering (course_id, course_code)
-        SELECT course_id, course_code FROM difference WHERE course_code IS NOT NULL
-        ON CONFLICT (course_id) DO UPDATE SET course_code = excluded.course_code
     )
-    SELECT array_agg(course_id) INTO changed FROM difference;
+    SELECT course_id, wanted.course_code
+    FROM wanted
+    FULL JOIN attendrix_impl.offering AS held USING (course_id)
+    WHERE wanted.course_code IS DISTINCT FROM held.course_code;
+END $$;
+COMMENT ON FUNCTION attendrix_impl.offering_changes IS
+    'The offerings that differ from our copy, each with its code now, or NULL if it is gone.';
+
+CREATE FUNCTION attendrix_impl.refresh_offerings() RETURNS text[]
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    changes attendrix_impl.offering[] := ARRAY(SELECT attendrix_impl.offering_changes());
+    changed text[] := ARRAY(SELECT course_id FROM unnest(changes));
+BEGIN
+    DELETE FROM attendrix_impl.offering WHERE course_id = ANY (changed);
+    INSERT INTO attendrix_impl.offering (course_id, course_code)
+    SELECT course_id, course_code FROM unnest(changes) WHERE course_code IS NOT NULL;
     RETURN changed;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.refresh_offerings IS
-    'Copies these offerings, or all, from the app. Returns those that changed, or NULL.';
+    'Copies the offerings from the app. Returns those that changed.';

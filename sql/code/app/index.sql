@@ -2,6 +2,8 @@
 
 \ir enrolment.sql
 \ir students.sql
+\ir switches.sql
+\ir touches.sql
 \ir obstacle.sql
 \ir default_grants.sql
 \ir stock_parts.sql

@@ -5,6 +5,9 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF NOT attendrix_impl.queue_exists(queue) THEN
         RETURN format('queue "%s" does not exist; run attendrix.setup()', queue);
+    ELSIF attendrix_impl.is_queue_guarded(queue) THEN
+        RETURN format('row security is on for queue "%s"; switch it off, or run ALTER ROLE '
+                      'attendrix_worker BYPASSRLS', queue);
     ELSIF to_regclass('attendrix_app.students') IS NULL THEN
         RETURN 'the app''s tables are not attached; run attendrix.setup()';
     END IF;

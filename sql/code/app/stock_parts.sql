@@ -30,7 +30,8 @@ BEGIN
         SELECT * FROM attendrix_impl.app_table WHERE strpos(part.definition, '{' || name || '}') > 0
     LOOP
         relation := attendrix_impl.app_relation(used.name);
-        IF relation IS NULL AND used.required THEN
+        -- A team whose table has another name replaces these two views, and need know no other.
+        IF relation IS NULL AND used.required AND part.name IN ('students', 'classes') THEN
             RAISE undefined_table USING
                 MESSAGE = format('the app''s table "%s" is not in schema "%s"',
                                  used.name, (SELECT app_schema FROM attendrix_impl.attachment)),
@@ -47,21 +48,35 @@ END $$;
 COMMENT ON FUNCTION attendrix_impl.part_source IS
     'A stock part of the adapter for the tables that exist now.';
 
+CREATE FUNCTION attendrix_impl.part_shape(part attendrix_impl.adapter_part) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    shape text := part.definition;
+    used attendrix_impl.app_table;
+BEGIN
+    FOR used IN SELECT * FROM attendrix_impl.app_table LOOP
+        shape := replace(
+            shape, '{' || used.name || '}', attendrix_impl.empty_relation(used.columns));
+    END LOOP;
+    RETURN shape;
+END $$;
+COMMENT ON FUNCTION attendrix_impl.part_shape IS
+    'A stock view over no table at all: only its columns and their types are left.';
+
+CREATE FUNCTION attendrix_impl.is_optional(part attendrix_impl.adapter_part) RETURNS boolean
+IMMUTABLE RETURN (part).name = 'earlier_classes';
+COMMENT ON FUNCTION attendrix_impl.is_optional IS
+    'Whether a view reads columns that 0.1.0 did not ask for. It is empty where it does not fit.';
+
 CREATE FUNCTION attendrix_impl.view_fault(part attendrix_impl.adapter_part) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET row_security = off AS $$
 DECLARE
-    -- The stock query over no table at all: only its columns and their types are left.
-    shape text := part.definition;
-    used attendrix_impl.app_table;
+    shape text := attendrix_impl.part_shape(part);
     columns text;
 BEGIN
     IF part.signature IS NOT NULL THEN
         RETURN NULL;
     END IF;
-    FOR used IN SELECT * FROM attendrix_impl.app_table LOOP
-        shape := replace(
-            shape, '{' || used.name || '}', attendrix_impl.empty_relation(used.columns));
-    END LOOP;
     EXECUTE format($query$
         SELECT string_agg(quote_ident(field.name), ', ')
         FROM (SELECT shape.* FROM (SELECT) AS one_row LEFT JOIN (%s) AS shape ON false) AS blank

@@ -13,13 +13,14 @@ COMMENT ON FUNCTION attendrix_impl.require IS 'Raises an error for a missing arg
 CREATE FUNCTION attendrix_impl.require_instant(at timestamptz) RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    IF isfinite(at) IS NOT TRUE THEN
-        RAISE invalid_parameter_value
-        USING MESSAGE = 'at must be a finite instant, but is ' || coalesce(at::text, 'NULL');
+    IF (at BETWEEN now() - interval '100 years' AND now() + interval '100 years') IS NOT TRUE THEN
+        RAISE invalid_parameter_value USING MESSAGE =
+            'at must be a finite instant within 100 years of now, but is '
+            || coalesce(at::text, 'NULL');
     END IF;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.require_instant IS
-    'Raises an error for an argument "at" that is NULL or infinite.';
+    'Raises an error for an argument "at" that is NULL, infinite or absurdly far off.';
 
 CREATE FUNCTION attendrix_impl.require_superuser(action text) RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$

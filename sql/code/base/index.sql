@@ -1,6 +1,7 @@
--- What every layer uses: checks of arguments, names, times, secrets, ticks and leases.
+-- What every layer uses: checks of arguments, sizes, names, times, secrets, ticks and leases.
 
 \ir arguments.sql
+\ir sizes.sql
 \ir library.sql
 \ir time.sql
 \ir secrets.sql

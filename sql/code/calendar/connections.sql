@@ -61,11 +61,10 @@ BEGIN
     DELETE FROM attendrix_impl.connection WHERE user_id = student;
     INSERT INTO attendrix_impl.connection (
         user_id, status, google_email, google_subject, refresh_token, calendar_id, repair_wanted,
-        last_synced_at, shown)
+        last_synced_at, newly_connected)
     VALUES (student, 'active', email, subject, sealed_token, calendar, is_same_calendar,
             synced_at, true);
-    PERFORM attendrix_app.show_google_status(
-        student, email, calendar, 'active', NULL, synced_at, true);
+    PERFORM attendrix_impl.show_status(student);
     PERFORM attendrix.request_calendar_sync(student);
 END $$;
 COMMENT ON FUNCTION attendrix_impl.connect IS
@@ -126,10 +125,13 @@ BEGIN
         last_error = NULL,
         calendar_id = kept_calendar
     WHERE link.user_id = student;
-    -- Also for a row from before attendrix, which has no connection here.
-    PERFORM attendrix_app.show_google_status(
-        student, earlier.google_email, kept_calendar, 'disconnected', NULL, earlier.last_synced_at,
-        false);
+    IF FOUND THEN
+        PERFORM attendrix_impl.show_status(student);
+    ELSE
+        -- A row from before attendrix has no connection here.
+        PERFORM attendrix_app.show_google_status(
+            student, NULL, NULL, 'disconnected', NULL, NULL, false);
+    END IF;
     RETURN (earlier.status <> 'disconnected') IS TRUE;
 END $$;
 COMMENT ON FUNCTION attendrix.disconnect_google IS

@@ -13,6 +13,7 @@ BEGIN
         INSERT INTO attendrix_impl.cutover (at) VALUES (at);
         -- Students who are below their target already have been told by the old system.
         IF to_regclass('attendrix_app.students') IS NOT NULL THEN
+            PERFORM attendrix_impl.catch_up();
             PERFORM attendrix_impl.record_falls(now());
         END IF;
     END IF;
@@ -26,10 +27,11 @@ CREATE FUNCTION attendrix_impl.adopt_event_ids(student uuid) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     WITH upcoming AS (
-        SELECT class_id, class.ends_at, class.is_cancelled,
+        SELECT class.item_id AS class_id, class.ends_at, NOT class.is_on AS is_cancelled,
                attendrix_impl.trimmed(legacy.event_id) AS event_id
         FROM attendrix_app.legacy_events AS legacy
-        JOIN attendrix_app.classes AS class USING (class_id)
+        JOIN attendrix_impl.published AS class
+          ON class.app_id = legacy.class_id AND class.kind = 'class'
         WHERE legacy.user_id = student AND class.ends_at > now()
     ), usable AS (
         -- An id that two classes share can serve only one.
@@ -114,8 +116,9 @@ CREATE FUNCTION attendrix.plan_calendar_sync(student uuid DEFAULT NULL)
 RETURNS TABLE (
     user_id uuid, action text, item_id uuid, event_id text, title text, starts_at timestamptz
 )
-LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 BEGIN
+    PERFORM attendrix_impl.catch_up();
     RETURN QUERY
     SELECT link.user_id, step.*
     FROM attendrix_impl.connection AS link
@@ -140,21 +143,27 @@ BEGIN
     WHERE link.status = 'active'
       AND integration.is_sync_enabled IS NOT FALSE
       AND (student IS NULL OR link.user_id = student);
+    PERFORM attendrix_impl.undo();
+EXCEPTION WHEN triggered_action_exception THEN
+    RETURN;
 END $$;
 COMMENT ON FUNCTION attendrix.plan_calendar_sync IS
     'What a sync would write now, for one student or for all. Writes nothing.';
 
 CREATE FUNCTION attendrix.export_calendar_event_ids() RETURNS bigint
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+-- It holds many of the app's rows, so it must fail rather than wait for one.
+LANGUAGE plpgsql SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp SET lock_timeout = '1ms' AS $$
 DECLARE
     students bigint;
 BEGIN
     PERFORM attendrix_app.store_event_ids(
         held.user_id,
-        array_agg(held.item_id),
+        array_agg(class.app_id),
         array_agg(CASE WHEN held.content_hash IS DISTINCT FROM 0 THEN held.event_id END))
     FROM attendrix_impl.calendar_event AS held
-    JOIN attendrix_app.classes AS class ON class.class_id = held.item_id
+    JOIN attendrix_impl.published AS class USING (item_id)
+    WHERE class.kind = 'class' AND NOT class.is_gone
     GROUP BY held.user_id;
     GET DIAGNOSTICS students = ROW_COUNT;
     RETURN students;

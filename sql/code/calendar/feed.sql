@@ -34,7 +34,7 @@ DECLARE
     );
     since timestamptz := date_trunc('month', now()) - interval '6 months';
 BEGIN
-    IF student IS NULL THEN
+    IF NOT EXISTS (SELECT FROM attendrix_app.students WHERE user_id = student) THEN
         RETURN NULL;
     END IF;
     RETURN to_jsonb(ARRAY(

@@ -6,6 +6,7 @@
 \ir status.sql
 \ir tokens.sql
 \ir connections.sql
+\ir following.sql
 \ir consent.sql
 \ir errands.sql
 \ir intake.sql

@@ -14,6 +14,8 @@ BEGIN
         'audiences', to_split.envelopes,
         'errands_due', due.errands,
         'syncs_due', due.anything AND held_until IS NULL,
+        'statuses_due', EXISTS (
+            SELECT FROM attendrix_impl.connection WHERE NOT shown AND show_after <= now()),
         'next_at', least(held_until, attendrix_impl.next_visible('gcal_sync_queue', looked_at)));
 END $$;
 COMMENT ON FUNCTION attendrix_impl.calendar_outlook IS

@@ -23,26 +23,6 @@ END $$;
 COMMENT ON FUNCTION attendrix_impl.queue_students IS
     'A message for each of these students who is connected. Returns how many.';
 
-CREATE FUNCTION attendrix_impl.queue_audience(audience jsonb) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    audience := jsonb_strip_nulls(audience);
-    IF jsonb_path_exists(audience, '$.*[*]') THEN
-        PERFORM attendrix_impl.enqueue('gcal_sync_queue', audience);
-    END IF;
-END $$;
-COMMENT ON FUNCTION attendrix_impl.queue_audience IS
-    'One message about many students, unless it names none.';
-
-CREATE FUNCTION attendrix_impl.queue_courses(course_ids text[]) RETURNS void
-BEGIN ATOMIC
-    SELECT attendrix_impl.queue_audience(
-        jsonb_build_object('groups', jsonb_agg(jsonb_build_array(course_id, NULL))))
-    FROM unnest(course_ids) AS course_id;
-END;
-COMMENT ON FUNCTION attendrix_impl.queue_courses IS
-    'One message about all students of these offerings.';
-
 CREATE FUNCTION attendrix.request_calendar_sync(user_id uuid, repair boolean DEFAULT false)
 RETURNS boolean
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$

@@ -1,22 +1,55 @@
--- What the phone is told about a student's sync.
+-- What the phone is told about a student's sync. A change clears connection.shown, and the worker
+-- copies it to the app's row as the last step of a transaction, so that it holds that row only for
+-- a moment and waits for nothing meanwhile.
 
 CREATE FUNCTION attendrix_impl.show_status(student uuid) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '100ms' AS $$
+-- The stock function does not wait for its row. This covers the table, and a team's own function.
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '1ms' AS $$
 DECLARE
     link attendrix_impl.connection;
 BEGIN
-    UPDATE attendrix_impl.connection SET shown = true WHERE user_id = student RETURNING * INTO link;
-    IF FOUND THEN
-        PERFORM attendrix_app.show_google_status(
-            student, link.google_email, link.calendar_id, link.status, link.last_error,
-            link.last_synced_at, false);
-    END IF;
-EXCEPTION WHEN OTHERS THEN
-    -- The sweep tries again. A locked or changed row of the app's must not hold up anyone's sync.
-    RAISE WARNING 'attendrix could not update the Google status of student %: %', student, SQLERRM;
+    SELECT * INTO STRICT link FROM attendrix_impl.connection WHERE user_id = student;
+    PERFORM attendrix_app.show_google_status(
+        student, link.google_email, link.calendar_id, link.status, link.last_error,
+        link.last_synced_at, link.newly_connected AND link.status <> 'disconnected');
+    UPDATE attendrix_impl.connection
+    SET shown = true, show_after = DEFAULT, newly_connected = false
+    WHERE user_id = student;
+EXCEPTION WHEN lock_not_available THEN
+    UPDATE attendrix_impl.connection
+    SET shown = false, show_after = clock_timestamp() + attendrix_impl.setting('poll_interval')
+    WHERE user_id = student;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.show_status IS
-    'Copies a connection''s state to the row that the phone reads.';
+    'Copies a locked connection''s state to the row that the phone reads or, if the app holds that '
+    'row, leaves it for the worker.';
+
+CREATE FUNCTION attendrix_impl.show_statuses() RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    deadline timestamptz := clock_timestamp() + interval '100 milliseconds';
+    student uuid;
+BEGIN
+    -- Each takes two subtransactions, and Postgres keeps 64 in memory.
+    FOREACH student IN ARRAY ARRAY(
+        SELECT user_id FROM attendrix_impl.connection
+        WHERE NOT shown AND show_after <= now()
+        ORDER BY show_after LIMIT 30 FOR UPDATE SKIP LOCKED
+    ) LOOP
+        BEGIN
+            PERFORM attendrix_impl.show_status(student);
+        EXCEPTION WHEN OTHERS THEN
+            RAISE WARNING 'attendrix could not update the Google status of student %: %',
+                student, SQLERRM;
+            UPDATE attendrix_impl.connection
+            SET show_after = now() + 60 * attendrix_impl.setting('poll_interval')
+            WHERE user_id = student;
+        END;
+        EXIT WHEN clock_timestamp() > deadline;
+    END LOOP;
+END $$;
+COMMENT ON FUNCTION attendrix_impl.show_statuses IS
+    'Shows a few statuses that are due. A row that the app''s table refuses holds up no other.';
 
 CREATE FUNCTION attendrix_impl.note_synced(student uuid) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -32,7 +65,6 @@ BEGIN
                      END,
         shown = false
     WHERE user_id = student;
-    PERFORM attendrix_impl.show_status(student);
 END $$;
 COMMENT ON FUNCTION attendrix_impl.note_synced IS
     'Records that nothing is left to write for a student.';
@@ -43,7 +75,6 @@ BEGIN
     UPDATE attendrix_impl.connection
     SET status = 'error', refresh_token = NULL, last_error = reason, shown = false
     WHERE user_id = student;
-    PERFORM attendrix_impl.show_status(student);
     RAISE WARNING 'attendrix stopped syncing the calendar of student %: %', student, reason;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.note_grant_lost IS
@@ -60,9 +91,6 @@ BEGIN
     UPDATE attendrix_impl.connection
     SET last_error = 'The calendar could not be updated. It will be tried again.', shown = false
     WHERE user_id = student AND status = 'active';
-    IF FOUND THEN
-        PERFORM attendrix_impl.show_status(student);
-    END IF;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.note_sync_given_up IS
     'Tells the student, if there is one, whose message became a dead letter.';

@@ -51,7 +51,8 @@ COMMENT ON FUNCTION attendrix.fetch_apod IS
 CREATE FUNCTION attendrix_impl.settle_apod(
     msg_id bigint, claim uuid, pictures jsonb, refusals text[], finished boolean
 ) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+-- If the app holds a row, the worker keeps the pictures and stores them on a later turn.
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '1ms' AS $$
 DECLARE
     picture jsonb;
     refusal text;

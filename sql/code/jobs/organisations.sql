@@ -53,7 +53,7 @@ BEGIN
     FROM attendrix_app.organisations AS organisation
     LEFT JOIN attendrix_impl.organisation_zone AS own_zone USING (organisation_id)
     LEFT JOIN attendrix_impl.summary_flag AS flag USING (organisation_id)
-    WHERE organisation.organisation_id IS NOT NULL
+    WHERE attendrix_impl.is_usable_id(organisation.organisation_id)
       AND (known_ids IS NULL OR organisation.organisation_id = ANY (known_ids))
     ORDER BY organisation.organisation_id;
 END $$;

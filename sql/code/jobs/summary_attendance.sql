@@ -183,13 +183,16 @@ COMMENT ON FUNCTION attendrix_impl.waking_time IS
 CREATE FUNCTION attendrix.attendance_summary(request jsonb) RETURNS jsonb
 LANGUAGE plpgsql STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    asked attendrix_impl.summary_request :=
-        jsonb_populate_record(NULL::attendrix_impl.summary_request, request);
+    asked attendrix_impl.summary_request;
     told uuid[];
     untold uuid[];
     students bigint;
     coordinators bigint;
 BEGIN
+    IF NOT attendrix_impl.fits(request, 1024 * 1024) THEN
+        RAISE invalid_parameter_value USING MESSAGE = 'request is too large: the limit is 1 MB';
+    END IF;
+    asked := jsonb_populate_record(asked, request);
     PERFORM attendrix_impl.require(
         'each of the request''s organisation_id, period_type, period_key, period_start, period_end '
         'and time_zone',

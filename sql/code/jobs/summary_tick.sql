@@ -68,6 +68,7 @@ DECLARE
     queued integer := 0;
 BEGIN
     PERFORM attendrix_impl.require('at', at IS NOT NULL);
+    PERFORM attendrix_impl.require_instant(at);
     PERFORM attendrix_impl.note_tick('attendrix_run_due_summaries');
     -- Detached, the next tick catches up. So it does for one that finds another at work.
     IF to_regclass('attendrix_app.organisations') IS NULL

@@ -1,7 +1,10 @@
 -- The ticks as jobs of pg_cron. A schedule or a command that a team has changed stays theirs.
 
 CREATE VIEW attendrix_impl.wanted_cron_job AS
-SELECT job_name, schedule, command || ' WHERE NOT attendrix_impl.is_restoring()' AS command
+SELECT job_name, schedule,
+       -- At SERIALIZABLE, a tick's reads could make a transaction of the app's fail.
+       format('SET TRANSACTION ISOLATION LEVEL READ COMMITTED; %s WHERE NOT %s',
+              command, 'attendrix_impl.is_restoring()') AS command
 FROM attendrix_impl.tick;
 COMMENT ON VIEW attendrix_impl.wanted_cron_job IS 'The stock pg_cron job of each tick.';
 

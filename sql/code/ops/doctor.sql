@@ -25,8 +25,8 @@ SET search_path = pg_catalog, pg_temp SET jit = off SET lock_timeout = '1s' AS $
 DECLARE
     -- Causes come before their effects. The first also loads the library, and with it the settings.
     topics text[] := ARRAY[
-        'library', 'roles', 'workers', 'pgmq', 'queues', 'ticks', 'credentials', 'providers',
-        'app_tables', 'adapter', 'triggers', 'leftovers'
+        'library', 'roles', 'access', 'workers', 'pgmq', 'queues', 'ticks', 'credentials',
+        'providers', 'app_tables', 'adapter', 'triggers', 'changes', 'students', 'leftovers'
     ];
     topic text;
     title text;

@@ -5,12 +5,9 @@ CREATE FUNCTION attendrix_impl.missed_columns(
 ) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    trigger_source text := (
-        SELECT routine.prosrc
-        FROM attendrix_impl.app_trigger
-        JOIN pg_proc AS routine ON routine.proname = app_trigger.function_name
-        WHERE app_trigger.table_name = wanted.name
-          AND routine.pronamespace = 'attendrix_impl'::regnamespace
+    trigger_columns text[] := ARRAY(
+        SELECT unnest(watched || key_column) FROM attendrix_impl.app_trigger
+        WHERE table_name = wanted.name
     );
 BEGIN
     RETURN (
@@ -20,8 +17,7 @@ BEGIN
         SELECT string_agg(name, ', ')
         FROM listed
         WHERE NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = relation AND attname = name)
-          -- Triggers call their rows o and n.
-          AND (readers ~ ('\m' || name || '\M') OR trigger_source ~ ('\m[on]\.' || name || '\M'))
+          AND (readers ~ ('\m' || name || '\M') OR name = ANY (trigger_columns))
     );
 END $$;
 COMMENT ON FUNCTION attendrix_impl.missed_columns IS
@@ -34,7 +30,7 @@ DECLARE
     -- What only a replaced view would have read is not missed.
     stock_definitions text[] := ARRAY(
         SELECT part.definition FROM attendrix_impl.adapter_part AS part
-        WHERE NOT attendrix_impl.is_own(part)
+        WHERE NOT attendrix_impl.is_own(part) AND NOT attendrix_impl.is_optional(part)
     );
     wanted attendrix_impl.app_table;
     title text;
@@ -55,11 +51,14 @@ BEGIN
             RETURN NEXT attendrix_impl.broken(title,
                 format('%s lacks a column that attendrix reads: %s', relation, missed),
                 'Add the column or give it back its name, then run SELECT attendrix.setup().');
-        ELSIF wanted.required AND readers IS NULL THEN
+        ELSIF wanted.required AND NOT EXISTS (
+            SELECT FROM attendrix_impl.adapter_part AS part
+            WHERE part.name IN ('students', 'classes') AND NOT attendrix_impl.is_own(part)
+              AND strpos(part.definition, '{' || wanted.name || '}') > 0
+        ) THEN
             RETURN NEXT attendrix_impl.doubtful(title,
                 'it is missing and your own views stand in, so no trigger follows its changes',
-                'The sweep corrects calendars within minutes. For pushes about changes, call '
-                'attendrix.notify() from triggers of your own.');
+                'The sweep finds each change within a minute, and it is announced then.');
         ELSIF wanted.required THEN
             RETURN NEXT attendrix_impl.broken(title,
                 format('it is not in schema "%s"', schema),
@@ -123,7 +122,7 @@ BEGIN
         END IF;
         IF attendrix_impl.is_own(part) THEN
             own_parts := own_parts || part.name;
-        ELSIF attendrix_impl.predates_its_table(part) THEN
+        ELSIF attendrix_impl.predates_its_table(part) AND NOT attendrix_impl.is_optional(part) THEN
             RETURN NEXT attendrix_impl.doubtful('adapter ' || part.name,
                 'its table was created after setup(), and is not read yet',
                 'Run SELECT attendrix.setup().');
@@ -154,11 +153,11 @@ BEGIN
     LOOP
         IF silent.any_missing THEN
             RETURN NEXT attendrix_impl.broken(silent.title,
-                'missing, so changes are not announced: ' || silent.names,
+                'missing, so changes wait for the sweep: ' || silent.names,
                 'Run SELECT attendrix.setup().');
         ELSE
             RETURN NEXT attendrix_impl.broken(silent.title,
-                'disabled, so changes are not announced: ' || silent.names,
+                'disabled, so changes wait for the sweep: ' || silent.names,
                 format('Run ALTER TABLE %s %s.', silent.relation, silent.enabling));
         END IF;
     END LOOP;

@@ -96,8 +96,9 @@ BEGIN
         IF provider.credentials_refused THEN
             RETURN NEXT attendrix_impl.broken(title,
                 'it refuses our credentials or set-up: ' || provider.trouble,
-                'Correct the key in the secrets file, or the setting that the reply names. The '
-                'worker notices by itself, and no attempt is spent meanwhile.');
+                'Correct the key in the secrets file, or the setting that the reply names, here or '
+                'at the provider. The worker notices by itself, and no attempt is spent '
+                'meanwhile.');
         ELSIF provider.breaker <> 'closed' THEN
             RETURN NEXT attendrix_impl.doubtful(title,
                 concat_ws(': ', 'calls are held back', provider.trouble),

@@ -1,34 +1,4 @@
--- What goes when a user is deleted.
-
-CREATE FUNCTION attendrix_impl.vanished_students() RETURNS uuid[]
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET row_security = off
-SET enable_seqscan = off AS $$
-BEGIN
-    RETURN ARRAY(
-        -- One look-up for each student in the log, instead of a scan of it, whatever its
-        -- statistics say.
-        WITH RECURSIVE logged (user_id) AS (
-            (SELECT l.user_id FROM attendrix.notification_log l ORDER BY 1 LIMIT 1)
-            UNION ALL
-            SELECT (SELECT l.user_id FROM attendrix.notification_log l
-                WHERE l.user_id > logged.user_id ORDER BY 1 LIMIT 1) FROM logged
-                WHERE logged.user_id IS NOT NULL
-        ), strangers AS MATERIALIZED (
-            SELECT user_id FROM logged WHERE NOT EXISTS (SELECT FROM attendrix_app.students s
-                WHERE s.user_id = logged.user_id)
-        )
-        SELECT known.user_id
-        FROM (SELECT user_id FROM attendrix_impl.connection UNION SELECT user_id
-            FROM attendrix_impl.enrolment UNION SELECT user_id FROM attendrix_impl.feed
-              UNION SELECT user_id FROM attendrix.summaries) known
-        WHERE NOT EXISTS (SELECT FROM attendrix_app.students s WHERE s.user_id = known.user_id)
-        UNION
-        SELECT user_id FROM strangers WHERE EXISTS (
-            SELECT FROM attendrix.notification_log l WHERE l.user_id = strangers.user_id
-                AND l.due_at IS NULL AND (l.body IS NOT NULL OR l.vars IS NOT NULL) OFFSET 0));
-END $$;
-COMMENT ON FUNCTION attendrix_impl.vanished_students IS
-    'Students we hold something about, whom the app no longer knows.';
+-- What goes when a student is erased. presence.sql says when.
 
 CREATE FUNCTION attendrix_impl.forget_in_messages(queue text, students uuid[], archived boolean)
 RETURNS bigint[]
@@ -72,29 +42,34 @@ COMMENT ON FUNCTION attendrix_impl.forget_in_messages IS
 
 CREATE FUNCTION attendrix_impl.forget_pushes(students uuid[]) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_custom_plan AS $$
+DECLARE
+    unfinished constant text[] := '{pending,held,sending,failed}';
 BEGIN
     PERFORM attendrix_impl.forget_in_messages('notification_queue', students, false);
     -- The rows stay, without their text, to say why nothing was sent. A provider's error may
     -- quote the text.
     UPDATE attendrix.notification_log
-    SET title = NULL, body = NULL, vars = NULL, due_at = NULL, decided_at = coalesce(decided_at,
-        now()),
-        outcome = CASE WHEN outcome IN ('pending', 'held', 'sending', 'failed') THEN 'obsolete'
-            ELSE outcome END,
-        reason = CASE WHEN outcome IN ('pending', 'held', 'sending', 'failed')
-            THEN 'the student was deleted' ELSE reason END
+    SET title = NULL, body = NULL, vars = NULL, due_at = NULL,
+        decided_at = coalesce(decided_at, now()),
+        outcome = CASE WHEN outcome = ANY (unfinished) THEN 'obsolete' ELSE outcome END,
+        reason = CASE WHEN outcome = ANY (unfinished) THEN 'the student was deleted' ELSE reason END
     WHERE user_id = ANY (students);
     -- A call that a remaining student shares holds no word that is these students' alone.
     WITH gone AS (
-        DELETE FROM attendrix_impl.push_call c WHERE c.user_ids && students AND NOT EXISTS (
-            SELECT FROM unnest(c.user_ids, c.dedup_keys) r (user_id, dedup_key)
-                JOIN attendrix.notification_log l ON l.user_id = r.user_id
-                AND l.dedup_key = r.dedup_key
-            WHERE l.body IS NOT NULL)
-        RETURNING c.idempotency_key
+        DELETE FROM attendrix_impl.push_call
+        WHERE push_call.user_ids && students AND NOT EXISTS (
+            SELECT FROM unnest(push_call.user_ids, push_call.dedup_keys)
+                AS recipient (user_id, dedup_key)
+            JOIN attendrix.notification_log AS log USING (user_id, dedup_key)
+            WHERE log.body IS NOT NULL)
+        RETURNING idempotency_key
     )
-    DELETE FROM attendrix_impl.dead_letter WHERE idempotency_key IN (SELECT idempotency_key
-        FROM gone);
+    DELETE FROM attendrix_impl.dead_letter
+    WHERE idempotency_key IN (SELECT idempotency_key FROM gone);
+
+    DELETE FROM attendrix_impl.told WHERE user_id = ANY (students);
+    DELETE FROM attendrix_impl.belief WHERE user_id = ANY (students);
+    DELETE FROM attendrix_impl.notice WHERE user_id = ANY (students);
 END $$;
 COMMENT ON FUNCTION attendrix_impl.forget_pushes IS
     'Erases the text of these students'' pushes, sent or not, and stops those that wait.';
@@ -107,8 +82,10 @@ BEGIN
     IF students = '{}' THEN
         RETURN;
     END IF;
-    PERFORM attendrix_impl.bid_farewell(c, false) FROM attendrix_impl.connection c
-        WHERE c.user_id = ANY (students);
+    DELETE FROM attendrix_impl.missing_student WHERE user_id = ANY (students);
+    PERFORM attendrix_impl.bid_farewell(link, remove_calendar => false)
+    FROM attendrix_impl.connection AS link
+    WHERE link.user_id = ANY (students);
     DELETE FROM attendrix_impl.connection WHERE user_id = ANY (students);
     DELETE FROM attendrix_impl.consent WHERE user_id = ANY (students);
     DELETE FROM attendrix_impl.feed WHERE user_id = ANY (students);
@@ -119,12 +96,14 @@ BEGIN
     DELETE FROM attendrix.summaries WHERE user_id = ANY (students);
     DELETE FROM attendrix.summary_courses WHERE user_id = ANY (students);
     PERFORM attendrix_impl.forget_pushes(students);
-    PERFORM attendrix_impl.delete_dead_letters(ARRAY(SELECT id FROM attendrix_impl.dead_letter
-        WHERE user_id = ANY (students)));
-    FOR archive IN SELECT name, attendrix_impl.forget_in_messages(name, students, true) AS deleted
-        FROM attendrix_impl.known_queue LOOP
-        DELETE FROM attendrix_impl.dead_letter WHERE queue = archive.name
-            AND msg_id = ANY (archive.deleted);
+    PERFORM attendrix_impl.delete_dead_letters(
+        ARRAY(SELECT id FROM attendrix_impl.dead_letter WHERE user_id = ANY (students)));
+    FOR archive IN
+        SELECT name, attendrix_impl.forget_in_messages(name, students, archived => true) AS deleted
+        FROM attendrix_impl.known_queue
+    LOOP
+        DELETE FROM attendrix_impl.dead_letter
+        WHERE queue = archive.name AND msg_id = ANY (archive.deleted);
     END LOOP;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.forget_students IS

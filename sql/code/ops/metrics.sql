@@ -69,6 +69,24 @@ LEFT JOIN attendrix_impl.connection USING (status)
 GROUP BY status
 
 UNION ALL
+SELECT metric.*
+FROM attendrix_impl.waiting_figures AS figures
+CROSS JOIN LATERAL (VALUES
+    ('why="vanished"', 'changes_waiting', 'gauge', 'Items of a bulk change that is not published.',
+     figures.vanished::float8),
+    ('why="changed"', 'changes_waiting', 'gauge', 'Items of a bulk change that is not published.',
+     figures.changed),
+    ('why="hold"', 'changes_need_release', 'gauge', 'Whether only a person can publish changes.',
+     (figures.held_at IS NOT NULL)::integer),
+    ('why="bulk"', 'changes_need_release', 'gauge', 'Whether only a person can publish changes.',
+     (figures.vanished + figures.changed > 0 AND figures.settles_at IS NULL)::integer),
+    ('of="app"', 'writes_unread', 'gauge', 'Statements of the app''s that are yet to be looked at.',
+     figures.touches),
+    ('of="app"', 'students_missing', 'gauge', 'Students who have gone and are not erased yet.',
+     figures.missing_students)
+) AS metric
+
+UNION ALL
 SELECT format('version="%s"', attendrix_impl.worker_status() ->> 'version'),
        'build_info', 'gauge', 'The version of the library.',
        1;

@@ -27,6 +27,18 @@ VALUES
         ) AS reading (fault)
         WHERE reading.fault IS NOT NULL
     $query$),
+    ('course_id', 'attendrix_app.offerings', $query$
+        SELECT DISTINCT left(course_id, 200),
+               'the offering''s course id or code is over 200 bytes long, so it is left out'
+        FROM attendrix_app.offerings
+        WHERE NOT (attendrix_impl.is_usable_id(course_id)
+                   AND attendrix_impl.is_usable_id(course_code))
+    $query$),
+    ('organisation_id', 'attendrix_app.organisations', $query$
+        SELECT left(organisation_id, 200), 'its id is over 200 bytes long, so it gets no summaries'
+        FROM attendrix_app.organisations
+        WHERE NOT attendrix_impl.is_usable_id(organisation_id)
+    $query$),
     ('time_zone', 'attendrix_app.students', $query$
         SELECT user_id, format(
             'time zone "%s" is not a region name such as Asia/Kolkata; the default zone is used',
@@ -48,21 +60,47 @@ VALUES
     ('class_times', 'attendrix_app.classes', $query$
         SELECT class_id, attendrix_impl.time_range_fault('class', starts_at, ends_at)
         FROM attendrix_app.classes
-        WHERE NOT is_cancelled AND attendrix_impl.is_time_range(starts_at, ends_at) IS NOT TRUE
+        WHERE NOT is_cancelled AND NOT attendrix_impl.is_time_range(starts_at, ends_at)
+    $query$),
+    ('timetable', 'attendrix_app.classes', $query$
+        -- It finds nothing, but fails for a value that the adapter cannot cast.
+        SELECT app_id, title FROM attendrix_impl.cleaned_classes(NULL) WHERE app_id IS NULL
+        UNION ALL
+        SELECT app_id, title FROM attendrix_impl.cleaned_tasks(NULL) WHERE app_id IS NULL
     $query$),
     ('exam_times', 'attendrix_app.tasks', $query$
         SELECT task_id, attendrix_impl.time_range_fault('exam', exam_starts_at, exam_ends_at)
         FROM attendrix_app.tasks
         WHERE is_visible
-          AND NOT attendrix_impl.is_time_range(exam_starts_at, exam_ends_at)
           AND exam_starts_at IS NOT NULL
+          AND NOT attendrix_impl.is_sound_task(due_at, exam_starts_at, exam_ends_at)
+    $query$),
+    ('task_times', 'attendrix_app.tasks', $query$
+        SELECT task_id, format(
+            'the task is due at a time that no calendar can hold (%s), and is left out', due_at)
+        FROM attendrix_app.tasks
+        WHERE is_visible AND exam_starts_at IS NULL AND NOT attendrix_impl.is_instant(due_at)
     $query$),
     ('event_dates', 'attendrix_app.academic_events', $query$
         SELECT DISTINCT event_id, format(
-            'the academic event ends before it starts (%s to %s), and is left out of calendars',
+            'the academic event %s (%s to %s), and is left out of calendars',
+            CASE WHEN last_day < first_day THEN 'ends before it starts'
+                 ELSE 'has days that no calendar can hold'
+            END,
             first_day, last_day)
         FROM attendrix_app.academic_events
-        WHERE last_day < first_day
+        WHERE NOT attendrix_impl.is_date_range(first_day, last_day)
+    $query$),
+    ('google_row', 'attendrix_app.google_integrations', $query$
+        SELECT user_id, 'the student is connected, but their row in the app was deleted with many '
+                        'others; attendrix.disconnect_google() ends the connection'
+        FROM (
+            SELECT user_id FROM attendrix_impl.connection
+            WHERE status = 'active' AND shown
+              AND NOT attendrix_impl.part_is_idle('show_google_status')
+            INTERSECT SELECT user_id FROM attendrix_app.students
+            EXCEPT SELECT user_id FROM attendrix_app.google_integrations
+        ) AS unlisted
     $query$),
     ('google_grant', 'attendrix_impl.connection', $query$
         SELECT user_id, last_error

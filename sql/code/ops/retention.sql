@@ -11,6 +11,8 @@ DECLARE
     cron_cutoff timestamptz := at - attendrix_impl.setting('cron_retention');
     -- A sync looks a week back.
     ledger_cutoff timestamptz := least(log_cutoff, now() - interval '8 days');
+    -- News may wait for 28 days.
+    news_cutoff timestamptz := least(log_cutoff, now() - interval '29 days');
 BEGIN
     RETURN QUERY SELECT *, NULL::text FROM (VALUES
         ('attendrix.notification_log', log_cutoff, $condition$
@@ -19,6 +21,23 @@ BEGIN
         ('attendrix.summary_events', log_cutoff, NULL),
         ('attendrix_impl.dead_letter', dead_cutoff, NULL),
         ('attendrix_impl.calendar_event', ledger_cutoff, 'aged.ends_at < $1'),
+        ('attendrix_impl.revision', news_cutoff, 'aged.revised_at < $1'),
+        ('attendrix_impl.published', news_cutoff, $condition$
+            aged.is_gone AND greatest(aged.revised_at, aged.starts_at) < $1
+        $condition$),
+        ('attendrix_impl.belief', ledger_cutoff, $condition$
+            NOT EXISTS (
+                SELECT FROM attendrix_impl.published AS item
+                WHERE item.item_id = aged.item_id
+                  AND greatest(item.revised_at, coalesce(item.starts_at, 'infinity')) > $1
+            )
+        $condition$),
+        ('attendrix_impl.notice', log_cutoff, $condition$
+            NOT EXISTS (
+                SELECT FROM attendrix.notification_log AS log
+                WHERE log.user_id = aged.user_id AND log.dedup_key = aged.dedup_key
+            )
+        $condition$),
         ('attendrix.scheduler_locks', now() - interval '1 day', 'aged.expires_at < $1'),
         ('attendrix_impl.enrolment', history_cutoff, 'aged.valid_to < $1'),
         ('attendrix.summaries', history_cutoff, 'aged.generated_at < $1'),
@@ -32,7 +51,9 @@ BEGIN
         $condition$),
         ('cron.job_run_details', cron_cutoff, $condition$
             coalesce(aged.end_time, aged.start_time) < $1 AND (
-                aged.command ^@ ANY (ARRAY(SELECT tick.command FROM attendrix_impl.tick))
+                EXISTS (
+                    SELECT FROM attendrix_impl.tick WHERE strpos(aged.command, tick.command) > 0
+                )
                 OR aged.jobid IN (
                     SELECT job.jobid FROM cron.job
                     JOIN attendrix_impl.tick ON tick.job_name = job.jobname::text
@@ -44,16 +65,6 @@ BEGIN
     RETURN QUERY
     SELECT attendrix_impl.queue_table(name, archived => true), dead_cutoff, NULL::text, name
     FROM attendrix_impl.known_queue;
-
-    -- While a class is still to come, its notice is what marks an older one as superseded.
-    IF to_regclass('attendrix_app.classes') IS NOT NULL THEN
-        RETURN QUERY SELECT 'attendrix_impl.class_notice', log_cutoff, $condition$
-            aged.noted_at < $1 AND NOT EXISTS (
-                SELECT FROM attendrix_app.classes AS class
-                WHERE class.class_id = aged.class_id AND class.ends_at > $1
-            )
-        $condition$, NULL::text;
-    END IF;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.retention_rules IS
     'Each table that grows, its cut-off, and the condition for prune_rows; NULL where a function '

@@ -32,6 +32,8 @@ BEGIN
     FROM attendrix_impl.messages(queue, ARRAY[revive_message.msg_id], archived => true);
     IF NOT FOUND THEN
         RETURN 'its message is no longer in the archive';
+    ELSIF message.body IS NULL THEN
+        RETURN 'its message is too large';
     END IF;
 
     IF queue = 'gcal_sync_queue' THEN

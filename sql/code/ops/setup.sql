@@ -5,10 +5,11 @@
 CREATE FUNCTION attendrix_impl.catch_up_with_app() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    PERFORM attendrix_impl.refresh_offerings();
-    PERFORM attendrix_impl.refresh_enrolments(ARRAY(SELECT user_id FROM attendrix_app.students));
-    -- This takes the checksums afresh, so that the next sweep does not ask for the same again.
-    PERFORM attendrix_impl.changed_audiences();
+    PERFORM attendrix_impl.look_at(source)
+    FROM unnest('{course,student}' || attendrix_impl.item_kinds()) AS source;
+    PERFORM attendrix_impl.lock_publishing();
+    PERFORM attendrix_impl.follow('{course,student}' || attendrix_impl.item_kinds());
+    PERFORM attendrix_impl.note_resynced();
     IF EXISTS (SELECT FROM attendrix_impl.connection) THEN
         PERFORM attendrix_impl.queue_audience('{"everyone": true}');
     END IF;
@@ -46,6 +47,8 @@ BEGIN
 
     queues_changed := attendrix_impl.create_queues();
     adapter_changed := attendrix_impl.attach();
+    PERFORM attendrix_impl.learn_switches();
+    PERFORM attendrix_impl.begin_publishing();
     IF queues_changed OR adapter_changed THEN
         PERFORM attendrix_impl.catch_up_with_app();
     END IF;
@@ -53,6 +56,7 @@ BEGIN
     PERFORM attendrix_impl.schedule_ticks();
     PERFORM attendrix_impl.wake(name) FROM attendrix_impl.queue;
     PERFORM attendrix_impl.warn_if_unserved();
+    PERFORM attendrix_impl.warn_of_access();
 END $$;
 COMMENT ON FUNCTION attendrix.setup IS
     'Creates what is absent: PGMQ, pg_cron, roles, queues, cron jobs, and the adapter for the '

@@ -1,57 +1,55 @@
 -- The tick that catches what the triggers missed, as when they were disabled or a queue was purged.
 
-CREATE FUNCTION attendrix_impl.changed_audiences() RETURNS SETOF jsonb
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' AS $$
-DECLARE
-    -- A bound that seldom moves, since each move changes every checksum.
-    since timestamptz := date_trunc('month', now());
-BEGIN
-    RETURN QUERY
-    WITH present (audience, hash) AS (
-        SELECT jsonb_build_object('groups', jsonb_build_array(jsonb_build_array(course_id,
-            NULL))), sum(hash_record_extended(c, 0))
-        FROM attendrix_app.classes c WHERE c.starts_at > since
-            AND course_id IS NOT NULL GROUP BY course_id
-        UNION ALL
-        SELECT jsonb_build_object('course_codes', jsonb_build_array(code)), sum(hash)
-        FROM (SELECT t.course_code, hash_record_extended(t, 0) FROM attendrix_app.tasks t
-            WHERE coalesce(t.exam_starts_at, t.due_at) > since
-              UNION ALL SELECT c.course_code, hash_record_extended(c, 0)
-                  FROM attendrix_app.courses c) k (code, hash)
-        WHERE code IS NOT NULL GROUP BY code
-        UNION ALL
-        SELECT '{"everyone": true}', sum(hash_record_extended(a, 0))
-            FROM attendrix_app.academic_events a HAVING count(*) > 0
-    ), difference AS (
-        SELECT audience, p.hash FROM present p FULL JOIN attendrix_impl.fingerprint f
-            USING (audience) WHERE p.hash IS DISTINCT FROM f.hash
-    ), gone AS (
-        DELETE FROM attendrix_impl.fingerprint f USING difference d WHERE f.audience = d.audience
-            AND d.hash IS NULL
-    ), noted AS (
-        INSERT INTO attendrix_impl.fingerprint SELECT * FROM difference WHERE hash IS NOT NULL
-            ON CONFLICT (audience) DO UPDATE SET hash = excluded.hash
-    )
-    SELECT audience FROM difference;
-END $$;
-COMMENT ON FUNCTION attendrix_impl.changed_audiences IS
-    'The audiences whose classes, tasks, names or academic events changed since the last call.';
-
-CREATE FUNCTION attendrix_impl.queue_missed_changes() RETURNS void
+CREATE FUNCTION attendrix_impl.touch_missed_items() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    kind text;
 BEGIN
-    -- While changes wait to be read, the checksums would only repeat them.
+    PERFORM attendrix_impl.look_at('course')
+    WHERE EXISTS (SELECT attendrix_impl.offering_changes());
+    -- Whoever releases a hold looks everywhere.
+    IF (SELECT held_at IS NULL FROM attendrix_impl.publishing) THEN
+        FOREACH kind IN ARRAY attendrix_impl.item_kinds() LOOP
+            BEGIN
+                PERFORM attendrix_impl.look_at(kind) WHERE EXISTS (
+                    SELECT FROM attendrix_impl.verdicts(ARRAY[kind], true, release => false)
+                    WHERE is_fresh OR NOT waits);
+            EXCEPTION WHEN data_exception OR lock_not_available THEN
+                RAISE WARNING 'attendrix could not sweep the % rows: %', kind, SQLERRM;
+            END;
+        END LOOP;
+    END IF;
+END $$;
+COMMENT ON FUNCTION attendrix_impl.touch_missed_items IS
+    'Has the workers look at a kind of item that has changed with no trigger firing.';
+
+CREATE FUNCTION attendrix_impl.note_resynced() RETURNS void
+BEGIN ATOMIC
+    INSERT INTO attendrix_impl.sweep_cursor (resynced_at) VALUES (clock_timestamp())
+    ON CONFLICT (only_row) DO UPDATE SET resynced_at = excluded.resynced_at;
+END;
+COMMENT ON FUNCTION attendrix_impl.note_resynced IS
+    'Records that calendars have been asked for all that is published.';
+
+CREATE FUNCTION attendrix_impl.resync_recent_changes() RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    since timestamptz := (SELECT resynced_at FROM attendrix_impl.sweep_cursor);
+BEGIN
+    -- While changes wait to be read, this would only repeat them.
     IF NOT EXISTS (
         SELECT FROM attendrix_impl.messages('gcal_sync_queue')
         WHERE body ->> 'user_id' IS NULL AND body ->> 'errand' IS NULL
     ) THEN
-        PERFORM attendrix_impl.queue_audience(audience)
-        FROM attendrix_impl.changed_audiences() AS audience;
+        PERFORM attendrix_impl.note_resynced();
+        PERFORM attendrix_impl.queue_audience(attendrix_impl.calendar_audience_of(ARRAY(
+            SELECT DISTINCT ON (kind, course_id, lab_group, course_code) item
+            FROM attendrix_impl.published AS item
+            WHERE revised_at > coalesce(since, '-infinity'))));
     END IF;
-    PERFORM attendrix_impl.queue_courses(attendrix_impl.refresh_offerings());
 END $$;
-COMMENT ON FUNCTION attendrix_impl.queue_missed_changes IS
-    'Resyncs those whose timetable changed with no trigger firing.';
+COMMENT ON FUNCTION attendrix_impl.resync_recent_changes IS
+    'Asks once more for the calendars of what was lately published, in case the queue was purged.';
 
 CREATE FUNCTION attendrix_impl.next_round_of_students() RETURNS uuid[]
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -71,12 +69,31 @@ END $$;
 COMMENT ON FUNCTION attendrix_impl.next_round_of_students IS
     'The students whose turn it is to have their enrolments checked.';
 
+CREATE FUNCTION attendrix_impl.touch_missed_students() RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    round uuid[] := attendrix_impl.next_round_of_students();
+BEGIN
+    BEGIN
+        PERFORM attendrix_impl.look_at(
+            'student', ARRAY(SELECT DISTINCT user_id FROM unnest(changes.ended || changes.begun)))
+        FROM attendrix_impl.enrolment_changes(round, now()) AS changes;
+    EXCEPTION WHEN data_exception THEN
+        -- The worker finds whose row it is.
+        PERFORM attendrix_impl.look_at('student', round);
+    END;
+    PERFORM attendrix_impl.look_at('presence', attendrix_impl.presence_changes());
+END $$;
+COMMENT ON FUNCTION attendrix_impl.touch_missed_students IS
+    'Has the workers look at students who have changed, gone or come back with no trigger firing.';
+
 CREATE FUNCTION attendrix_impl.queue_daily_repairs(at timestamptz) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     due uuid[] := ARRAY(
         SELECT user_id FROM attendrix_impl.connection
-        WHERE status = 'active' AND next_repair_at <= at
+        -- One that is days ahead was set by a sweep that had the wrong time.
+        WHERE status = 'active' AND next_repair_at NOT BETWEEN at AND at + interval '3 days'
         ORDER BY next_repair_at LIMIT 200 FOR UPDATE SKIP LOCKED
     );
 BEGIN
@@ -103,15 +120,6 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION attendrix_impl.queue_lost_first_syncs IS
     'A first sync whose message was lost, and not given up, need not wait for the daily repair.';
-
-CREATE FUNCTION attendrix_impl.show_stale_statuses() RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    PERFORM attendrix_impl.show_status(user_id)
-    FROM (SELECT user_id FROM attendrix_impl.connection WHERE NOT shown LIMIT 50) AS stale;
-END $$;
-COMMENT ON FUNCTION attendrix_impl.show_stale_statuses IS
-    'Tries again to write the Google statuses that the app''s table would not take.';
 
 CREATE FUNCTION attendrix_impl.free_lapsed_claims() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -165,20 +173,23 @@ CREATE FUNCTION attendrix.sweep(at timestamptz DEFAULT now()) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp SET jit = off SET lock_timeout = '10s' AS $$
 BEGIN
+    PERFORM attendrix_impl.require_instant(at);
+    IF at > now() + interval '1 year' THEN
+        RAISE invalid_parameter_value
+        USING MESSAGE = format('at must be at most a year ahead, but is %s', at);
+    END IF;
     PERFORM attendrix_impl.note_tick('attendrix_sweep');
     IF NOT attendrix_impl.may_sweep() THEN
         RETURN;
     END IF;
-    PERFORM attendrix_impl.queue_missed_changes();
-    PERFORM attendrix_impl.queue_students(
-        attendrix_impl.refresh_enrolments(attendrix_impl.next_round_of_students()));
-    PERFORM attendrix_impl.forget_students(attendrix_impl.vanished_students());
+    PERFORM attendrix_impl.touch_missed_items();
+    PERFORM attendrix_impl.touch_missed_students();
+    PERFORM attendrix_impl.resync_recent_changes();
     PERFORM attendrix_impl.queue_daily_repairs(at);
     PERFORM attendrix_impl.queue_lost_first_syncs();
-    PERFORM attendrix_impl.show_stale_statuses();
     PERFORM attendrix_impl.free_lapsed_claims();
     PERFORM attendrix_impl.erase_spent_secrets(at);
 END $$;
 COMMENT ON FUNCTION attendrix.sweep IS
-    'A minute tick: queues what the triggers missed and each student''s daily repair, and frees '
+    'A minute tick: finds what the triggers missed, queues each student''s daily repair, and frees '
     'claims that have run out.';

@@ -70,6 +70,15 @@ BEGIN
         FROM attendrix.notification_log
         WHERE counts_pushes AND due_at IS NOT NULL
         UNION ALL
+        -- A change counts once until its students have their log rows.
+        SELECT 1, min(revised_at), min(revised_at), false
+        FROM attendrix_impl.revision
+        WHERE counts_pushes AND change > attendrix_impl.news_logged_through() AND is_announced
+        GROUP BY change
+        UNION ALL
+        SELECT 1, now(), now(), false
+        WHERE counts_pushes AND attendrix_impl.due_sources() && '{class,task}'
+        UNION ALL
         SELECT cardinality(user_ids), due_at, frozen_at, claimed
         FROM attendrix_impl.push_call
         WHERE counts_pushes AND due_at IS NOT NULL

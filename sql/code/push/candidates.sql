@@ -1,17 +1,28 @@
 -- Waiting log rows, with all that the decision at send time needs.
 
 CREATE FUNCTION attendrix_impl.facts(push attendrix.notification_log, at timestamptz) RETURNS jsonb
-STABLE RETURN CASE split_part((push).subject, ':', 1)
+STABLE RETURN CASE CASE WHEN (push).change IS NOT NULL THEN 'news'
+                        ELSE split_part(coalesce((push).subject, 'named'), ':', 1)
+                   END
+    WHEN 'news' THEN attendrix_impl.news_facts(push)
+    WHEN 'named' THEN attendrix_impl.named_facts(push, at)
     WHEN 'class' THEN attendrix_impl.class_facts(push, at)
-    WHEN 'change' THEN attendrix_impl.digest_facts(push, at)
     WHEN 'task' THEN attendrix_impl.task_facts(push, at)
     WHEN 'meal' THEN attendrix_impl.meal_facts(push, at)
     WHEN 'day' THEN attendrix_impl.brief_facts(push, at)
     WHEN 'course' THEN attendrix_impl.attendance_facts(push, at)
     WHEN 'week' THEN attendrix_impl.attendance_facts(push, at)
 END;
-COMMENT ON FUNCTION attendrix_impl.facts IS
-    'The facts of any log row; NULL for one with no subject.';
+COMMENT ON FUNCTION attendrix_impl.facts IS 'The facts of any log row.';
+
+CREATE FUNCTION attendrix_impl.absence_facts(student uuid) RETURNS jsonb
+STABLE RETURN CASE
+    WHEN EXISTS (SELECT FROM attendrix_impl.enrolment WHERE user_id = student)
+      OR EXISTS (SELECT FROM attendrix_impl.missing_student WHERE user_id = student)
+    THEN '{"unknown": "the student is missing from the app"}'::jsonb
+END;
+COMMENT ON FUNCTION attendrix_impl.absence_facts IS
+    'Has a push wait for a student whom the app knew, until they are back or erased.';
 
 CREATE FUNCTION attendrix_impl.candidates(pushes attendrix.notification_log[], at timestamptz)
 RETURNS json
@@ -27,24 +38,33 @@ BEGIN
     RETURN (SELECT coalesce(json_agg(candidate), '[]') FROM (
         SELECT push.user_id, push.dedup_key, push.notification_type, push.urgent, push.expires_at,
                push.subject, push.vars,
-               CASE WHEN push.due_at < cutover_at
-                        THEN '{"before_cutover": "it was due before the cut-over"}'
-                    WHEN push.subject IS NOT NULL AND student.user_id IS NOT NULL
+               push.due_at < cutover_at IS TRUE AS before_cutover,
+               CASE WHEN student.user_id IS NULL THEN attendrix_impl.absence_facts(push.user_id)
+                    WHEN push.subject IS NOT NULL OR push.change IS NOT NULL
+                      OR push.vars ?| '{class_id,task_id}'
                         THEN attendrix_impl.facts(push, at)
                END AS facts,
                student.user_id IS NOT NULL AS known,
                left(student.full_name, 200) AS full_name,
                left(student.language, 40) AS language,
-               student.tone, student.time_zone, student.time_format,
+               left(student.tone, 200) AS tone,
+               left(student.time_zone, 200) AS time_zone,
+               left(student.time_format, 200) AS time_format,
                date_part('epoch', student.quiet_start)::integer AS quiet_start,
                date_part('epoch', student.quiet_end)::integer AS quiet_end,
-               CASE WHEN NOT student.notifications_enabled THEN 'notifications_enabled'
+               CASE WHEN NOT student.notifications_enabled THEN attendrix_impl.switch_verdict(
+                        '{"notifications_enabled": false}', 'notifications_enabled')
+                    -- News picks its switches as it is worded. That a thing is back on has none.
+                    WHEN push.change IS NOT NULL AND (
+                        push.idempotency_key IS NULL
+                        OR push.notification_type IN ('class_rescheduled', 'task_changed')
+                    ) THEN NULL
                     WHEN preferences ? push.notification_type THEN (
-                        SELECT preferences ->> push.notification_type
-                        FROM attendrix_app.switches AS own
-                        WHERE own.user_id = push.user_id
-                          AND own.switches -> (preferences ->> push.notification_type) = 'false')
-               END AS switched_off
+                        SELECT attendrix_impl.switch_verdict(
+                            own.switches, preferences ->> push.notification_type)
+                        FROM (SELECT switches FROM attendrix_app.switches
+                              WHERE user_id = push.user_id LIMIT 1) AS own)
+               END AS switch
         FROM unnest(pushes) AS push
         LEFT JOIN LATERAL (
             SELECT user_id, full_name, tone, language, time_zone, time_format, quiet_start,
@@ -62,18 +82,30 @@ CREATE FUNCTION attendrix_impl.due_pushes(is_urgent boolean, most integer) RETUR
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     at timestamptz := clock_timestamp();
+    pushes attendrix.notification_log[];
+    has_news boolean;
 BEGIN
-    RETURN attendrix_impl.candidates(ARRAY(
+    SELECT array_agg(log), bool_or((log).change IS NOT NULL) INTO pushes, has_news
+    FROM (
         SELECT log FROM attendrix.notification_log AS log
-        WHERE log.urgent = is_urgent
-          AND log.due_at <= at
-          -- A notice would tell of a change that has just committed, whose own notice would then
-          -- say the same.
-          AND (log.change IS NULL OR NOT (SELECT attendrix_impl.unsplit_class_changes(at))
-                                         ?| ARRAY[log.subject, split_part(log.subject, ':', 1)])
+        WHERE log.urgent = is_urgent AND log.due_at <= at
         ORDER BY log.due_at
         LIMIT most
-    ), at);
+    ) AS due;
+    IF has_news THEN
+        -- A student's news may be of hundreds of items, and takes a while to gather even for one.
+        -- Small batches bound the memory, and let the first pushes leave early.
+        pushes := ARRAY(
+            SELECT push FROM (
+                SELECT push, sum(told.owed_items + 30) OVER (
+                    ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS items_before
+                FROM unnest(pushes) AS push
+                LEFT JOIN attendrix_impl.told
+                  ON told.user_id = ANY (ARRAY[push.user_id]) AND push.change IS NOT NULL
+            ) AS counted
+            WHERE coalesce(items_before, 0) < 2000);
+    END IF;
+    RETURN attendrix_impl.candidates(pushes, at);
 END $$;
 COMMENT ON FUNCTION attendrix_impl.due_pushes IS 'The candidates that have been due longest.';
 

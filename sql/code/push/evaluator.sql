@@ -52,6 +52,7 @@ BEGIN
         RAISE WARNING 'attendrix: the app''s tables are not attached; run attendrix.setup()';
         RETURN 0;
     END IF;
+    PERFORM attendrix_impl.catch_up();
 
     WITH due AS (
         -- Two ticks ahead, so that one lost tick makes nothing late.
@@ -65,6 +66,8 @@ BEGIN
                       fall.course_id, extract(epoch FROM clock_timestamp())),
                now(), NULL, 'course:' || fall.course_id, NULL
         FROM attendrix_impl.record_falls(now()) AS fall
+        -- They are counted in the app's own tables, which may be half loaded.
+        WHERE NOT EXISTS (SELECT FROM attendrix_impl.waiting WHERE state = 'vanished')
     )
     INSERT INTO attendrix.notification_log AS log (
         user_id, dedup_key, notification_type, urgent, due_at, expires_at, subject, subject_at)

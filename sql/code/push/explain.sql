@@ -12,10 +12,13 @@ STABLE BEGIN ATOMIC
     FROM attendrix_impl.messages('notification_queue')
     WHERE attendrix_impl.is_notice_for(body, student)
     UNION ALL
-    SELECT * FROM attendrix_impl.changes_queued_for(student);
+    SELECT changed_at, notification_type,
+           'class_change:' || (SELECT change FROM attendrix_impl.publishing)
+    FROM attendrix_impl.news_since(attendrix_impl.news_logged_through())
+    WHERE user_id = student;
 END;
 COMMENT ON FUNCTION attendrix_impl.queued_for IS
-    'What the messages that are still in the queue hold for a student.';
+    'What the messages and the changes that have no log rows yet hold for a student.';
 
 CREATE FUNCTION attendrix_impl.dead_notices_for(student uuid, since timestamptz)
 RETURNS TABLE (died_at timestamptz, notification_type text, dedup_key text, reason text)
@@ -41,7 +44,7 @@ CREATE FUNCTION attendrix.explain_notifications(
     at timestamptz, notification_type text, outcome text, reason text, title text, body text,
     dedup_key text
 )
-LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
     student uuid := user_id;
     earliest timestamptz := coalesce(since, '-infinity');
@@ -60,6 +63,7 @@ BEGIN
         RAISE no_data_found USING MESSAGE = format('there is no student with id %s', student);
     END IF;
 
+    PERFORM attendrix_impl.catch_up();
     RETURN QUERY
     WITH logged AS (
         SELECT coalesce(log.due_at, log.decided_at, log.created_at) AS shown_at, log.*
@@ -98,6 +102,9 @@ BEGIN
         FROM upcoming
     )
     SELECT * FROM story ORDER BY story.at, story.dedup_key, story.outcome;
+    PERFORM attendrix_impl.undo();
+EXCEPTION WHEN triggered_action_exception THEN
+    RETURN;
 END $$;
 COMMENT ON FUNCTION attendrix.explain_notifications IS
     'Each notification for a student with its outcome and reason, then the next of each type '

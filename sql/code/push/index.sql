@@ -8,20 +8,23 @@
 
 -- How a push gets its row in the log.
 \ir intake.sql
-\ir changes.sql
+\ir news_owed.sql
 \ir occasions.sql
 \ir evaluator.sql
 
 -- What is looked up when it is due.
 \ir timetable_facts.sql
 \ir routine_facts.sql
+\ir news_telling.sql
 \ir candidates.sql
 
 -- Its call to OneSignal.
 \ir sending.sql
 \ir claims.sql
 \ir retries.sql
+\ir quiet_hours.sql
 
 -- Questions about it.
 \ir preview.sql
+\ir news_preview.sql
 \ir explain.sql

@@ -6,8 +6,12 @@ COMMENT ON FUNCTION attendrix_impl.push_message_fault IS
     'Why the worker would not accept this message, or NULL.';
 
 CREATE FUNCTION attendrix_impl.vars_fault(vars jsonb) RETURNS text
-IMMUTABLE RETURN CASE WHEN jsonb_typeof(vars) NOT IN ('object', 'null')
-    THEN 'vars must be a JSON object, not a JSON ' || jsonb_typeof(vars)
+IMMUTABLE RETURN CASE
+    -- The exact limit is checked on their text, for which this makes it safe to ask.
+    WHEN NOT attendrix_impl.fits(vars, 1024 * 1024)
+        THEN 'vars is too large: the limit is 4096 bytes'
+    WHEN jsonb_typeof(vars) NOT IN ('object', 'null')
+        THEN 'vars must be a JSON object, not a JSON ' || jsonb_typeof(vars)
 END;
 COMMENT ON FUNCTION attendrix_impl.vars_fault IS 'Why this cannot be a push''s variables, or NULL.';
 
@@ -29,6 +33,9 @@ DECLARE
         END,
         attendrix_impl.vars_fault(vars),
         CASE WHEN NOT isfinite(not_before) THEN 'not_before must be finite' END,
+        CASE WHEN attendrix_impl.readable_body(message) IS NULL
+             THEN 'the message is too large: the limit is 16 MB'
+        END,
         attendrix_impl.push_message_fault(message::text));
 BEGIN
     IF fault IS NOT NULL THEN
@@ -56,17 +63,6 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION attendrix_impl.read_push_messages IS
     'The oldest due messages, and when to look for the next.';
-
-CREATE FUNCTION attendrix_impl.class_start(id text) RETURNS timestamptz
-LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN (
-        SELECT class.starts_at FROM attendrix_app.classes AS class
-        WHERE class.class_id = attendrix_impl.as_uuid(id)
-    );
-END $$;
-COMMENT ON FUNCTION attendrix_impl.class_start IS
-    'When a class starts; NULL if the text names none.';
 
 CREATE FUNCTION attendrix_impl.count_duplicates(notices jsonb, msg_ids bigint[]) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -112,8 +108,8 @@ BEGIN
                ((SELECT due_by_id FROM taken) ->> msg_id::text)::timestamptz AS due_at,
                -- A reminder that names a real class is checked against it like our own.
                CASE WHEN notification_type = 'class_reminder'
-                    THEN attendrix_impl.class_start(vars ->> 'class_id')
-               END AS class_at
+                    THEN attendrix_impl.published_item('class', vars ->> 'class_id')
+               END AS class
         FROM typed
         WHERE (SELECT due_by_id FROM taken) ? msg_id::text
     ), logged AS (
@@ -121,10 +117,10 @@ BEGIN
             user_id, dedup_key, notification_type, urgent, due_at, expires_at, vars, subject,
             subject_at)
         SELECT user_id, dedup_key, notification_type, urgent, due_at,
-               least(due_at + lifetime, class_at),
+               least(due_at + lifetime, (class).starts_at),
                nullif(vars, '{}'),
-               CASE WHEN class_at IS NOT NULL THEN 'class:' || lower(vars ->> 'class_id') END,
-               class_at
+               'class:' || (class).item_id,
+               (class).starts_at
         FROM ready, unnest(user_ids) AS user_id
         ON CONFLICT DO NOTHING
         RETURNING 1

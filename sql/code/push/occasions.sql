@@ -22,20 +22,21 @@ BEGIN
     SELECT enrolled.user_id,
            'class_reminder',
            format('class_reminder:%s:%s',
-                  class.class_id, extract(epoch FROM class.starts_at)::bigint),
+                  class.item_id, extract(epoch FROM class.starts_at)::bigint),
            class.starts_at
                - make_interval(mins => least(greatest(student.reminder_minutes, 1), 60)),
            class.starts_at,
-           'class:' || class.class_id,
+           'class:' || class.item_id,
            class.starts_at
-    FROM attendrix_app.classes AS class
+    FROM attendrix_impl.published AS class
     JOIN attendrix_impl.enrolment AS enrolled
       ON enrolled.valid_to = 'infinity'
      AND attendrix_impl.in_group(enrolled, class.course_id, class.lab_group)
     JOIN attendrix_app.students AS student USING (user_id)
-    WHERE class.starts_at > at
+    WHERE class.kind = 'class'
+      AND class.starts_at > at
       AND class.starts_at <= until + interval '1 hour'
-      AND NOT class.is_cancelled
+      AND attendrix_impl.is_served(class)
       AND (only_for IS NULL OR enrolled.user_id = only_for);
 END $$;
 COMMENT ON FUNCTION attendrix_impl.class_occasions IS
@@ -48,11 +49,9 @@ SET plan_cache_mode = force_custom_plan AS $$
 BEGIN
     RETURN QUERY
     WITH task AS (
-        SELECT task_id, course_code, batch_id,
-               coalesce(exam_starts_at, due_at) AS happens_at,
-               exam_starts_at IS NOT NULL AS is_exam
-        FROM attendrix_app.tasks
-        WHERE is_visible
+        SELECT item_id, course_code, batch_ids, starts_at AS happens_at, is_exam
+        FROM attendrix_impl.published AS item
+        WHERE kind = 'task' AND attendrix_impl.is_served(item)
     ), stage (notification_type, from_hours, to_hours) AS (
         -- A stage ends where the next begins, so an exam announced late gets one reminder, not
         -- three.
@@ -64,11 +63,11 @@ BEGIN
     SELECT DISTINCT
            seat.user_id,
            stage.notification_type,
-           format('%s:%s:%s:%s', stage.notification_type, task.task_id,
+           format('%s:%s:%s:%s', stage.notification_type, task.item_id,
                   extract(epoch FROM task.happens_at)::bigint, stage.from_hours),
            task.happens_at - make_interval(hours => stage.from_hours),
            task.happens_at - make_interval(hours => stage.to_hours),
-           'task:' || task.task_id,
+           'task:' || task.item_id,
            task.happens_at
     FROM task
     JOIN stage
@@ -77,7 +76,7 @@ BEGIN
      AND task.happens_at <= until + make_interval(hours => stage.from_hours)
     JOIN attendrix_impl.seat
       ON seat.course_code = task.course_code
-     AND (task.batch_id IS NULL OR task.batch_id = seat.batch_id)
+     AND (task.batch_ids IS NULL OR seat.batch_id = ANY (task.batch_ids))
     WHERE only_for IS NULL OR seat.user_id = only_for;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.task_occasions IS
@@ -136,20 +135,22 @@ BEGIN
       -- In a holiday nobody has anything to be told, and the log is spared a row for each.
       AND CASE slot.notification_type
           WHEN 'daily_brief' THEN EXISTS (
-              SELECT FROM attendrix_app.classes AS class
-              WHERE class.starts_at >= slot.happens_at
+              SELECT FROM attendrix_impl.published AS class
+              WHERE class.kind = 'class'
+                AND class.starts_at >= slot.happens_at
                 AND class.starts_at < slot.midnight
-                AND NOT class.is_cancelled
+                AND attendrix_impl.is_served(class)
           ) OR EXISTS (
-              SELECT FROM attendrix_app.tasks AS task
-              WHERE task.is_visible
-                AND coalesce(task.exam_starts_at, task.due_at)
-                    BETWEEN slot.happens_at AND slot.midnight
+              SELECT FROM attendrix_impl.published AS task
+              WHERE task.kind = 'task'
+                AND task.starts_at BETWEEN slot.happens_at AND slot.midnight
+                AND attendrix_impl.is_served(task)
           )
           WHEN 'weekly_summary' THEN EXISTS (
-              SELECT FROM attendrix_app.classes AS class
-              WHERE class.starts_at BETWEEN slot.happens_at - interval '7 days' AND slot.happens_at
-                AND NOT class.is_cancelled
+              SELECT FROM attendrix_impl.published AS class
+              WHERE class.kind = 'class'
+                AND class.starts_at BETWEEN slot.happens_at - interval '7 days' AND slot.happens_at
+                AND attendrix_impl.is_served(class)
           )
           ELSE true
       END;

@@ -9,22 +9,16 @@ CREATE FUNCTION attendrix_impl.with_real_subject(push attendrix.notification_log
 RETURNS attendrix.notification_log
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    class_id text := push.vars ->> 'class_id';
-    class_exists boolean := attendrix_impl.class_start(class_id) IS NOT NULL;
-    task_id uuid := attendrix_impl.as_uuid(push.vars ->> 'task_id');
+    class attendrix_impl.published :=
+        attendrix_impl.published_item('class', push.vars ->> 'class_id');
     named_meal attendrix_impl.meal := (
         SELECT known FROM attendrix_impl.meal AS known
         WHERE known.meal = attendrix_impl.meal_key(push.vars ->> 'meal')
     );
 BEGIN
-    IF class_exists AND push.notification_type = 'class_reminder' THEN
-        push.subject := 'class:' || lower(class_id);
+    IF class.item_id IS NOT NULL AND push.notification_type = 'class_reminder' THEN
+        push.subject := 'class:' || class.item_id;
         push.vars := nullif(push.vars - 'class_id', '{}');
-    ELSIF class_exists THEN
-        -- The class need not have changed for its notice to be shown.
-        push.vars := attendrix_impl.class_vars(class_id::uuid, push.due_at) || push.vars;
-    ELSIF task_id IS NOT NULL THEN
-        push.vars := coalesce(attendrix_impl.task_vars(task_id), '{}') || push.vars;
     ELSIF push.notification_type = 'mess_reminder' AND named_meal.meal IS NOT NULL
       AND push.vars - 'meal' = '{}' THEN
         push.subject := 'meal:' || named_meal.meal;
@@ -49,7 +43,23 @@ BEGIN
     RETURN push;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.with_real_subject IS
-    'A log row for a preview, tied to the class, task, meal or course that its variables name.';
+    'A log row for a preview, tied to the class, meal or course that its variables name.';
+
+CREATE FUNCTION attendrix_impl.as_preview(decision jsonb)
+RETURNS TABLE (
+    would_send boolean, outcome text, reason text, title text, body text, deep_link text,
+    held_until timestamptz
+)
+STABLE BEGIN ATOMIC
+    SELECT decision ? 'body',
+           coalesce(decision ->> 'outcome', 'would_send'),
+           coalesce(decision ->> 'reason', 'it would be sent, unless the student is at their cap'),
+           decision ->> 'title',
+           decision ->> 'body',
+           decision ->> 'deep_link',
+           (decision ->> 'due_at')::timestamptz;
+END;
+COMMENT ON FUNCTION attendrix_impl.as_preview IS 'A decision in the columns that previews have.';
 
 CREATE FUNCTION attendrix.preview_notification(
     user_id uuid, notification_type text, vars jsonb DEFAULT '{}', at timestamptz DEFAULT now(),
@@ -57,7 +67,7 @@ CREATE FUNCTION attendrix.preview_notification(
     OUT would_send boolean, OUT outcome text, OUT reason text, OUT title text, OUT body text,
     OUT deep_link text, OUT held_until timestamptz
 )
-LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     kind attendrix.active_notification_types := attendrix_impl.known_type(notification_type);
     fault text := coalesce(
@@ -83,8 +93,15 @@ BEGIN
     push.due_at := at;
     push.expires_at := at + kind.lifetime;
     push.vars := coalesce(nullif(vars, 'null'), '{}');
-    push := attendrix_impl.with_real_subject(push);
-    decision := attendrix_impl.decide_push(attendrix_impl.candidates(ARRAY[push], at) ->> 0, at);
+    BEGIN
+        PERFORM attendrix_impl.catch_up();
+        push := attendrix_impl.with_real_subject(push);
+        decision :=
+            attendrix_impl.decide_push(attendrix_impl.candidates(ARRAY[push], at) ->> 0, at);
+        PERFORM attendrix_impl.undo();
+    EXCEPTION WHEN triggered_action_exception THEN
+        NULL;
+    END;
     IF EXISTS (
         SELECT FROM attendrix.notification_log AS log
         WHERE log.user_id = push.user_id AND log.dedup_key = push.dedup_key
@@ -94,14 +111,8 @@ BEGIN
             'reason', 'the student already has a notification with this dedup key');
     END IF;
 
-    would_send := decision ? 'body';
-    outcome := coalesce(decision ->> 'outcome', 'would_send');
-    reason := coalesce(
-        decision ->> 'reason', 'it would be sent, unless the student is at their cap');
-    title := decision ->> 'title';
-    body := decision ->> 'body';
-    deep_link := decision ->> 'deep_link';
-    held_until := decision ->> 'due_at';
+    SELECT * INTO would_send, outcome, reason, title, body, deep_link, held_until
+    FROM attendrix_impl.as_preview(decision);
 END $$;
 COMMENT ON FUNCTION attendrix.preview_notification IS
     'What one student would get at that instant, or why nothing. Sends and stores nothing.';

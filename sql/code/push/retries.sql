@@ -116,8 +116,10 @@ BEGIN
 
     -- A held call has no place in its recipients' caps, and must find one when it returns.
     UPDATE attendrix_impl.push_call
-    SET claimed = false, suspect = false, tried_at = 'epoch', due_at = held.due_at
-    FROM jsonb_to_recordset(withdrawals) AS held (idempotency_key uuid, due_at timestamptz)
+    SET claimed = false, suspect = false, tried_at = 'epoch', due_at = held.due_at,
+        quiet_until = held.quiet_until
+    FROM jsonb_to_recordset(withdrawals)
+        AS held (idempotency_key uuid, due_at timestamptz, quiet_until timestamptz)
     WHERE push_call.idempotency_key = ANY (ARRAY[held.idempotency_key])
       AND held.due_at IS NOT NULL;
 

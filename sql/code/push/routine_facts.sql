@@ -6,10 +6,11 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     serving record;
 BEGIN
-    SELECT mess.name AS mess_name, meal.name AS meal, meal.preference,
-           (SELECT own.switches -> meal.preference = 'false' FROM attendrix_app.switches AS own
-            WHERE own.user_id = student.user_id) AS is_off,
-           (SELECT string_agg(menu.menu, ', ' ORDER BY menu.menu) FROM attendrix_app.menus AS menu
+    SELECT mess.name AS mess_name, meal.name AS meal,
+           (SELECT attendrix_impl.switch_verdict(own.switches, meal.preference)
+            FROM attendrix_app.switches AS own WHERE own.user_id = student.user_id) AS switch,
+           (SELECT string_agg(left(menu.menu, 1000), ', ' ORDER BY left(menu.menu, 1000))
+            FROM attendrix_app.menus AS menu
             WHERE menu.mess_id = mess.mess_id
               AND attendrix_impl.meal_key(menu.meal) = meal.meal
               AND menu.weekday = extract(
@@ -27,11 +28,10 @@ BEGIN
 
     RETURN CASE
         WHEN NOT FOUND THEN '{"obsolete": "the student has no mess that the app knows"}'
-        WHEN serving.is_off THEN jsonb_build_object(
-            'switched_off', 'the student has switched off ' || serving.preference)
+        WHEN serving.switch IS NOT NULL THEN serving.switch
         ELSE jsonb_build_object('vars', jsonb_build_object(
             'meal', serving.meal,
-            'mess_name', serving.mess_name,
+            'mess_name', left(serving.mess_name, 200),
             'menu', left(serving.menu, 1000),
             'start_at', push.subject_at,
             'minutes', attendrix_impl.minutes_until(push.subject_at, at)))

@@ -10,6 +10,8 @@ BEGIN
                  WHERE NOT urgent AND due_at IS NOT NULL ORDER BY due_at LIMIT 1),
         'retry', (SELECT due_at FROM attendrix_impl.push_call
                   WHERE NOT claimed AND due_at IS NOT NULL ORDER BY due_at LIMIT 1),
+        'has_news', (SELECT change FROM attendrix_impl.publishing)
+                    > attendrix_impl.news_logged_through() IS TRUE,
         -- Any write to a row gives it a new xmin or place.
         'catalogue_version', (
             SELECT concat('v', sum(hashtextextended(version, 0))) FROM (
@@ -50,11 +52,12 @@ BEGIN
         SET outcome = decision.outcome,
             reason = decision.reason,
             due_at = decision.due_at,
+            quiet_until = decision.quiet_until,
             task_finished = decision.task_finished IS TRUE,
             decided_at = now()
         FROM jsonb_to_recordset(decisions) AS decision (
             user_id uuid, dedup_key text, outcome text, reason text, due_at timestamptz,
-            task_finished boolean)
+            quiet_until timestamptz, task_finished boolean)
         WHERE log.user_id = ANY (ARRAY[decision.user_id]) AND log.dedup_key = decision.dedup_key
           AND log.outcome IN ('pending', 'held')
         RETURNING log.user_id, log.dedup_key, log.outcome, log.reason
@@ -124,6 +127,11 @@ BEGIN
         SELECT idempotency_key, onesignal_id, unsubscribed,
                unnest(user_ids) AS user_id, unnest(dedup_keys) AS dedup_key
         FROM settled
+    ), known AS (
+        DELETE FROM attendrix_impl.notice USING recipient
+        WHERE recipient.dedup_key ^@ 'class_change:'
+          AND notice.user_id = ANY (ARRAY[recipient.user_id])
+          AND notice.settled_by = recipient.dedup_key
     )
     UPDATE attendrix.notification_log AS log
     SET onesignal_id = recipient.onesignal_id,

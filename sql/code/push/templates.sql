@@ -4,7 +4,9 @@ CREATE VIEW attendrix.active_notification_templates AS
 SELECT notification_type, wording.tone, wording.language, wording.variant, wording.title,
        wording.body, coalesce(wording.deep_link, kind.deep_link) AS deep_link, wording.is_stock
 FROM (
-    SELECT notification_type, tone, language, variant, title, body, deep_link, false AS is_stock
+    -- A longer one is refused, unless it is loaded with the triggers off.
+    SELECT notification_type, tone, language, variant, left(title, 2000) AS title,
+           left(body, 2000) AS body, left(deep_link, 2000) AS deep_link, false AS is_stock
     FROM attendrix.notification_templates
     UNION ALL
     SELECT notification_type, tone, 'en', variant, title, body, NULL, true
@@ -28,6 +30,10 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     NEW.quiet_hours := attendrix_impl.name_key(NEW.quiet_hours);
     NEW.preference := attendrix_impl.trimmed(NEW.preference);
+    IF octet_length(NEW.preference) > 63 THEN
+        RAISE check_violation
+        USING MESSAGE = 'preference is too long for a column''s name: the limit is 63 bytes';
+    END IF;
     RETURN NEW;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.check_type_names IS 'Tidies the names in a team''s type.';

@@ -1,5 +1,5 @@
--- The facts of a push about a class or a task, looked up at send time: {"vars": {...}} if the news
--- still stands, and otherwise a verdict with its reason, such as {"obsolete": "..."}. Facts in
+-- The facts of a reminder of a class or a task, looked up at send time: {"vars": {...}} if it still
+-- stands, and otherwise a verdict with its reason, such as {"obsolete": "..."}. Facts in
 -- crates/rules/src/push/decide.rs lists the verdicts.
 
 CREATE FUNCTION attendrix_impl.subject_id(subject text) RETURNS text
@@ -11,128 +11,115 @@ IMMUTABLE RETURN greatest(ceil(extract(epoch FROM start - at) / 60), 1);
 COMMENT ON FUNCTION attendrix_impl.minutes_until IS
     'The minutes that a reminder counts down: rounded up, and at least one.';
 
-CREATE FUNCTION attendrix_impl.class_vars(id uuid, at timestamptz) RETURNS jsonb
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN (
-        SELECT jsonb_build_object(
-            'class_id', class.class_id,
-            'course_name', left(course.name, 1000),
-            'course_code', course.code,
-            'venue', left(class.venue, 1000),
-            'start_at', class.starts_at,
-            'end_at', class.ends_at,
-            'reason', CASE WHEN class.is_cancelled THEN left(class.cancellation_reason, 1000) END,
-            'minutes', attendrix_impl.minutes_until(class.starts_at, at))
-        FROM attendrix_app.classes AS class, attendrix_impl.course(class.course_id) AS course
-        WHERE class.class_id = id
-    );
-END $$;
-COMMENT ON FUNCTION attendrix_impl.class_vars IS
-    'The template variables of a class. They are copied for each student, so texts are cut to '
-    'what a push can hold.';
+CREATE FUNCTION attendrix_impl.class_vars(class attendrix_impl.published, at timestamptz)
+RETURNS jsonb
+STABLE RETURN jsonb_build_object(
+    'class_id', (class).app_id,
+    'course_name', (class).course_name,
+    'course_code', (class).course_code,
+    'venue', (class).venue,
+    'start_at', (class).starts_at,
+    'end_at', (class).ends_at,
+    'reason', (class).description,
+    'minutes', attendrix_impl.minutes_until((class).starts_at, at)
+);
+COMMENT ON FUNCTION attendrix_impl.class_vars IS 'The template variables of a class.';
 
 CREATE FUNCTION attendrix_impl.class_facts(push attendrix.notification_log, at timestamptz)
 RETURNS jsonb
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    id uuid := attendrix_impl.subject_id(push.subject);
-    latest record;
+    class attendrix_impl.published;
 BEGIN
-    SELECT class.is_cancelled, class.starts_at, notice.change, notice.kind, notice.noted_at,
-           EXISTS (
-               SELECT FROM attendrix_impl.enrolment AS enrolled
-               WHERE enrolled.user_id = push.user_id
-                 AND enrolled.valid_to = 'infinity'
-                 AND attendrix_impl.in_group(enrolled, class.course_id, class.lab_group)
-           ) AS attends
-    INTO latest
-    FROM attendrix_app.classes AS class
-    LEFT JOIN attendrix_impl.class_notice AS notice USING (class_id)
-    WHERE class.class_id = id;
+    SELECT * INTO class FROM attendrix_impl.published
+    WHERE item_id = attendrix_impl.subject_id(push.subject)::uuid;
 
-    IF NOT FOUND THEN
+    IF class.is_gone IS NOT FALSE THEN
         RETURN '{"obsolete": "the class was deleted"}';
-    ELSIF latest.change > push.change
-       OR (push.notification_type = 'class_cancelled' AND NOT latest.is_cancelled) THEN
-        RETURN '{"superseded": "a newer change to this class took its place"}';
-    ELSIF latest.is_cancelled AND push.notification_type <> 'class_cancelled' THEN
+    ELSIF NOT class.is_on THEN
         RETURN '{"obsolete": "the class was cancelled"}';
-    ELSIF latest.starts_at <> push.subject_at THEN
+    ELSIF class.is_faulty OR class.starts_at <> push.subject_at THEN
         RETURN '{"obsolete": "the class was moved"}';
-    ELSIF latest.starts_at <= at THEN
+    ELSIF class.starts_at <= at THEN
         RETURN '{"expired": "the class had already begun"}';
-    ELSIF NOT latest.attends AND push.vars IS NULL THEN
+    ELSIF push.vars IS NULL AND NOT EXISTS (
+        SELECT FROM attendrix_impl.enrolment AS enrolled
+        WHERE enrolled.user_id = push.user_id
+          AND enrolled.valid_to = 'infinity'
+          AND attendrix_impl.in_group(enrolled, class.course_id, class.lab_group)
+    ) THEN
         RETURN '{"obsolete": "the student no longer attends this class"}';
-    ELSIF push.idempotency_key IS NOT NULL AND push.change IS NULL THEN
-        -- A reminder's words are frozen, and on the phone it would replace the newer notice.
-        IF latest.noted_at > (
-            SELECT frozen_at FROM attendrix_impl.push_call
-            WHERE idempotency_key = push.idempotency_key
+    ELSIF push.idempotency_key IS NOT NULL THEN
+        -- A reminder's words are frozen, and would contradict the news of the change.
+        IF EXISTS (
+            SELECT FROM attendrix_impl.revision, attendrix_impl.push_call
+            WHERE revision.item_id = class.item_id
+              AND push_call.idempotency_key = push.idempotency_key
+              AND revision.revised_at > push_call.frozen_at
         ) THEN
             RETURN '{"superseded": "a newer change to this class took its place"}';
         END IF;
     END IF;
-    RETURN jsonb_build_object('vars', attendrix_impl.class_vars(id, at) || jsonb_build_object(
-        'restored', latest.change = push.change AND latest.kind = 'restored'));
+    RETURN jsonb_build_object('vars', attendrix_impl.class_vars(class, at));
 END $$;
-COMMENT ON FUNCTION attendrix_impl.class_facts IS
-    'The facts of a reminder or a notice about one class.';
+COMMENT ON FUNCTION attendrix_impl.class_facts IS 'The facts of a class reminder.';
 
-CREATE FUNCTION attendrix_impl.task_vars(id uuid) RETURNS jsonb
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN (
-        SELECT jsonb_build_object(
-            'task_id', task.task_id,
-            'task_title', left(task.title, 1000),
-            'task_type', task.task_type,
-            'course_code', task.course_code,
-            'course_name', coalesce(
-                (SELECT course.course_name FROM attendrix_app.courses AS course
-                 WHERE course.course_code = task.course_code LIMIT 1),
-                task.course_code),
-            'venue', left(task.venue, 1000),
-            'due_at', task.due_at,
-            'start_at', task.exam_starts_at)
-        FROM attendrix_app.tasks AS task
-        WHERE task.task_id = id
-    );
-END $$;
+CREATE FUNCTION attendrix_impl.task_vars(task attendrix_impl.published) RETURNS jsonb
+STABLE RETURN jsonb_build_object(
+    'task_id', (task).app_id,
+    'task_title', (task).title,
+    'task_type', (task).task_type,
+    'course_code', (task).course_code,
+    'course_name', (task).course_name,
+    'venue', (task).venue,
+    CASE WHEN (task).is_exam THEN 'start_at' ELSE 'due_at' END, (task).starts_at
+);
 COMMENT ON FUNCTION attendrix_impl.task_vars IS 'The template variables of a task or an exam.';
 
 CREATE FUNCTION attendrix_impl.task_facts(push attendrix.notification_log, at timestamptz)
 RETURNS jsonb
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    id uuid := attendrix_impl.subject_id(push.subject);
-    latest record;
+    task attendrix_impl.published;
 BEGIN
-    SELECT task.is_visible,
-           coalesce(task.exam_starts_at, task.due_at) AS happens_at,
-           EXISTS (
-               SELECT FROM attendrix_app.finished_tasks AS finished
-               WHERE finished.user_id = push.user_id AND finished.task_id = id
-           ) AS is_finished,
-           EXISTS (
-               SELECT FROM attendrix_impl.seat
-               WHERE seat.user_id = push.user_id
-                 AND seat.course_code = task.course_code
-                 AND (task.batch_id IS NULL OR task.batch_id = seat.batch_id)
-           ) AS takes_course
-    INTO latest
-    FROM attendrix_app.tasks AS task
-    WHERE task.task_id = id;
+    SELECT * INTO task FROM attendrix_impl.published
+    WHERE item_id = attendrix_impl.subject_id(push.subject)::uuid;
 
     RETURN CASE
-        WHEN latest.is_visible IS NOT TRUE THEN '{"obsolete": "the task was hidden or deleted"}'
-        WHEN NOT latest.takes_course THEN '{"obsolete": "the student no longer takes this course"}'
-        WHEN push.subject_at IS NOT NULL AND latest.happens_at IS DISTINCT FROM push.subject_at
+        WHEN (task.is_on AND NOT task.is_gone) IS NOT TRUE
+            THEN '{"obsolete": "the task was hidden or deleted"}'
+        WHEN NOT EXISTS (
+            SELECT FROM attendrix_impl.seat
+            WHERE seat.user_id = push.user_id
+              AND seat.course_code = task.course_code
+              AND (task.batch_ids IS NULL OR seat.batch_id = ANY (task.batch_ids))
+        ) THEN '{"obsolete": "the student no longer takes this course"}'
+        WHEN task.is_faulty
+          OR (push.subject_at IS NOT NULL AND task.starts_at IS DISTINCT FROM push.subject_at)
             THEN '{"obsolete": "its date was changed"}'
-        WHEN latest.happens_at <= at THEN '{"expired": "its date had passed"}'
-        WHEN latest.is_finished AND push.notification_type = 'task_due_soon'
-            THEN '{"task_finished": "the student has finished the task"}'
-        ELSE jsonb_build_object('vars', attendrix_impl.task_vars(id))
+        WHEN task.starts_at <= at THEN '{"expired": "its date had passed"}'
+        WHEN push.notification_type = 'task_due_soon' AND EXISTS (
+            SELECT FROM attendrix_app.finished_tasks AS finished
+            WHERE finished.user_id = push.user_id AND finished.task_id = task.app_id
+        ) THEN '{"task_finished": "the student has finished the task"}'
+        ELSE jsonb_build_object('vars', attendrix_impl.task_vars(task))
     END;
 END $$;
-COMMENT ON FUNCTION attendrix_impl.task_facts IS 'The facts of a push about a task or an exam.';
+COMMENT ON FUNCTION attendrix_impl.task_facts IS 'The facts of a reminder of a task or an exam.';
+
+CREATE FUNCTION attendrix_impl.named_facts(push attendrix.notification_log, at timestamptz)
+RETURNS jsonb
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    class attendrix_impl.published :=
+        attendrix_impl.published_item('class', push.vars ->> 'class_id');
+    task attendrix_impl.published := attendrix_impl.published_item('task', push.vars ->> 'task_id');
+BEGIN
+    RETURN jsonb_build_object('vars', CASE
+        WHEN class.item_id IS NOT NULL THEN attendrix_impl.class_vars(class, at)
+        WHEN task.item_id IS NOT NULL THEN attendrix_impl.task_vars(task)
+        ELSE '{}'
+    END);
+END $$;
+COMMENT ON FUNCTION attendrix_impl.named_facts IS
+    'The variables of the class or task that a team''s push names, for those that it leaves out.';

@@ -7,9 +7,9 @@ SELECT notification_type,
        coalesce(team.urgent, stock.urgent, false) AS urgent,
        coalesce(team.quiet_hours, stock.quiet_hours, 'hold') AS quiet_hours,
        coalesce(team.lifetime, stock.lifetime, '1 day') AS lifetime,
-       coalesce(team.preference, stock.preference) AS preference,
-       coalesce(team.deep_link, 'attendrix://attendrix.app/' || coalesce(stock.path, 'dashboard'))
-           AS deep_link
+       coalesce(left(team.preference, 63), stock.preference) AS preference,
+       coalesce(left(team.deep_link, 2000),
+                'attendrix://attendrix.app/' || coalesce(stock.path, 'dashboard')) AS deep_link
 FROM attendrix_impl.stock_type AS stock
 FULL JOIN attendrix.notification_types AS team USING (notification_type);
 COMMENT ON VIEW attendrix.active_notification_types IS 'Every notification type as it is in force.';

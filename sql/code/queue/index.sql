@@ -2,5 +2,6 @@
 
 \ir messages.sql
 \ir pgmq.sql
+\ir access.sql
 \ir queues.sql
 \ir claims.sql

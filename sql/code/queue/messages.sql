@@ -9,11 +9,31 @@ CREATE TYPE attendrix_impl.message AS (
     body jsonb,
     headers jsonb
 );
-COMMENT ON TYPE attendrix_impl.message IS 'A message of a queue or an archive, hidden until vt.';
+COMMENT ON TYPE attendrix_impl.message IS
+    'A message of a queue or an archive, hidden until vt. Its body is NULL if it is too large.';
+
+CREATE FUNCTION attendrix_impl.readable_body(body jsonb) RETURNS jsonb
+IMMUTABLE RETURN CASE
+    WHEN body IS NULL THEN 'null'
+    WHEN attendrix_impl.fits(body, 16 * 1024 * 1024) THEN body
+END;
+COMMENT ON FUNCTION attendrix_impl.readable_body IS 'A stored body, or NULL past 16 MB.';
+
+CREATE FUNCTION attendrix_impl.readable_headers(headers jsonb) RETURNS jsonb
+IMMUTABLE RETURN CASE WHEN attendrix_impl.fits(headers, 1024 * 1024) THEN headers END;
+COMMENT ON FUNCTION attendrix_impl.readable_headers IS 'Stored headers, or NULL past 1 MB.';
+
+CREATE FUNCTION attendrix_impl.label(body jsonb, field text) RETURNS text
+IMMUTABLE RETURN CASE WHEN jsonb_typeof(body -> field) = 'string' THEN left(body ->> field, 40) END;
+COMMENT ON FUNCTION attendrix_impl.label IS
+    'A short text field of a body, by which messages are sorted. No other value is printed.';
 
 CREATE FUNCTION attendrix_impl.noted(headers jsonb, notes jsonb) RETURNS jsonb
 IMMUTABLE RETURN jsonb_strip_nulls(
-    CASE WHEN jsonb_typeof(headers) = 'object' THEN headers ELSE '{}' END || notes
+    -- With room to spare, since headers that the notes made unreadable would lose the claim.
+    CASE WHEN attendrix_impl.fits(headers, 1000 * 1024) AND jsonb_typeof(headers) = 'object'
+         THEN headers ELSE '{}'
+    END || notes
 );
 COMMENT ON FUNCTION attendrix_impl.noted IS
     'A message''s headers with these notes added; a null removes one.';
@@ -46,8 +66,7 @@ STABLE RETURN json_build_object(
     'msg_id', msg_id,
     'claim', attendrix_impl.claim_in(headers),
     'history', attendrix_impl.history_in(headers),
-    'body', CASE WHEN body IS NULL THEN 'null' WHEN octet_length(body) <= 16 * 2 ^ 20 THEN body END
+    'body', body
 );
 COMMENT ON FUNCTION attendrix_impl.envelope IS
-    'A message for a worker. Its body is text, so that one which cannot be parsed spoils no other, '
-    'and is null past 16 MB.';
+    'A message for a worker. Its body is text, so that one which cannot be parsed spoils no other.';

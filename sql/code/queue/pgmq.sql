@@ -64,6 +64,15 @@ RETURNS boolean
 STABLE RETURN to_regclass(attendrix_impl.queue_table(queue, archived)) IS NOT NULL;
 COMMENT ON FUNCTION attendrix_impl.queue_exists IS 'Whether a queue, or its archive, is there.';
 
+CREATE FUNCTION attendrix_impl.queue_parts(queue text) RETURNS regclass[]
+STABLE RETURN array_remove(ARRAY[
+    to_regclass(attendrix_impl.queue_table(queue)),
+    to_regclass(attendrix_impl.queue_table(queue, archived => true)),
+    to_regclass(attendrix_impl.queue_table(queue || '_msg_id_seq'))
+], NULL);
+COMMENT ON FUNCTION attendrix_impl.queue_parts IS
+    'A queue''s table, archive and sequence, where they are there.';
+
 CREATE FUNCTION attendrix_impl.create_queue(queue text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
 BEGIN
@@ -90,20 +99,28 @@ CREATE FUNCTION attendrix_impl.index_queues() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     -- Not IF NOT EXISTS, which would first wait for every writer of the queue.
-    IF to_regclass('pgmq.attendrix_by_student') IS NULL THEN
-        CREATE INDEX attendrix_by_student ON pgmq.q_gcal_sync_queue ((message ->> 'user_id'));
+    IF to_regclass('pgmq.attendrix_of_student') IS NOT NULL
+       AND to_regclass('pgmq.attendrix_in_turn') IS NOT NULL THEN
+        RETURN;
     END IF;
-    IF to_regclass('pgmq.attendrix_soonest_first') IS NULL THEN
-        CREATE INDEX attendrix_soonest_first
-        ON pgmq.q_gcal_sync_queue ((message ->> 'next') COLLATE "C" NULLS FIRST, msg_id)
-        WHERE message ->> 'user_id' IS NOT NULL;
-    END IF;
+    PERFORM attendrix_impl.unindex_queues();
+    -- These spell out attendrix_impl.label, since an index that named it would block an update.
+    CREATE INDEX attendrix_of_student ON pgmq.q_gcal_sync_queue ((
+        CASE WHEN jsonb_typeof(message -> 'user_id') = 'string'
+             THEN left(message ->> 'user_id', 40) END));
+    CREATE INDEX attendrix_in_turn ON pgmq.q_gcal_sync_queue ((
+        CASE WHEN jsonb_typeof(message -> 'next') = 'string'
+             THEN left(message ->> 'next', 40) END) COLLATE "C" NULLS FIRST, msg_id)
+    WHERE CASE WHEN jsonb_typeof(message -> 'user_id') = 'string'
+               THEN left(message ->> 'user_id', 40) END IS NOT NULL;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.index_queues IS 'Adds our own indexes to the calendar queue.';
 
 CREATE FUNCTION attendrix_impl.unindex_queues() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
 BEGIN
+    DROP INDEX IF EXISTS pgmq.attendrix_of_student, pgmq.attendrix_in_turn;
+    -- Those of 0.1.0.
     DROP INDEX IF EXISTS pgmq.attendrix_by_student, pgmq.attendrix_soonest_first;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.unindex_queues IS 'Takes our own indexes off the queues.';
@@ -153,7 +170,9 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF attendrix_impl.queue_exists(queue, archived) THEN
         RETURN QUERY EXECUTE format($query$
-            SELECT msg_id, read_ct, enqueued_at, vt, message, headers FROM %s
+            SELECT msg_id, read_ct, enqueued_at, vt,
+                   attendrix_impl.readable_body(message), attendrix_impl.readable_headers(headers)
+            FROM %s
             WHERE $1 IS NULL OR msg_id = ANY ($1)
         $query$, attendrix_impl.queue_table(queue, archived)) USING msg_ids;
     END IF;
@@ -166,7 +185,9 @@ RETURNS SETOF attendrix_impl.message
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN QUERY EXECUTE format($query$
-        SELECT msg_id, read_ct, enqueued_at, vt, message, headers FROM %s
+        SELECT msg_id, read_ct, enqueued_at, vt,
+               attendrix_impl.readable_body(message), attendrix_impl.readable_headers(headers)
+        FROM %s
         WHERE msg_id = ANY ($1) FOR UPDATE
     $query$, attendrix_impl.queue_table(queue)) USING msg_ids;
 END $$;
@@ -177,11 +198,13 @@ CREATE FUNCTION attendrix_impl.rewrite_message(
 ) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    EXECUTE format('UPDATE %s SET vt = $2, message = $3, headers = $4 WHERE msg_id = $1',
-                   attendrix_impl.queue_table(queue, archived))
+    EXECUTE format(
+        'UPDATE %s SET vt = $2, message = coalesce($3, message), headers = $4 WHERE msg_id = $1',
+        attendrix_impl.queue_table(queue, archived))
     USING changed.msg_id, changed.vt, changed.body, changed.headers;
 END $$;
-COMMENT ON FUNCTION attendrix_impl.rewrite_message IS 'Stores a message''s vt, body and headers.';
+COMMENT ON FUNCTION attendrix_impl.rewrite_message IS
+    'Stores a message''s vt, body and headers. A body that was too large to read stays as it is.';
 
 CREATE FUNCTION attendrix_impl.claim_messages(queue text, msg_ids bigint[], as_suspects boolean)
 RETURNS SETOF attendrix_impl.message
@@ -196,7 +219,8 @@ BEGIN
                 headers = attendrix_impl.noted(headers, jsonb_build_object(
                     'attendrix_claim', gen_random_uuid(), 'attendrix_suspect', nullif($2, false)))
             WHERE msg_id = ANY ($1)
-            RETURNING msg_id, read_ct, enqueued_at, vt, message, headers
+            RETURNING msg_id, read_ct, enqueued_at, vt,
+                      attendrix_impl.readable_body(message), headers
         $query$, attendrix_impl.queue_table(queue)) USING msg_ids, as_suspects;
     END IF;
 END $$;
@@ -280,14 +304,23 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     due refcursor;
     next record;
+    body text;
     bytes bigint := 0;
 BEGIN
     IF queue = 'gcal_sync_queue' THEN
-        OPEN due FOR SELECT msg_id, message::text AS body, headers FROM pgmq.q_gcal_sync_queue
-        WHERE message ->> 'user_id' IS NULL AND message ->> 'errand' IS NULL AND (vt <= at) IS TRUE
+        OPEN due FOR
+        SELECT msg_id, attendrix_impl.readable_body(message) AS message,
+               attendrix_impl.readable_headers(headers) AS headers
+        FROM pgmq.q_gcal_sync_queue
+        WHERE attendrix_impl.label(message, 'user_id') IS NULL
+          AND attendrix_impl.readable_body(message) ->> 'errand' IS NULL
+          AND (vt <= at) IS TRUE
         FOR UPDATE SKIP LOCKED;
     ELSE
-        OPEN due FOR SELECT msg_id, message::text AS body, headers FROM pgmq.q_notification_queue
+        OPEN due FOR
+        SELECT msg_id, attendrix_impl.readable_body(message) AS message,
+               attendrix_impl.readable_headers(headers) AS headers
+        FROM pgmq.q_notification_queue
         WHERE vt <= at ORDER BY vt
         FOR UPDATE SKIP LOCKED;
     END IF;
@@ -297,8 +330,10 @@ BEGIN
         more := FOUND;
         -- Memory, and the time for which an urgent message may have to wait, stay bounded.
         EXIT WHEN NOT more OR cardinality(envelopes) >= most OR bytes > 1000000;
-        envelopes := envelopes || attendrix_impl.envelope(next.msg_id, next.body, next.headers);
-        bytes := bytes + coalesce(octet_length(next.body), 0);
+        body := next.message;
+        envelopes := envelopes || attendrix_impl.envelope(next.msg_id, body, next.headers);
+        -- Finding that one is too large takes time too.
+        bytes := bytes + coalesce(octet_length(body), 100000);
     END LOOP;
     CLOSE due;
 END $$;
@@ -313,7 +348,8 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     errands := EXISTS (
         SELECT FROM pgmq.q_gcal_sync_queue
-        WHERE message ->> 'user_id' IS NULL AND message ->> 'errand' IS NOT NULL
+        WHERE attendrix_impl.label(message, 'user_id') IS NULL
+          AND attendrix_impl.readable_body(message) ->> 'errand' IS NOT NULL
           AND (vt <= at) IS TRUE
     );
     anything := EXISTS (SELECT FROM pgmq.q_gcal_sync_queue WHERE vt <= at);
@@ -325,12 +361,14 @@ CREATE FUNCTION attendrix_impl.messages_of_student(student uuid)
 RETURNS SETOF attendrix_impl.message
 LANGUAGE plpgsql STABLE ROWS 2 SET search_path = pg_catalog, pg_temp SET enable_sort = off AS $$
 BEGIN
-    -- Only attendrix_by_student gives this order. If the queue was analysed as empty, reading all
-    -- of attendrix_soonest_first looks as cheap; and a plain = would make the order needless.
-    RETURN QUERY SELECT msg_id, read_ct, enqueued_at, vt, message, headers
+    -- Only attendrix_of_student gives this order. If the queue was analysed as empty, reading all
+    -- of attendrix_in_turn looks as cheap; and a plain = would make the order needless.
+    RETURN QUERY
+    SELECT msg_id, read_ct, enqueued_at, vt,
+           attendrix_impl.readable_body(message), attendrix_impl.readable_headers(headers)
     FROM pgmq.q_gcal_sync_queue
-    WHERE message ->> 'user_id' = ANY (ARRAY[student::text])
-    ORDER BY message ->> 'user_id';
+    WHERE attendrix_impl.label(message, 'user_id') = ANY (ARRAY[student::text])
+    ORDER BY attendrix_impl.label(message, 'user_id');
 END $$;
 COMMENT ON FUNCTION attendrix_impl.messages_of_student IS
     'The messages on the calendar queue that are about this student alone.';
@@ -344,12 +382,13 @@ DECLARE
     chosen bigint[];
 BEGIN
     WITH due AS (
-        SELECT msg_id, message ->> 'user_id' AS user_id FROM pgmq.q_gcal_sync_queue
-        WHERE message ->> 'user_id' IS NOT NULL
+        SELECT msg_id, attendrix_impl.label(message, 'user_id') AS user_id
+        FROM pgmq.q_gcal_sync_queue
+        WHERE attendrix_impl.label(message, 'user_id') IS NOT NULL
           AND vt <= at
-          AND lower(message ->> 'user_id') <> ALL (busy::text[])
+          AND lower(attendrix_impl.label(message, 'user_id')) <> ALL (busy::text[])
           AND (NOT suspects_only OR headers ? 'attendrix_suspect')
-        ORDER BY (message ->> 'next') COLLATE "C" NULLS FIRST, msg_id
+        ORDER BY attendrix_impl.label(message, 'next') COLLATE "C" NULLS FIRST, msg_id
         LIMIT room FOR UPDATE SKIP LOCKED
     )
     SELECT ARRAY(SELECT min(msg_id) FROM due GROUP BY user_id) INTO chosen;
@@ -365,8 +404,8 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN ARRAY(
         SELECT msg_id FROM pgmq.q_gcal_sync_queue
-        WHERE message ->> 'user_id' IS NULL
-          AND message ->> 'errand' IS NOT NULL
+        WHERE attendrix_impl.label(message, 'user_id') IS NULL
+          AND attendrix_impl.readable_body(message) ->> 'errand' IS NOT NULL
           AND vt <= clock_timestamp()
           AND msg_id <> ALL (busy)
           AND (NOT suspects_only OR headers ? 'attendrix_suspect')
@@ -385,23 +424,10 @@ BEGIN
         WHERE vt <= clock_timestamp()
           AND msg_id <> ALL (busy)
           AND (NOT suspects_only OR headers ? 'attendrix_suspect')
-          AND (message ->> 'job' = ANY (barred_jobs)) IS NOT TRUE
+          AND (attendrix_impl.readable_body(message) ->> 'job' = ANY (barred_jobs)) IS NOT TRUE
         ORDER BY vt, msg_id
         LIMIT 1 FOR UPDATE SKIP LOCKED
     );
 END $$;
 COMMENT ON FUNCTION attendrix_impl.due_job IS
     'Locks the job that has been due longest, if there is one of a kind that is not barred.';
-
-CREATE FUNCTION attendrix_impl.unsplit_class_changes(at timestamptz) RETURNS jsonb
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN (
-        SELECT coalesce(jsonb_object_agg('class:' || id, true) || '{"change": true}', '{}')
-        FROM pgmq.q_notification_queue, jsonb_object_keys(message -> 'class_changes') AS id
-        WHERE vt < at + interval '1 second' AND jsonb_typeof(message -> 'class_changes') = 'object'
-    );
-END $$;
-COMMENT ON FUNCTION attendrix_impl.unsplit_class_changes IS
-    'The subjects of the class changes that are still in the queue, as keys. With any, "change" '
-    'stands for all digests.';

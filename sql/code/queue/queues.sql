@@ -33,6 +33,17 @@ END $$;
 COMMENT ON FUNCTION attendrix_impl.enqueue IS
     'Sends a message in the caller''s transaction, and wakes its worker at commit.';
 
+CREATE FUNCTION attendrix_impl.queue_audience(audience jsonb) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    audience := jsonb_strip_nulls(audience);
+    IF jsonb_path_exists(audience, '$.*[*]') THEN
+        PERFORM attendrix_impl.enqueue('gcal_sync_queue', audience);
+    END IF;
+END $$;
+COMMENT ON FUNCTION attendrix_impl.queue_audience IS
+    'One message about many students'' calendars, unless it names none.';
+
 CREATE FUNCTION attendrix_impl.adopt_queue(queue text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -59,6 +70,7 @@ BEGIN
     FOR wanted IN SELECT name FROM attendrix_impl.known_queue LOOP
         IF NOT attendrix_impl.queue_exists(wanted) THEN
             PERFORM attendrix_impl.create_queue(wanted);
+            PERFORM attendrix_impl.close_queue(wanted);
             -- Their messages went with the old archive, and this queue numbers its own from 1.
             DELETE FROM attendrix_impl.dead_letter WHERE queue = wanted AND msg_id IS NOT NULL;
             INSERT INTO attendrix_impl.queue (name, made_by_setup) VALUES (wanted, true)

@@ -1,5 +1,5 @@
--- Attendance figures, counted as the app counts them: over all past, uncancelled classes of a
--- student's current courses, of which only the absences are stored.
+-- Attendance figures, counted as the app counts them: over this semester's past, uncancelled
+-- classes of a student's current courses, of which only the absences are stored.
 
 CREATE FUNCTION attendrix_impl.figures(attended bigint, held bigint, target integer) RETURNS jsonb
 IMMUTABLE RETURN jsonb_build_object(
@@ -21,6 +21,22 @@ IMMUTABLE RETURN CASE WHEN preference BETWEEN 1 AND 100 THEN preference ELSE coa
 COMMENT ON FUNCTION attendrix_impl.target IS
     'The attendance target in percent: the student''s own, else the course''s, else 80.';
 
+CREATE FUNCTION attendrix_impl.earlier_classes(course text) RETURNS SETOF uuid
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    -- After an update from 0.1.0, the ticks run before setup() has made the view.
+    IF to_regclass('attendrix_app.earlier_classes') IS NULL THEN
+        RETURN;
+    ELSIF course IS NULL THEN
+        RETURN QUERY SELECT class_id FROM attendrix_app.earlier_classes;
+    ELSE
+        RETURN QUERY SELECT class_id FROM attendrix_app.earlier_classes
+        WHERE course_id = course AND class_id IS NOT NULL;
+    END IF;
+END $$;
+COMMENT ON FUNCTION attendrix_impl.earlier_classes IS
+    'The classes of semesters that are over, of one course or, for NULL, of all.';
+
 CREATE FUNCTION attendrix_impl.attendance(student uuid, at timestamptz)
 RETURNS TABLE (course_id text, attended bigint, held bigint, target integer)
 LANGUAGE plpgsql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp AS $$
@@ -37,6 +53,7 @@ BEGIN
         FROM attendrix_app.classes c
         WHERE attendrix_impl.in_group(e, c.course_id, c.lab_group) AND NOT c.is_cancelled
             AND c.starts_at < at AND c.ends_at <= at
+            AND c.class_id NOT IN (SELECT * FROM attendrix_impl.earlier_classes(e.course_id))
     ) n
     WHERE s.user_id = student AND n.held > 0;
 END $$;
@@ -52,6 +69,9 @@ BEGIN
         SELECT c.class_id, c.course_id, attendrix_impl.group_key(c.lab_group) AS lab_group
             FROM attendrix_app.classes c
         WHERE NOT c.is_cancelled AND c.starts_at < at AND c.ends_at <= at
+          AND NOT EXISTS (
+              SELECT FROM attendrix_impl.earlier_classes(NULL) AS earlier (class_id)
+              WHERE earlier.class_id = c.class_id)
     ), held AS (
         SELECT course_id, lab_group, count(*) AS classes FROM past GROUP BY 1, 2
     ), missed AS (

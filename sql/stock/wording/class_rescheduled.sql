@@ -1,36 +1,35 @@
-INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, title, body) VALUES
+-- <change> stands for what the class is now and what it was, which every tone says alike.
+
+WITH phrase AS (
+    SELECT
+    '{% if restored %}is back on and goes ahead after all'
+    '{% elif start_time or venue %}is now'
+    '{% else %}has changed{% endif %}'
+    '{% if start_date %} on {{ start_date }}{% endif %}'
+    '{% if start_time %} at {{ start_time }}{% endif %}'
+    '{% if length_changed %} until {{ end_time }}{% endif %}'
+    '{% if venue %} in {{ venue }}{% elif venue_changed %} with no room yet{% endif %}'
+    '{% if time_changed or length_changed or (venue_changed and old_venue) %} (it was'
+    '{% if time_changed %} on {{ old_start_date }} at {{ old_start_time }}{% endif %}'
+    '{% if length_changed %} until {{ old_end_time }}{% endif %}'
+    '{% if venue_changed and old_venue %} in {{ old_venue }}{% endif %}'
+    '){% endif %}' AS change
+), wording (notification_type, tone, variant, title, body) AS (
+    VALUES
     ('class_rescheduled', 'direct', 1,
      '{{ course_name | default(''Your class'') }} '
      '{% if restored %}is back on{% else %}has changed{% endif %}',
      -- body
      '{% if first_name %}{{ first_name }}: {% endif %}'
      '{{ course_name | default(''Your class'') }} '
-     '{% if restored %}'
-         'goes ahead after all'
-     '{% elif start_time or venue %}'
-         'is now'
-     '{% else %}'
-         'has changed'
-     '{% endif %}'
-     '{% if start_date %} on {{ start_date }}{% endif %}'
-     '{% if start_time %} at {{ start_time }}{% endif %}'
-     '{% if venue %} in {{ venue }}{% endif %}.'),
+     '<change>.'),
 
     ('class_rescheduled', 'direct', 2,
      'Timetable change: {{ course_name | default(''your class'') }}',
      -- body
      '{% if first_name %}{{ first_name }}: {% endif %}'
      '{{ course_name | default(''Your class'') }} '
-     '{% if restored %}'
-         'goes ahead after all'
-     '{% elif start_time or venue %}'
-         'is now'
-     '{% else %}'
-         'has changed'
-     '{% endif %}'
-     '{% if start_date %} on {{ start_date }}{% endif %}'
-     '{% if start_time %} at {{ start_time }}{% endif %}'
-     '{% if venue %} in {{ venue }}{% endif %}'
+     '<change>'
      '. Please update your plans.'),
 
     ('class_rescheduled', 'playful', 1,
@@ -39,16 +38,7 @@ INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, tit
      'Heads up'
      '{% if first_name %}, {{ first_name }}{% endif %}'
      '! {{ course_name | default(''Your class'') }} '
-     '{% if restored %}'
-         'goes ahead after all'
-     '{% elif start_time or venue %}'
-         'is now'
-     '{% else %}'
-         'has changed'
-     '{% endif %}'
-     '{% if start_date %} on {{ start_date }}{% endif %}'
-     '{% if start_time %} at {{ start_time }}{% endif %}'
-     '{% if venue %} in {{ venue }}{% endif %} 📍'),
+     '<change> 📍'),
 
     ('class_rescheduled', 'playful', 2,
      '🗓️ News about {{ course_name | default(''your class'') }}',
@@ -56,32 +46,14 @@ INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, tit
      'Change of plan'
      '{% if first_name %}, {{ first_name }}{% endif %}'
      ': {{ course_name | default(''your class'') }} '
-     '{% if restored %}'
-         'goes ahead after all'
-     '{% elif start_time or venue %}'
-         'is now'
-     '{% else %}'
-         'has changed'
-     '{% endif %}'
-     '{% if start_date %} on {{ start_date }}{% endif %}'
-     '{% if start_time %} at {{ start_time }}{% endif %}'
-     '{% if venue %} in {{ venue }}{% endif %}'
+     '<change>'
      '. See you there! 👋'),
 
     ('class_rescheduled', 'roast', 1,
      '{{ course_name | default(''Your class'') }}: a fresh chance to be late',
      -- body
      '{{ course_name | default(''Your class'') }} '
-     '{% if restored %}'
-         'goes ahead after all'
-     '{% elif start_time or venue %}'
-         'is now'
-     '{% else %}'
-         'has changed'
-     '{% endif %}'
-     '{% if start_date %} on {{ start_date }}{% endif %}'
-     '{% if start_time %} at {{ start_time }}{% endif %}'
-     '{% if venue %} in {{ venue }}{% endif %}'
+     '<change>'
      '{% if first_name %}, {{ first_name }}{% endif %}'
      '. "I didn''t know" has just stopped being an excuse.'),
 
@@ -91,32 +63,14 @@ INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, tit
      'Take note'
      '{% if first_name %}, {{ first_name }}{% endif %}'
      ': {{ course_name | default(''your class'') }} '
-     '{% if restored %}'
-         'goes ahead after all'
-     '{% elif start_time or venue %}'
-         'is now'
-     '{% else %}'
-         'has changed'
-     '{% endif %}'
-     '{% if start_date %} on {{ start_date }}{% endif %}'
-     '{% if start_time %} at {{ start_time }}{% endif %}'
-     '{% if venue %} in {{ venue }}{% endif %}'
+     '<change>'
      '. Try being in the right place this time.'),
 
     ('class_rescheduled', 'motivational', 1,
      'New plan for {{ course_name | default(''your class'') }}',
      -- body
      '{{ course_name | default(''Your class'') }} '
-     '{% if restored %}'
-         'goes ahead after all'
-     '{% elif start_time or venue %}'
-         'is now'
-     '{% else %}'
-         'has changed'
-     '{% endif %}'
-     '{% if start_date %} on {{ start_date }}{% endif %}'
-     '{% if start_time %} at {{ start_time }}{% endif %}'
-     '{% if venue %} in {{ venue }}{% endif %}'
+     '<change>'
      '. Plans change'
      '{% if first_name %}, {{ first_name }}{% endif %}'
      ', and your goals don''t.'),
@@ -127,14 +81,10 @@ INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, tit
      'You adapt well'
      '{% if first_name %}, {{ first_name }}{% endif %}'
      '. {{ course_name | default(''Your class'') }} '
-     '{% if restored %}'
-         'goes ahead after all'
-     '{% elif start_time or venue %}'
-         'is now'
-     '{% else %}'
-         'has changed'
-     '{% endif %}'
-     '{% if start_date %} on {{ start_date }}{% endif %}'
-     '{% if start_time %} at {{ start_time }}{% endif %}'
-     '{% if venue %} in {{ venue }}{% endif %}'
-     '. Keep your streak going.');
+     '<change>'
+     '. Keep your streak going.')
+)
+INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, title, body)
+SELECT notification_type, tone, variant, title,
+       replace(body, '<change>', phrase.change)
+FROM wording, phrase;

@@ -10,6 +10,7 @@
 \ir timetable_changed.sql
 \ir mess_reminder.sql
 \ir task_published.sql
+\ir task_changed.sql
 \ir task_due_soon.sql
 \ir exam_reminder.sql
 \ir daily_brief.sql

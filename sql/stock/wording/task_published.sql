@@ -1,4 +1,17 @@
-INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, title, body) VALUES
+-- <dates> stands for the task's date and any others that came with it, in every tone alike.
+
+WITH phrase AS (
+    SELECT
+    '{% if start_time %} It takes place{% if start_date %} on {{ start_date }}{% endif %}'
+    ' at {{ start_time }}{% if venue %} in {{ venue }}{% endif %}.'
+    '{% elif due_time %} It is due{% if due_date %} on {{ due_date }}{% endif %}'
+    ' at {{ due_time }}.{% endif %}'
+    '{% if count %} That makes {{ count }} new tasks, with'
+    '{% for one in changes %}{% if not loop.first %} {{ one.task_title | default(''a task'') }}'
+    '{% if not loop.last %},{% endif %}{% endif %}{% endfor %}'
+    '{% if more %} and {{ more }} more{% endif %}.{% endif %}' AS dates
+), wording (notification_type, tone, variant, title, body) AS (
+    VALUES
     ('task_published', 'direct', 1,
      'New: {{ task_title | default(''a task'') }}',
      -- body
@@ -6,16 +19,7 @@ INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, tit
      '{{ task_title | default(''A task'') }}'
      '{% if course_name %} for {{ course_name }}{% endif %}'
      ' has been published.'
-     '{% if start_time %}'
-         ' It takes place'
-         '{% if start_date %} on {{ start_date }}{% endif %}'
-         '{% if start_time %} at {{ start_time }}{% endif %}'
-         '{% if venue %} in {{ venue }}{% endif %}.'
-     '{% elif due_time %}'
-         ' It is due'
-         '{% if due_date %} on {{ due_date }}{% endif %}'
-         '{% if due_time %} at {{ due_time }}{% endif %}.'
-     '{% endif %}'),
+     '<dates>'),
 
     ('task_published', 'direct', 2,
      'Published: {{ task_title | default(''a task'') }}',
@@ -24,16 +28,7 @@ INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, tit
      '{{ task_title | default(''A task'') }}'
      '{% if course_name %} for {{ course_name }}{% endif %}'
      ' is now in your tasks.'
-     '{% if start_time %}'
-         ' It takes place'
-         '{% if start_date %} on {{ start_date }}{% endif %}'
-         '{% if start_time %} at {{ start_time }}{% endif %}'
-         '{% if venue %} in {{ venue }}{% endif %}.'
-     '{% elif due_time %}'
-         ' It is due'
-         '{% if due_date %} on {{ due_date }}{% endif %}'
-         '{% if due_time %} at {{ due_time }}{% endif %}.'
-     '{% endif %}'),
+     '<dates>'),
 
     ('task_published', 'playful', 1,
      '📝 Fresh off the press',
@@ -43,16 +38,7 @@ INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, tit
      '! {{ task_title | default(''A task'') }}'
      '{% if course_name %} for {{ course_name }}{% endif %}'
      ' just landed 🚀'
-     '{% if start_time %}'
-         ' It takes place'
-         '{% if start_date %} on {{ start_date }}{% endif %}'
-         '{% if start_time %} at {{ start_time }}{% endif %}'
-         '{% if venue %} in {{ venue }}{% endif %}.'
-     '{% elif due_time %}'
-         ' It is due'
-         '{% if due_date %} on {{ due_date }}{% endif %}'
-         '{% if due_time %} at {{ due_time }}{% endif %}.'
-     '{% endif %}'),
+     '<dates>'),
 
     ('task_published', 'playful', 2,
      '📬 You''ve got homework',
@@ -61,16 +47,7 @@ INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, tit
      '{% if first_name %}, {{ first_name }}{% endif %}'
      ': {{ task_title | default(''A task'') }}'
      '{% if course_name %} for {{ course_name }}{% endif %} 📦'
-     '{% if start_time %}'
-         ' It takes place'
-         '{% if start_date %} on {{ start_date }}{% endif %}'
-         '{% if start_time %} at {{ start_time }}{% endif %}'
-         '{% if venue %} in {{ venue }}{% endif %}.'
-     '{% elif due_time %}'
-         ' It is due'
-         '{% if due_date %} on {{ due_date }}{% endif %}'
-         '{% if due_time %} at {{ due_time }}{% endif %}.'
-     '{% endif %}'),
+     '<dates>'),
 
     ('task_published', 'roast', 1,
      'Something new to put off',
@@ -80,16 +57,7 @@ INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, tit
      ' is out'
      '{% if first_name %}, {{ first_name }}{% endif %}'
      '. See you the night before.'
-     '{% if start_time %}'
-         ' It takes place'
-         '{% if start_date %} on {{ start_date }}{% endif %}'
-         '{% if start_time %} at {{ start_time }}{% endif %}'
-         '{% if venue %} in {{ venue }}{% endif %}.'
-     '{% elif due_time %}'
-         ' It is due'
-         '{% if due_date %} on {{ due_date }}{% endif %}'
-         '{% if due_time %} at {{ due_time }}{% endif %}.'
-     '{% endif %}'),
+     '<dates>'),
 
     ('task_published', 'roast', 2,
      'Work you can''t blame on attendance',
@@ -99,16 +67,7 @@ INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, tit
      ' is up'
      '{% if first_name %}, {{ first_name }}{% endif %}'
      '. This one finds you even at home.'
-     '{% if start_time %}'
-         ' It takes place'
-         '{% if start_date %} on {{ start_date }}{% endif %}'
-         '{% if start_time %} at {{ start_time }}{% endif %}'
-         '{% if venue %} in {{ venue }}{% endif %}.'
-     '{% elif due_time %}'
-         ' It is due'
-         '{% if due_date %} on {{ due_date }}{% endif %}'
-         '{% if due_time %} at {{ due_time }}{% endif %}.'
-     '{% endif %}'),
+     '<dates>'),
 
     ('task_published', 'motivational', 1,
      'A new challenge',
@@ -118,16 +77,7 @@ INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, tit
      ' is out'
      '{% if first_name %}, {{ first_name }}{% endif %}'
      '. Ten minutes today will make it easier.'
-     '{% if start_time %}'
-         ' It takes place'
-         '{% if start_date %} on {{ start_date }}{% endif %}'
-         '{% if start_time %} at {{ start_time }}{% endif %}'
-         '{% if venue %} in {{ venue }}{% endif %}.'
-     '{% elif due_time %}'
-         ' It is due'
-         '{% if due_date %} on {{ due_date }}{% endif %}'
-         '{% if due_time %} at {{ due_time }}{% endif %}.'
-     '{% endif %}'),
+     '<dates>'),
 
     ('task_published', 'motivational', 2,
      'Get a head start',
@@ -137,13 +87,9 @@ INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, tit
      '. {{ task_title | default(''A task'') }}'
      '{% if course_name %} for {{ course_name }}{% endif %}'
      ' is ready for you.'
-     '{% if start_time %}'
-         ' It takes place'
-         '{% if start_date %} on {{ start_date }}{% endif %}'
-         '{% if start_time %} at {{ start_time }}{% endif %}'
-         '{% if venue %} in {{ venue }}{% endif %}.'
-     '{% elif due_time %}'
-         ' It is due'
-         '{% if due_date %} on {{ due_date }}{% endif %}'
-         '{% if due_time %} at {{ due_time }}{% endif %}.'
-     '{% endif %}');
+     '<dates>')
+)
+INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, title, body)
+SELECT notification_type, tone, variant, title,
+       replace(body, '<dates>', phrase.dates)
+FROM wording, phrase;

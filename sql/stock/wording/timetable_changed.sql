@@ -1,35 +1,42 @@
-INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, title, body) VALUES
+-- <digest> stands for the counts and the soonest changes, which every tone says alike.
+
+WITH phrase AS (
+    SELECT
+    '{{ count | default(''Some'') }} of your classes{% if tasks %} and tasks{% endif %} changed'
+    '{% if cancelled %} · {{ cancelled }} cancelled{% endif %}'
+    '{% if moved %} · {{ moved }} moved{% endif %}'
+    '{% if restored %} · {{ restored }} back on{% endif %}'
+    '{% if added %} · {{ added }} extra{% endif %}'
+    '{% if tasks %} · {{ tasks }} in your tasks{% endif %}.'
+    '{% for one in changes %}{% if loop.first %} The first is {% else %}; then {% endif %}'
+    '{{ one.task_title | default(one.course_name) }}'
+    '{% if one.start_date %} on {{ one.start_date }} at {{ one.start_time }}'
+    '{% elif one.due_date %}, due on {{ one.due_date }} at {{ one.due_time }}{% endif %}'
+    '{% if one.cancelled %} (cancelled){% elif one.withdrawn %} (withdrawn)'
+    '{% elif one.restored %} (back on){% elif one.added %} (new)'
+    '{% elif one.time_changed and one.old_due_date %} (was {{ one.old_due_date }}'
+    ' at {{ one.old_due_time }})'
+    '{% elif one.time_changed and one.old_start_date %} (was {{ one.old_start_date }}'
+    ' at {{ one.old_start_time }})'
+    '{% elif one.length_changed %} (now until {{ one.end_time }})'
+    '{% elif one.venue %} (now in {{ one.venue }}){% endif %}'
+    '{% if loop.last %}{% if more %}; and {{ more }} more{% endif %}.{% endif %}'
+    '{% else %}{% if course_name %} The first is {{ course_name }}'
+    '{% if start_date %} on {{ start_date }}{% endif %}'
+    '{% if start_time %} at {{ start_time }}{% endif %}.{% endif %}{% endfor %}' AS digest
+), wording (notification_type, tone, variant, title, body) AS (
+    VALUES
     ('timetable_changed', 'direct', 1,
      'Your timetable has changed',
      -- body
      '{% if first_name %}{{ first_name }}: {% endif %}'
-     '{% if count %}{{ count }}{% else %}Some{% endif %}'
-     ' of your classes changed'
-     '{% if cancelled %} · {{ cancelled }} cancelled{% endif %}'
-     '{% if moved %} · {{ moved }} moved{% endif %}'
-     '{% if restored %} · {{ restored }} back on{% endif %}'
-     '{% if added %} · {{ added }} extra{% endif %}.'
-     '{% if course_name %}'
-         ' The first is {{ course_name }}'
-         '{% if start_date %} on {{ start_date }}{% endif %}'
-         '{% if start_time %} at {{ start_time }}{% endif %}.'
-     '{% endif %}'),
+     '<digest>'),
 
     ('timetable_changed', 'direct', 2,
      'Timetable update',
      -- body
      '{% if first_name %}{{ first_name }}: {% endif %}'
-     '{% if count %}{{ count }}{% else %}Some{% endif %}'
-     ' of your classes changed'
-     '{% if cancelled %} · {{ cancelled }} cancelled{% endif %}'
-     '{% if moved %} · {{ moved }} moved{% endif %}'
-     '{% if restored %} · {{ restored }} back on{% endif %}'
-     '{% if added %} · {{ added }} extra{% endif %}.'
-     '{% if course_name %}'
-         ' The first is {{ course_name }}'
-         '{% if start_date %} on {{ start_date }}{% endif %}'
-         '{% if start_time %} at {{ start_time }}{% endif %}.'
-     '{% endif %}'
+     '<digest>'
      ' See the app for details.'),
 
     ('timetable_changed', 'playful', 1,
@@ -37,17 +44,7 @@ INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, tit
      -- body
      'Big shake-up'
      '{% if first_name %}, {{ first_name }}{% endif %}! '
-     '{% if count %}{{ count }}{% else %}Some{% endif %}'
-     ' of your classes changed'
-     '{% if cancelled %} · {{ cancelled }} cancelled{% endif %}'
-     '{% if moved %} · {{ moved }} moved{% endif %}'
-     '{% if restored %} · {{ restored }} back on{% endif %}'
-     '{% if added %} · {{ added }} extra{% endif %}.'
-     '{% if course_name %}'
-         ' The first is {{ course_name }}'
-         '{% if start_date %} on {{ start_date }}{% endif %}'
-         '{% if start_time %} at {{ start_time }}{% endif %}.'
-     '{% endif %}'
+     '<digest>'
      ' Take a peek 👀'),
 
     ('timetable_changed', 'playful', 2,
@@ -55,82 +52,37 @@ INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, tit
      -- body
      'Fresh news'
      '{% if first_name %}, {{ first_name }}{% endif %}! '
-     '{% if count %}{{ count }}{% else %}Some{% endif %}'
-     ' of your classes changed'
-     '{% if cancelled %} · {{ cancelled }} cancelled{% endif %}'
-     '{% if moved %} · {{ moved }} moved{% endif %}'
-     '{% if restored %} · {{ restored }} back on{% endif %}'
-     '{% if added %} · {{ added }} extra{% endif %}.'
-     '{% if course_name %}'
-         ' The first is {{ course_name }}'
-         '{% if start_date %} on {{ start_date }}{% endif %}'
-         '{% if start_time %} at {{ start_time }}{% endif %}.'
-     '{% endif %} 🎶'),
+     '<digest> 🎶'),
 
     ('timetable_changed', 'roast', 1,
      'The timetable you never learned has changed',
      -- body
      'No great loss'
      '{% if first_name %}, {{ first_name }}{% endif %}. '
-     '{% if count %}{{ count }}{% else %}Some{% endif %}'
-     ' of your classes changed'
-     '{% if cancelled %} · {{ cancelled }} cancelled{% endif %}'
-     '{% if moved %} · {{ moved }} moved{% endif %}'
-     '{% if restored %} · {{ restored }} back on{% endif %}'
-     '{% if added %} · {{ added }} extra{% endif %}.'
-     '{% if course_name %}'
-         ' The first is {{ course_name }}'
-         '{% if start_date %} on {{ start_date }}{% endif %}'
-         '{% if start_time %} at {{ start_time }}{% endif %}.'
-     '{% endif %}'),
+     '<digest>'),
 
     ('timetable_changed', 'roast', 2,
      'New timetable, same attendance?',
      -- body
      'Do read this one'
      '{% if first_name %}, {{ first_name }}{% endif %}. '
-     '{% if count %}{{ count }}{% else %}Some{% endif %}'
-     ' of your classes changed'
-     '{% if cancelled %} · {{ cancelled }} cancelled{% endif %}'
-     '{% if moved %} · {{ moved }} moved{% endif %}'
-     '{% if restored %} · {{ restored }} back on{% endif %}'
-     '{% if added %} · {{ added }} extra{% endif %}.'
-     '{% if course_name %}'
-         ' The first is {{ course_name }}'
-         '{% if start_date %} on {{ start_date }}{% endif %}'
-         '{% if start_time %} at {{ start_time }}{% endif %}.'
-     '{% endif %}'),
+     '<digest>'),
 
     ('timetable_changed', 'motivational', 1,
      'A fresh timetable',
      -- body
      'A good moment to plan ahead'
      '{% if first_name %}, {{ first_name }}{% endif %}. '
-     '{% if count %}{{ count }}{% else %}Some{% endif %}'
-     ' of your classes changed'
-     '{% if cancelled %} · {{ cancelled }} cancelled{% endif %}'
-     '{% if moved %} · {{ moved }} moved{% endif %}'
-     '{% if restored %} · {{ restored }} back on{% endif %}'
-     '{% if added %} · {{ added }} extra{% endif %}.'
-     '{% if course_name %}'
-         ' The first is {{ course_name }}'
-         '{% if start_date %} on {{ start_date }}{% endif %}'
-         '{% if start_time %} at {{ start_time }}{% endif %}.'
-     '{% endif %}'),
+     '<digest>'),
 
     ('timetable_changed', 'motivational', 2,
      'New plan, same goals',
      -- body
      'You''ll take it in your stride'
      '{% if first_name %}, {{ first_name }}{% endif %}. '
-     '{% if count %}{{ count }}{% else %}Some{% endif %}'
-     ' of your classes changed'
-     '{% if cancelled %} · {{ cancelled }} cancelled{% endif %}'
-     '{% if moved %} · {{ moved }} moved{% endif %}'
-     '{% if restored %} · {{ restored }} back on{% endif %}'
-     '{% if added %} · {{ added }} extra{% endif %}.'
-     '{% if course_name %}'
-         ' The first is {{ course_name }}'
-         '{% if start_date %} on {{ start_date }}{% endif %}'
-         '{% if start_time %} at {{ start_time }}{% endif %}.'
-     '{% endif %}');
+     '<digest>')
+)
+INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, title, body)
+SELECT notification_type, tone, variant, title,
+       replace(body, '<digest>', phrase.digest)
+FROM wording, phrase;

@@ -1,6 +1,7 @@
 // node look.cjs URL STEP...: opens the sandbox's page in Chromium, takes each step as a user would,
 // and prints what is on screen at first and after each, as JSON.
-// A step is next, previous, student=ID, zone=NAME, width=PIXELS or screenshot=FILE.
+// A step is next, previous, student=ID, zone=NAME, width=PIXELS or screenshot=FILE; or, in the office,
+// class=TEXT to open a class, start=TIME and room=NAME to fill it in, and press=BUTTON.
 "use strict";
 const fs = require("node:fs");
 const path = require("node:path");
@@ -20,10 +21,13 @@ function onScreen() {
   const boxes = all(".event").map((event) => event.getBoundingClientRect());
   const hours = all(".hours div");
   return {
-    week: document.querySelector("h2")?.innerText,
+    week: document.querySelector("#calendar h2")?.innerText,
     days: all(".day").map((day) => all(".event", day).map(words)),
     all_day: all(".all-day").map((event) => event.innerText),
     pushes: all(".push").map(words),
+    classes: all("summary").map((row) => row.textContent),
+    pending: all(".change").map(words),
+    preview: all(".preview").map(words),
     // The label of the hour in whose row each event begins.
     rows: boxes.map((box) => hours.findLast((hour) => hour.getBoundingClientRect().top <= box.top)?.innerText),
     overlap: boxes.some((a, i) =>
@@ -37,18 +41,25 @@ function onScreen() {
 /** @type {(page: import("playwright-core").Page, step: string) => Promise<unknown>} */
 async function take(page, step) {
   const [verb, value] = step.split(/=(.*)/s);
-  /** @type {(role: "link" | "button", name: string) => Promise<unknown>} */
+  /** @type {(role: "link" | "button", name: string | RegExp) => Promise<unknown>} */
   const press = (role, name) => Promise.all([page.waitForEvent("load"), page.getByRole(role, { name }).click()]);
   switch (verb) {
     case "next":
     case "previous":
       return press("link", verb);
     case "student":
-      await page.getByLabel("Student").selectOption(value);
+      await page.getByRole("combobox").selectOption(value);
       return press("button", "Show");
     case "zone":
       await page.getByLabel("Time zone").fill(value);
       return press("button", "Show");
+    case "class":
+      return page.locator("summary", { hasText: value }).click();
+    case "start":
+    case "room":
+      return page.locator("details[open]").getByLabel(verb).fill(value);
+    case "press":
+      return press("button", new RegExp(`^${value}$`));
     case "width":
       return page.setViewportSize({ width: Number(value), height: 720 });
     case "screenshot":

@@ -41,11 +41,7 @@ pub fn encode(parts: &[Part]) -> (String, String) {
 /// unreadable.
 pub fn decode(reply: Reply, count: usize) -> Vec<Option<Reply>> {
     let mut replies: Vec<Option<Reply>> = (0..count).map(|_| None).collect();
-    let media_type =
-        reply.header("content-type").and_then(|value| value.parse::<mime::Mime>().ok());
-    let Some(boundary) =
-        media_type.and_then(|media| Some(media.get_param(mime::BOUNDARY)?.to_string()))
-    else {
+    let Some(boundary) = reply.header("content-type").and_then(boundary).map(str::to_owned) else {
         return replies;
     };
     let body = futures_util::stream::iter([Ok::<_, Infallible>(reply.body)]);
@@ -64,6 +60,14 @@ pub fn decode(reply: Reply, count: usize) -> Vec<Option<Reply>> {
         }
     }
     replies
+}
+
+/// Google has sent an `=` in a boundary without the quotes that a strict parser asks for. No
+/// boundary holds a semicolon or a quote.
+fn boundary(content_type: &str) -> Option<&str> {
+    let mut parameters = content_type.split(';').filter_map(|parameter| parameter.split_once('='));
+    let (_, value) = parameters.find(|(name, _)| name.trim().eq_ignore_ascii_case("boundary"))?;
+    Some(value.trim().trim_matches('"')).filter(|boundary| !boundary.is_empty())
 }
 
 fn inner_reply(bytes: &[u8]) -> Option<Reply> {

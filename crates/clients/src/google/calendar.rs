@@ -28,6 +28,7 @@ pub struct Session<'a> {
     pub access_token: Option<AccessToken>,
     /// A refresh token that Google sent in place of ours.
     pub new_refresh_token: Option<Secret>,
+    pub was_issued_token: bool,
     /// Quota units used.
     pub units: usize,
 }
@@ -65,7 +66,14 @@ impl<'a> Session<'a> {
         refresh_token: Secret,
         access_token: Option<AccessToken>,
     ) -> Self {
-        Self { google, refresh_token, access_token, new_refresh_token: None, units: 0 }
+        Self {
+            google,
+            refresh_token,
+            access_token,
+            new_refresh_token: None,
+            was_issued_token: false,
+            units: 0,
+        }
     }
 
     pub fn create_calendar(&mut self, name: &str, time_zone: &str) -> Result<String, Stop> {
@@ -257,7 +265,7 @@ impl<'a> Session<'a> {
             self.refresh_token = replacement.clone();
             self.new_refresh_token = Some(replacement);
         }
-        self.access_token = Some(fresh.clone());
+        (self.access_token, self.was_issued_token) = (Some(fresh.clone()), true);
         call(self, &fresh.token)
     }
 

@@ -33,6 +33,8 @@ pub enum Stop {
     Unauthorised,
     /// Only new consent helps. The text is fit to show to the student.
     GrantLost(&'static str),
+    /// The token endpoint said no, in words that may be about this student or about all.
+    NoToken(oauth::Refusal),
     /// This student must wait at least so long.
     Slow(String, Duration),
     /// The calendar was deleted, or is no longer ours.

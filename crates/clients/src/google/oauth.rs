@@ -55,6 +55,25 @@ pub struct Grant {
     pub email: String,
 }
 
+/// An error from the token endpoint that need not be everyone's.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Refusal {
+    pub cause: Cause,
+    /// Google's own words.
+    pub text: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Cause {
+    /// The token or the code is spent, revoked or expired.
+    DeadGrant,
+    /// The account's administrator or its Advanced Protection keeps apps like ours out.
+    Restricted,
+    /// The grant is not this OAuth client's: a wrong client id, or a token imported from another.
+    OtherClient,
+    Unknown,
+}
+
 #[derive(Deserialize)]
 struct Tokens {
     access_token: Secret,
@@ -74,9 +93,13 @@ struct Identity {
 impl Google {
     /// An access token, and a new refresh token in the rare case that Google sends one.
     pub fn refresh(&self, refresh_token: &Secret) -> Result<(AccessToken, Option<Secret>), Stop> {
-        let tokens = self
-            .token_call("refresh_token", &[("refresh_token", refresh_token)], &[])?
-            .ok_or(Stop::GrantLost("Google access was revoked or has expired. Connect again."))?;
+        let answer = self.token_call("refresh_token", &[("refresh_token", refresh_token)], &[])?;
+        let tokens = answer.map_err(|refusal| match refusal.cause {
+            Cause::DeadGrant => {
+                Stop::GrantLost("Google access was revoked or has expired. Connect again.")
+            }
+            _ => Stop::NoToken(refusal),
+        })?;
         let lifetime = Duration::from_secs(tokens.expires_in.unwrap_or(300).into()).mul_f64(0.9);
         Ok((
             AccessToken { token: tokens.access_token, good_until: Instant::now() + lifetime },
@@ -92,10 +115,18 @@ impl Google {
         redirect_uri: &str,
     ) -> Result<Result<Grant, &'static str>, Trouble> {
         let secrets = [("code", code), ("code_verifier", verifier)];
-        let Some(tokens) =
-            self.token_call("authorization_code", &secrets, &[("redirect_uri", redirect_uri)])?
-        else {
-            return Ok(Err("invalid_code"));
+        let plain = [("redirect_uri", redirect_uri)];
+        let tokens = match self.token_call("authorization_code", &secrets, &plain)? {
+            Ok(tokens) => tokens,
+            Err(Refusal { cause, text }) => {
+                return match cause {
+                    Cause::DeadGrant => Ok(Err("invalid_code")),
+                    Cause::Restricted => Ok(Err("account_restricted")),
+                    Cause::Unknown => Ok(Err("google_refused")),
+                    // A code is always for the client that we named a moment ago.
+                    Cause::OtherClient => Err(Trouble::Refused(text)),
+                };
+            }
         };
         let may_write = tokens
             .scope
@@ -122,14 +153,13 @@ impl Google {
         }
     }
 
-    /// None for `invalid_grant`. Every other refusal is the operator's to mend, and must not cost
-    /// a student their connection.
+    /// The outer error is trouble for all students.
     fn token_call(
         &self,
         grant_type: &str,
         secrets: &[(&str, &Secret)],
         plain: &[(&str, &str)],
-    ) -> Result<Option<Tokens>, Trouble> {
+    ) -> Result<Result<Tokens, Refusal>, Trouble> {
         let secrets = [secrets, &[("client_secret", &self.client_secret)]].concat();
         let fields = [("grant_type", grant_type), ("client_id", &self.client_id)]
             .into_iter()
@@ -141,10 +171,28 @@ impl Google {
             // This body holds tokens, so it is never quoted.
             (200, _) => reply
                 .json()
-                .map(Some)
+                .map(Ok)
                 .ok_or_else(|| Trouble::Garbled("Google sent an unreadable token reply".into())),
-            (400, Some("invalid_grant" | "admin_policy_enforced")) => Ok(None),
-            (400, Some(_)) => Err(Trouble::Refused(reply.describe(NAME, &hidden))),
+            (400 | 401 | 403, Some(code)) => {
+                let text = reply.describe(NAME, &hidden);
+                let cause = match code {
+                    "invalid_grant" => Cause::DeadGrant,
+                    "access_denied"
+                    | "admin_policy_enforced"
+                    | "policy_enforced"
+                    | "org_internal" => Cause::Restricted,
+                    "unauthorized_client" => Cause::OtherClient,
+                    "invalid_client"
+                    | "deleted_client"
+                    | "disabled_client"
+                    | "redirect_uri_mismatch"
+                    | "unsupported_grant_type" => {
+                        return Err(Trouble::Refused(text));
+                    }
+                    _ => Cause::Unknown,
+                };
+                Ok(Err(Refusal { cause, text }))
+            }
             _ => Err(reply.trouble(NAME, &hidden)),
         }
     }

@@ -3,6 +3,7 @@
 mod pool;
 
 use tokio::sync::Mutex;
+use tokio::time::Instant;
 use tokio_postgres::Row;
 use tokio_postgres::types::{FromSql, Json, Type};
 use tracing::error;
@@ -30,6 +31,16 @@ pub enum Progress {
     Pending,
     Connected,
     Failed(String),
+}
+
+/// A feed as it arrived. Reading it takes too long for a thread that serves requests.
+pub struct FeedRow(Row);
+
+impl FeedRow {
+    /// `None` if no feed has the secret.
+    pub fn events(&self) -> Result<Option<Vec<Event>>, Refusal> {
+        Ok(column::<Option<Json<_>>>(&self.0, 0)?.map(|Json(events)| events))
+    }
 }
 
 impl Database {
@@ -80,10 +91,9 @@ impl Database {
         self.value("SELECT attendrix.revoke_calendar_feed($1)", vec![id(student)]).await
     }
 
-    pub async fn feed(&self, secret: &str) -> Result<Option<Vec<Event>>, Refusal> {
-        let events: Option<Json<Vec<Event>>> =
-            self.value("SELECT attendrix.calendar_feed($1)", vec![text(Some(secret))]).await?;
-        Ok(events.map(|Json(events)| events))
+    pub async fn feed(&self, secret: &str, deadline: Instant) -> Result<FeedRow, Refusal> {
+        let sql = "SELECT attendrix.calendar_feed($1)";
+        self.pool.call_until(deadline, sql, vec![text(Some(secret))]).await.map(FeedRow)
     }
 
     pub async fn metrics(&self) -> Result<String, Refusal> {

@@ -16,8 +16,9 @@ use tokio_postgres::{Config, Row};
 use tokio_postgres_rustls::MakeRustlsConnect;
 use tracing::warn;
 
-use crate::options::{self, DATABASE_URL, Options};
+use crate::options::{DATABASE_URL, Options};
 use crate::refusal::Refusal;
+use crate::secrets;
 
 pub type Argument = (Box<dyn ToSql + Send + Sync>, Type);
 
@@ -30,10 +31,10 @@ pub struct Pool {
 
 impl Pool {
     pub fn new(options: &Options) -> Result<Self> {
-        let url = options::secret(DATABASE_URL, options.database_url_file.as_deref())?
+        let url = secrets::given(DATABASE_URL, options.database_url_file.as_deref())?
             .with_context(|| format!("set {DATABASE_URL} or --database-url-file"))?;
         // The parser's own message may quote a piece of the password.
-        let mut config: Config = url.parse().ok().context(
+        let mut config: Config = url.value.parse().ok().context(
             "the database URL is not like postgres://USER:PASSWORD@HOST:PORT/DATABASE \
              (sslmode, if given, is disable, prefer or require)",
         )?;
@@ -49,7 +50,15 @@ impl Pool {
 
     /// Runs a statement that returns one row, within the time limit.
     pub async fn call(&self, sql: &'static str, arguments: Vec<Argument>) -> Result<Row, Refusal> {
-        let deadline = Instant::now() + self.timeout;
+        self.call_until(Instant::now() + self.timeout, sql, arguments).await
+    }
+
+    pub async fn call_until(
+        &self,
+        deadline: Instant,
+        sql: &'static str,
+        arguments: Vec<Argument>,
+    ) -> Result<Row, Refusal> {
         let connection = match timeout_at(deadline, self.connections.get()).await {
             Ok(Ok(connection)) => connection,
             Ok(Err(PoolError::Backend(error))) => return Err(unavailable(&cause(error))),
@@ -70,8 +79,23 @@ impl Pool {
     ) -> Result<Row, Refusal> {
         let arguments: Vec<(&(dyn ToSql + Sync), Type)> =
             arguments.iter().map(|(value, kind)| (&**value as _, kind.clone())).collect();
-        // Unnamed statements take one round trip, and work through a transaction pooler.
-        match timeout_at(deadline, connection.query_typed(sql, &arguments)).await {
+        // The server keeps the time too, in case this process or its cancel request is lost. At a
+        // stricter level, a statement that waited for a lock would read the past.
+        let begin = format!(
+            "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = {}",
+            deadline.saturating_duration_since(Instant::now()).as_millis() + 1
+        );
+        // Sent together and unnamed, they take one round trip and pass a transaction pooler.
+        let transaction = async {
+            let (begun, rows, ended) = tokio::join!(
+                biased;
+                connection.batch_execute(&begin),
+                connection.query_typed(sql, &arguments),
+                connection.batch_execute("COMMIT"),
+            );
+            begun.and(rows).and_then(|rows| ended.map(|()| rows))
+        };
+        match timeout_at(deadline, transaction).await {
             Ok(rows) => rows.map_err(refusal)?.pop().ok_or(Refusal::Internal),
             Err(_) => {
                 let cancel = Object::take(connection).cancel_token();

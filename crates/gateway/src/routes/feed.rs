@@ -5,13 +5,11 @@ use axum::extract::rejection::PathRejection;
 use axum::extract::{Path, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use data_encoding::BASE64URL_NOPAD;
 use headers::{ETag, HeaderMapExt, IfNoneMatch};
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 
 use super::call::{Call, Network, is_opaque};
-use crate::ical;
+use crate::feeds::{self, Feed};
 use crate::paths::FEEDS;
 use crate::refusal::Refusal;
 use crate::state::Shared;
@@ -46,12 +44,10 @@ pub async fn serve(
     gateway.limits.feed_address.admit(network)?;
     gateway.limits.feed.admit(secret)?;
 
-    let events = gateway.database.feed(secret).await?.ok_or(Refusal::NotFound)?;
-    let body = ical::render(&events);
-    let tag = format!("\"{}\"", BASE64URL_NOPAD.encode(&Sha256::digest(&body)));
-    let parsed: ETag = tag.parse().map_err(|_| Refusal::Internal)?;
+    let Feed { body, etag } = feeds::make(gateway, secret.to_owned()).await?;
+    let parsed: ETag = etag.parse().map_err(|_| Refusal::Internal)?;
     // Always revalidated, so that no cache goes on serving a revoked feed.
-    let caching = [(header::ETAG, tag.as_str()), (header::CACHE_CONTROL, "private, no-cache")];
+    let caching = [(header::ETAG, etag.as_str()), (header::CACHE_CONTROL, "private, no-cache")];
     if request.typed_get::<IfNoneMatch>().is_some_and(|held| !held.precondition_passes(&parsed)) {
         return Ok((StatusCode::NOT_MODIFIED, caching).into_response());
     }

@@ -21,7 +21,7 @@ use tower_http::set_header::SetResponseHeaderLayer;
 use tracing::info;
 
 use crate::paths::{AUTH, DISCONNECT, FEEDS, HEALTH, MANAGE_FEED, SYNC};
-use crate::refusal::Refusal;
+use crate::refusal::{Reason, Refusal};
 use crate::state::{Gateway, Shared};
 
 const MAX_BODY_BYTES: usize = 16 * 1024;
@@ -79,7 +79,11 @@ async fn log(route: Option<MatchedPath>, request: Request, next: Next) -> Respon
     let response = next.run(request).await;
     let route = route.as_ref().map_or("(no route)", MatchedPath::as_str);
     if route != HEALTH {
-        info!("{method} {route} {} {} ms", response.status().as_u16(), began.elapsed().as_millis());
+        let (status, took) = (response.status().as_u16(), began.elapsed().as_millis());
+        match response.extensions().get() {
+            Some(Reason(why)) => info!("{method} {route} {status} {took} ms: {why}"),
+            None => info!("{method} {route} {status} {took} ms"),
+        }
     }
     response
 }

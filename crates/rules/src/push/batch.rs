@@ -3,15 +3,16 @@
 use std::collections::{HashMap, HashSet};
 
 use chrono::TimeDelta;
-use chrono_tz::Tz;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::cap::Cap;
-use super::decide::{Candidate, Content, Outcome, Withheld, decide};
+use super::cap::{Cap, Priority};
+use super::decide::{Candidate, Content, Outcome, Withheld, admit, decide};
 use super::{Catalogue, group};
 use crate::Instant;
+use crate::zone::Zone;
 
+pub(crate) const UNDER_WAY: &str = "an earlier push about this is on its way";
 const CAPPED: &str = "capped: the student has had too many pushes in 15 minutes";
 
 /// One request to OneSignal. It is stored before the first attempt and never changed.
@@ -46,7 +47,7 @@ pub struct Context<'a> {
     /// Students and subjects with a call under way. A second push about the same thing waits for
     /// it, or the older could arrive last and replace the newer on the phone.
     pub under_way: &'a HashSet<(Uuid, String)>,
-    pub default_zone: Tz,
+    pub default_zone: Zone,
     pub now: Instant,
 }
 
@@ -63,20 +64,15 @@ pub fn plan(candidates: &[Candidate], context: &Context<'_>) -> Batch {
                 let hold = |until, cause, otherwise| {
                     Err(Withheld::until(until, candidate.expires_at, cause, otherwise))
                 };
-                if let Some(until) =
-                    context.cap.full_until(student, candidate.urgent, *earlier, now)
-                {
+                let priority = Priority::of(candidate.urgent, candidate.can_wait);
+                if let Some(until) = context.cap.full_until(student, priority, *earlier, now) {
                     hold(until, CAPPED, Outcome::Capped)
                 } else if content
                     .subject
                     .as_ref()
                     .is_some_and(|about| context.under_way.contains(&(student, about.clone())))
                 {
-                    hold(
-                        now + TimeDelta::milliseconds(250),
-                        "an earlier push about this is on its way",
-                        Outcome::Expired,
-                    )
+                    hold(now + TimeDelta::milliseconds(250), UNDER_WAY, Outcome::Expired)
                 } else {
                     Ok(content)
                 }
@@ -95,7 +91,8 @@ pub fn plan(candidates: &[Candidate], context: &Context<'_>) -> Batch {
     }
 
     // A call reaches a student once, so their second push with the same words needs another. And a
-    // call expires with its first recipient, so only rows with a like time left may share one.
+    // call expires with its first recipient, so only rows with a like time left may share one. It is
+    // withdrawn for all or for none, so they must also be overtaken by the same changes.
     let mut seen: HashMap<(Uuid, &Content), usize> = HashMap::new();
     let keyed = sendable.iter().map(|(content, candidate)| {
         let repeat = match planned[&candidate.user_id] {
@@ -105,7 +102,8 @@ pub fn plan(candidates: &[Candidate], context: &Context<'_>) -> Batch {
                 .and_modify(|count| *count += 1)
                 .or_insert(1),
         };
-        ((content, repeat, (candidate.expires_at - now).num_seconds().max(1).ilog2()), *candidate)
+        let time_left = (candidate.expires_at - now).num_seconds().max(1).ilog2();
+        ((content, repeat, time_left, &candidate.item_ids), *candidate)
     });
     let calls = group::by_content(keyed, group::MAX_RECIPIENTS).into_iter().map(
         |((content, ..), members)| Call {
@@ -126,11 +124,11 @@ pub fn reconsider(
     call: &Call,
     recipients: &[Candidate],
     catalogue: &Catalogue,
-    default_zone: Tz,
+    default_zone: Zone,
     now: Instant,
 ) -> Option<Withheld> {
     let reasons =
-        recipients.iter().map(|recipient| decide(recipient, catalogue, default_zone, now).err());
+        recipients.iter().map(|recipient| admit(recipient, catalogue, default_zone, now).err());
     let reasons: Option<Vec<Withheld>> = reasons.collect();
     let expired = || Withheld::finally(Outcome::Expired, "it expired before it could be sent");
     match reasons {
@@ -155,8 +153,8 @@ pub fn count_again(
     now: Instant,
 ) -> Option<Withheld> {
     let uncounted = call.user_ids.iter().filter(|student| !cap.counts(**student, counted_at, now));
-    let full =
-        uncounted.filter_map(|student| cap.full_until(*student, call.content.urgent, 0, now));
+    let priority = Priority::of(call.content.urgent, false);
+    let full = uncounted.filter_map(|student| cap.full_until(*student, priority, 0, now));
     if let Some(until) = full.max() {
         return Some(Withheld::until(until, call.expires_at, CAPPED, Outcome::Capped));
     }

@@ -11,6 +11,26 @@ use crate::Instant;
 /// How long a push counts against the cap.
 pub const WINDOW: TimeDelta = TimeDelta::minutes(15);
 
+/// How much of the cap a push may use.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Priority {
+    /// A third is kept from it, so that bulk cannot crowd out a cancellation.
+    Bulk,
+    /// Two places are kept from it, for a reminder and for news of a class within the hour.
+    News,
+    Urgent,
+}
+
+impl Priority {
+    pub fn of(urgent: bool, can_wait: bool) -> Self {
+        match (urgent, can_wait) {
+            (false, _) => Self::Bulk,
+            (true, true) => Self::News,
+            (true, false) => Self::Urgent,
+        }
+    }
+}
+
 /// The times of each student's recent pushes, oldest first.
 #[derive(Default)]
 pub struct Cap {
@@ -25,19 +45,23 @@ impl Cap {
         Self { limit, ..Self::default() }
     }
 
-    /// When the student next has room, if not now. `planned` pushes are about to leave. A third of
-    /// the cap is kept for urgent types, so that bulk cannot crowd out a cancellation.
+    /// When the student next has room, if not now. `planned` pushes are about to leave.
     pub fn full_until(
         &self,
         student: Uuid,
-        urgent: bool,
+        priority: Priority,
         planned: usize,
         now: Instant,
     ) -> Option<Instant> {
         if self.limit == 0 {
             return None;
         }
-        let allowed = if urgent { self.limit } else { self.limit - self.limit / 3 };
+        let allowed = self.limit
+            - match priority {
+                Priority::Bulk => self.limit / 3,
+                Priority::News => (self.limit / 3).min(2),
+                Priority::Urgent => 0,
+            };
         let Some(left) = allowed.checked_sub(planned + 1) else { return Some(now + WINDOW) };
         let blocking = self.recent.get(&student)?.iter().nth_back(left)?;
         Some(*blocking + WINDOW).filter(|free_at| *free_at > now)

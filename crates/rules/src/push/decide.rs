@@ -1,7 +1,6 @@
 //! The decision at send time for one student's notification.
 
 use chrono::TimeDelta;
-use chrono_tz::Tz;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use uuid::Uuid;
@@ -9,9 +8,14 @@ use uuid::Uuid;
 use super::quiet::{Policy, Window};
 use super::vars::{self, Clock, Vars};
 use super::wording::{Tone, Voice};
-use super::{Catalogue, Text};
+use super::{Catalogue, Text, greeting};
+use crate::Instant;
+use crate::news::Dossier;
 use crate::text::cut;
-use crate::{Instant, zone};
+use crate::zone::Zone;
+
+/// How soon a push is decided again after the app could not say.
+const ASK_AGAIN: TimeDelta = TimeDelta::seconds(20);
 
 /// A waiting row of the log, with the student and the facts as they are now.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -20,7 +24,15 @@ pub struct Candidate {
     pub dedup_key: String,
     pub notification_type: String,
     pub urgent: bool,
+    /// It is urgent, but of nothing within the hour.
+    #[serde(skip)]
+    pub can_wait: bool,
+    /// The classes and tasks that its news tells of, named or only counted.
+    #[serde(skip)]
+    pub item_ids: Vec<Uuid>,
     pub expires_at: Instant,
+    #[serde(default)]
+    pub before_cutover: bool,
     /// What the push is about, such as `class:<id>`.
     pub subject: Option<String>,
     pub vars: Option<Vars>,
@@ -35,8 +47,8 @@ pub struct Candidate {
     /// Seconds after midnight, since Postgres's `time` also has a 24:00.
     pub quiet_start: Option<u32>,
     pub quiet_end: Option<u32>,
-    /// The student's switch that forbids this push.
-    pub switched_off: Option<String>,
+    /// Why one of the student's switches stops this push.
+    pub switch: Option<Facts>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -47,9 +59,17 @@ pub enum Facts {
     Obsolete(String),
     Expired(String),
     SwitchedOff(String),
-    BeforeCutover(String),
     /// Obsolete, and not to be looked at again.
     TaskFinished(String),
+    /// The app cannot say at present whether the push is wanted.
+    Unknown(String),
+    /// What `news::word` makes one of the others from.
+    News(Box<Dossier>),
+    #[serde(skip)]
+    Later {
+        until: Instant,
+        cause: String,
+    },
 }
 
 /// What became of a push: the values that `notification_log.outcome` allows.
@@ -78,20 +98,28 @@ pub struct Withheld {
     pub reason: String,
     /// When to decide again; none is final.
     pub due_at: Option<Instant>,
+    /// The same, if it is quiet hours that hold it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub quiet_until: Option<Instant>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub task_finished: bool,
 }
 
 impl Withheld {
     pub fn finally(outcome: Outcome, reason: impl Into<String>) -> Self {
-        Self { outcome, reason: reason.into(), due_at: None, task_finished: false }
+        Self {
+            outcome,
+            reason: reason.into(),
+            due_at: None,
+            quiet_until: None,
+            task_finished: false,
+        }
     }
 
     /// Held for `cause` until a time, or given up with `otherwise` if it expires before then.
     pub fn until(until: Instant, expires_at: Instant, cause: &str, otherwise: Outcome) -> Self {
         if until < expires_at {
-            let reason = format!("held: {cause}");
-            Self { outcome: Outcome::Held, reason, due_at: Some(until), task_finished: false }
+            Self { due_at: Some(until), ..Self::finally(Outcome::Held, format!("held: {cause}")) }
         } else {
             Self::finally(otherwise, format!("{cause}, and it would have expired while held"))
         }
@@ -110,34 +138,38 @@ pub struct Content {
     pub urgent: bool,
 }
 
-pub fn decide(
+/// Whether the push is to go now, whatever its words. Gives its facts and the student's zone.
+pub fn admit(
     candidate: &Candidate,
     catalogue: &Catalogue,
-    default_zone: Tz,
+    default_zone: Zone,
     now: Instant,
-) -> Result<Content, Withheld> {
+) -> Result<(Vars, Zone), Withheld> {
     let name = candidate.notification_type.as_str();
     let stop = |outcome, reason: &str| Err(Withheld::finally(outcome, reason));
-    if !candidate.known {
+    if !candidate.known && candidate.facts.is_none() {
         return stop(Outcome::Obsolete, "there is no such student, or they were deleted");
     }
-    let Some(kind) = catalogue.types.get(name) else {
-        return stop(Outcome::Failed, &format!("unknown notification type \"{name}\""));
-    };
-    if !kind.enabled {
+    let kind = catalogue.types.get(name);
+    if kind.is_some_and(|kind| !kind.enabled) {
         return stop(Outcome::SwitchedOff, "this type is switched off for everyone");
     }
-    if let Some(switch) = &candidate.switched_off {
-        return stop(Outcome::SwitchedOff, &format!("the student has switched off {switch}"));
+    let hold = |until, cause: &str| {
+        Err(Withheld::until(until, candidate.expires_at, cause, Outcome::Expired))
+    };
+    if candidate.before_cutover && !matches!(candidate.switch, Some(Facts::SwitchedOff(_))) {
+        return stop(Outcome::BeforeCutover, "it was due before the cut-over");
     }
-    let mut vars = match &candidate.facts {
+    let vars = match candidate.switch.as_ref().or(candidate.facts.as_ref()) {
         None => Vars::new(),
         Some(Facts::Vars(vars)) => vars.clone(),
         Some(Facts::Superseded(reason)) => return stop(Outcome::Superseded, reason),
         Some(Facts::Obsolete(reason)) => return stop(Outcome::Obsolete, reason),
         Some(Facts::Expired(reason)) => return stop(Outcome::Expired, reason),
         Some(Facts::SwitchedOff(reason)) => return stop(Outcome::SwitchedOff, reason),
-        Some(Facts::BeforeCutover(reason)) => return stop(Outcome::BeforeCutover, reason),
+        Some(Facts::Unknown(cause)) => return hold(now + ASK_AGAIN, cause),
+        Some(Facts::Later { until, cause }) => return hold(*until, cause),
+        Some(Facts::News(_)) => return stop(Outcome::Failed, "its news was not worded"),
         Some(Facts::TaskFinished(reason)) => {
             return Err(Withheld {
                 task_finished: true,
@@ -148,12 +180,9 @@ pub fn decide(
     if candidate.expires_at <= now {
         return stop(Outcome::Expired, "it expired before it could be sent");
     }
-    let zone = candidate
-        .time_zone
-        .as_deref()
-        .and_then(|name| zone::parse(name).ok())
-        .unwrap_or(default_zone);
-    if kind.quiet_hours != Policy::Bypass
+    let zone = default_zone.unless_named(candidate.time_zone.as_deref());
+    let policy = kind.map_or(Policy::Hold, |kind| kind.quiet_hours);
+    if policy != Policy::Bypass
         && let (Some(start), Some(end)) = (candidate.quiet_start, candidate.quiet_end)
         && let window =
             Window::new(TimeDelta::seconds(start.into()), TimeDelta::seconds(end.into()))
@@ -161,20 +190,35 @@ pub fn decide(
     {
         let (start, end) = (window.start.format("%H:%M"), window.end.format("%H:%M"));
         let cause = format!("quiet hours ({start} to {end}, {zone})");
-        return match kind.quiet_hours {
+        return match policy {
             Policy::Hold => {
-                Err(Withheld::until(until, candidate.expires_at, &cause, Outcome::QuietHours))
+                let why = Withheld::until(until, candidate.expires_at, &cause, Outcome::QuietHours);
+                Err(Withheld { quiet_until: why.due_at, ..why })
             }
             _ => stop(Outcome::QuietHours, &format!("dropped in {cause}")),
         };
     }
+    Ok((vars, zone))
+}
 
+pub fn decide(
+    candidate: &Candidate,
+    catalogue: &Catalogue,
+    default_zone: Zone,
+    now: Instant,
+) -> Result<Content, Withheld> {
+    let name = candidate.notification_type.as_str();
+    let (mut vars, zone) = admit(candidate, catalogue, default_zone, now)?;
+    if !catalogue.types.contains_key(name) {
+        let why = format!("unknown notification type \"{name}\"");
+        return Err(Withheld::finally(Outcome::Failed, why));
+    }
     vars.extend(candidate.vars.clone().unwrap_or_default());
     let twelve_hour =
         candidate.time_format.as_deref().is_none_or(|format| !format.trim().starts_with("24"));
     vars::prepare(&mut vars, Clock { zone, twelve_hour });
     // The caller's vars are shared by all recipients, so a name in them may be somebody else's.
-    match candidate.full_name.as_deref().and_then(|name| name.split_whitespace().next()) {
+    match candidate.full_name.as_deref().and_then(greeting::first_name) {
         Some(first_name) => vars.insert("first_name".into(), first_name.into()),
         None => vars.remove("first_name"),
     };

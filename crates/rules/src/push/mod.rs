@@ -3,6 +3,8 @@
 pub mod batch;
 pub mod cap;
 pub mod decide;
+mod direction;
+pub mod greeting;
 pub mod group;
 pub mod quiet;
 pub mod template;
@@ -26,6 +28,8 @@ pub struct Text {
 pub struct NotificationType {
     pub notification_type: String,
     pub enabled: bool,
+    #[serde(default)]
+    pub urgent: bool,
     pub quiet_hours: quiet::Policy,
 }
 

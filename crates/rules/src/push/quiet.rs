@@ -1,10 +1,10 @@
 //! Quiet hours.
 
-use chrono::{NaiveTime, TimeDelta, TimeZone};
-use chrono_tz::Tz;
+use chrono::{NaiveTime, TimeDelta};
 use serde::Deserialize;
 
-use crate::{Instant, zone};
+use crate::Instant;
+use crate::zone::Zone;
 
 /// What quiet hours do to a type of push.
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
@@ -32,8 +32,8 @@ impl Window {
     }
 
     /// When the quiet that covers `at` ends; none if `at` is not quiet.
-    pub fn quiet_until(self, at: Instant, zone: Tz) -> Option<Instant> {
-        let local = at.with_timezone(&zone).naive_local();
+    pub fn quiet_until(self, at: Instant, zone: Zone) -> Option<Instant> {
+        let local = zone.local(at);
         let (started, ended) = (local.time() >= self.start, local.time() >= self.end);
         let quiet = if self.start <= self.end { started && !ended } else { started || !ended };
         if !quiet {
@@ -42,8 +42,6 @@ impl Window {
         let day = if ended { local.date().succ_opt()? } else { local.date() };
         let end = day.and_time(self.end);
         // In the second pass through a repeated hour, the end's first occurrence is already past.
-        Some(zone::instant(end, zone))
-            .filter(|first| *first > at)
-            .or_else(|| zone.from_local_datetime(&end).latest().map(|second| second.to_utc()))
+        Some(zone.instant(end)).filter(|first| *first > at).or_else(|| zone.occurrences(end).last())
     }
 }

@@ -6,6 +6,8 @@ use minijinja::machinery::{Token, tokenize};
 use minijinja::value::Value;
 use minijinja::{AutoEscape, Environment, UndefinedBehavior, filters, tests};
 
+use super::direction;
+
 pub const MAX_SOURCE_BYTES: usize = 2000;
 /// Output past this is dropped; a push has room for less anyway.
 const MAX_OUTPUT_BYTES: usize = 8192;
@@ -19,7 +21,11 @@ pub fn environment() -> Environment<'static> {
     env.set_undefined_behavior(UndefinedBehavior::Chainable);
     env.set_auto_escape_callback(|_| AutoEscape::None);
     env.set_formatter(|out, state, value| {
-        if value.is_none() { Ok(()) } else { minijinja::escape_formatter(out, state, value) }
+        if value.is_none() {
+            return Ok(());
+        }
+        // A template is named by its own source.
+        Ok(out.write_str(&direction::isolated(value.to_string(), state.name()))?)
     });
     env.add_filter("abs", filters::abs);
     env.add_filter("capitalize", filters::capitalize);

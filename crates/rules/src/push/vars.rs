@@ -1,8 +1,9 @@
 //! Prepares a push's variables for one student.
 
 use chrono::DateTime;
-use chrono_tz::Tz;
 use serde_json::{Map, Value};
+
+use crate::zone::Zone;
 
 pub type Vars = Map<String, Value>;
 
@@ -12,7 +13,7 @@ const POSTGRES_TIMESTAMP: &str = "%Y-%m-%d %H:%M:%S%.f%#z";
 /// How a student reads times.
 #[derive(Clone, Copy, Debug)]
 pub struct Clock {
-    pub zone: Tz,
+    pub zone: Zone,
     pub twelve_hour: bool,
 }
 
@@ -30,7 +31,7 @@ pub fn prepare(vars: &mut Vars, clock: Clock) {
                     && let Ok(at) = DateTime::parse_from_rfc3339(text)
                         .or_else(|_| DateTime::parse_from_str(text, POSTGRES_TIMESTAMP))
                 {
-                    let at = at.with_timezone(&clock.zone);
+                    let at = clock.zone.local(at.to_utc());
                     let time = at.format(if clock.twelve_hour { "%-I:%M %p" } else { "%H:%M" });
                     local.push((format!("{stem}_time"), time.to_string()));
                     local.push((format!("{stem}_date"), at.format("%a %-d %b").to_string()));

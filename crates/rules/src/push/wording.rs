@@ -8,8 +8,7 @@ use sha2::{Digest, Sha256};
 use url::form_urlencoded::byte_serialize;
 
 use super::vars::Vars;
-use super::{Text, template};
-use crate::text::cut;
+use super::{Text, direction, template};
 
 /// With the link and the data these stay well inside the 4 kB that Apple and Google deliver.
 pub const MAX_TITLE_BYTES: usize = 200;
@@ -130,7 +129,7 @@ impl Wording {
 
 fn tidy(text: &str, bytes: usize) -> String {
     let printable = text.replace('\t', " ").replace(|c: char| c.is_control() && c != '\n', "");
-    cut(printable.trim(), bytes)
+    direction::finished(&printable, bytes)
 }
 
 /// In a link a variable can fill one segment or parameter, and never change the link's shape.

@@ -25,13 +25,40 @@ fn a_file_as_people_save_it_reads_like_a_clean_one() {
 }
 
 #[test]
+fn a_value_is_read_as_it_is_typed() {
+    for (written, value) in [
+        ("#abcd", Some("#abcd")),
+        ("#abcd # the key", Some("#abcd")),
+        ("ab#cd", Some("ab#cd")),
+        ("ab'c'd", Some("ab'c'd")),
+        ("ab\"c\"", Some("ab\"c\"")),
+        ("it's", Some("it's")),
+        ("\"it's #1\"", Some("it's #1")),
+        (r"'a\b$c'", Some(r"a\b$c")),
+        ("`abcd`", Some("abcd")),
+        (" # to be filled in", None),
+        ("''", None),
+    ] {
+        let secrets = Secrets::parse(&format!("NASA_API_KEY={written}")).unwrap();
+        assert_eq!(secrets.get("NASA_API_KEY").map(Secret::expose), value, "{written}");
+    }
+}
+
+#[test]
 fn a_doubtful_line_is_named_and_never_quoted() {
     for (line, reason) in [
         ("NASA_API_KEY=marker$PATH", "has a $"),
         ("NASA_API_KEY=\"marker${UNSET}\"", "has a $"),
         ("NASA_API_KEY=marker$", "has a $"),
         ("NASA_API_KEY=marker two", "has a space"),
-        ("NASA_API_KEY=\"marker", "has a space, a backslash or an unclosed quote"),
+        ("NASA_API_KEY=\"marker", "has an unclosed quote"),
+        ("NASA_API_KEY=marker\"", "ends with a quote that nothing opens"),
+        ("NASA_API_KEY='marker's'", "has text after its closing quote"),
+        ("NASA_API_KEY='marker'#2", "has text after its closing quote"),
+        ("NASA_API_KEY='marker' two # three", "has text after its closing quote"),
+        ("NASA_API_KEY=\"marker$cd\"", "has a $"),
+        ("NASA_API_KEY=marker\\n", "has a backslash"),
+        ("NASA_API_KEY = #marker", "has a # that may begin a comment or the value"),
         ("NASA_API_KEY=“marker”", "has a character that is not plain ASCII"),
         ("NASA_API_KEY=marker\u{200b}", "has a character that is not plain ASCII"),
         ("NASA_API_KEY: marker", "is not followed by ="),
@@ -57,16 +84,16 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
     #[test]
-    fn single_quotes_keep_any_value(value in r"[!-&(-\[\]-~]{1,40}( #x)?") {
+    fn single_quotes_keep_any_value(value in r"[!-&(-~]{1,40}( #x)?") {
         let secrets = Secrets::parse(&format!("NASA_API_KEY='{value}'")).unwrap();
         prop_assert_eq!(secrets.get("NASA_API_KEY").map(Secret::expose), Some(&*value));
     }
 
     #[test]
-    fn a_bare_value_is_kept_as_it_is_or_refused(value in r"[a-z][a-zA-Z0-9$#{}=+/%]{0,12}") {
+    fn a_bare_value_is_kept_as_it_is_or_refused(value in r"[!#-&(-_a-~][!-~]{0,12}") {
         match Secrets::parse(&format!("NASA_API_KEY={value}")) {
             Ok(read) => prop_assert_eq!(read.get("NASA_API_KEY").map(Secret::expose), Some(&*value)),
-            Err(_) => prop_assert!(value.contains('$')),
+            Err(_) => prop_assert!(value.contains(['$', '\\']) || value.ends_with(['\'', '"', '`'])),
         }
     }
 }

@@ -4,11 +4,11 @@ use std::fmt;
 use std::str::FromStr;
 
 use chrono::{Datelike, NaiveDate, NaiveDateTime, NaiveTime};
-use chrono_tz::Tz;
 use serde::{Deserialize, Serialize};
 
+use crate::Instant;
 use crate::text::cut;
-use crate::{Instant, zone};
+use crate::zone::Zone;
 
 /// Keys have four digits for the year.
 const YEARS: std::ops::RangeInclusive<i32> = 1000..=9998;
@@ -65,7 +65,7 @@ pub struct Period {
 
 impl Period {
     /// The last period that has ended by `at`, on the clocks of `zone`.
-    pub fn last_ended(kind: PeriodType, at: Instant, zone: Tz) -> Result<Self, String> {
+    pub fn last_ended(kind: PeriodType, at: Instant, zone: Zone) -> Result<Self, String> {
         if !YEARS.contains(&at.year()) {
             return Err(format!("the year {} is out of range for a summary", at.year()));
         }
@@ -97,12 +97,12 @@ impl Period {
     }
 
     /// Its first instant.
-    pub fn start(self, zone: Tz) -> Instant {
-        zone::instant(self.local_start(), zone)
+    pub fn start(self, zone: Zone) -> Instant {
+        zone.instant(self.local_start())
     }
 
     /// The first instant after it.
-    pub fn end(self, zone: Tz) -> Instant {
+    pub fn end(self, zone: Zone) -> Instant {
         self.plus(1).start(zone)
     }
 

@@ -1,13 +1,13 @@
 //! A cron expression, read on an organisation's own clocks.
 
 use chrono::NaiveDateTime;
-use chrono_tz::Tz;
 use croner::Cron;
 use croner::parser::{CronParser, Seconds, Year};
 
 use super::Period;
+use crate::Instant;
 use crate::text::{cut, one_line};
-use crate::{Instant, zone};
+use crate::zone::Zone;
 
 /// The longest gap that an expression leaves in practice is the eight years between two leap days.
 const PERIODS_SEARCHED: i32 = 9 * 4;
@@ -39,14 +39,13 @@ impl Schedule {
 
     /// A period's run is at the first time that the expression names from the period's end on. It
     /// has none if the next period ends first, because a run covers the period just ended.
-    pub fn run_of(&self, period: Period, zone: Tz) -> Option<Run> {
+    pub fn run_of(&self, period: Period, zone: Zone) -> Option<Run> {
         let local = self.first_from(period.plus(1).local_start())?;
-        (local < period.plus(2).local_start())
-            .then(|| Run { period, due_at: zone::instant(local, zone) })
+        (local < period.plus(2).local_start()).then(|| Run { period, due_at: zone.instant(local) })
     }
 
     /// The runs of `first` and the periods after it, in order.
-    pub fn runs_from(&self, first: Period, zone: Tz) -> impl Iterator<Item = Run> {
+    pub fn runs_from(&self, first: Period, zone: Zone) -> impl Iterator<Item = Run> {
         (0..PERIODS_SEARCHED).filter_map(move |ahead| self.run_of(first.plus(ahead), zone))
     }
 

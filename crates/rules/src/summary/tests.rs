@@ -13,13 +13,13 @@ fn at(text: &str) -> Instant {
 
 fn due(expression: &str, key: &str, zone: Tz) -> Option<Instant> {
     let period = Period::named(Quarterly, key).unwrap();
-    Schedule::parse(expression).unwrap().run_of(period, zone).map(|run| run.due_at)
+    Schedule::parse(expression).unwrap().run_of(period, zone.into()).map(|run| run.due_at)
 }
 
 #[test]
 fn a_period_has_ended_at_its_own_midnight_and_not_before() {
     let midnight = at("2026-12-31T18:30:00Z");
-    let key = |kind, at| Period::last_ended(kind, at, Asia::Kolkata).unwrap().to_string();
+    let key = |kind, at| Period::last_ended(kind, at, Asia::Kolkata.into()).unwrap().to_string();
     assert_eq!(key(Quarterly, midnight), "2026-Q4");
     assert_eq!(key(HalfYear, midnight), "2026-H2");
     assert_eq!(key(Quarterly, midnight - TimeDelta::microseconds(1)), "2026-Q3");
@@ -76,6 +76,7 @@ proptest! {
         zone in prop::sample::select(&TZ_VARIANTS[..]),
         kind in prop::sample::select(&[HalfYear, Quarterly][..]),
     ) {
+        let (region, zone) = (zone, zone.into());
         let now = DateTime::from_timestamp(seconds, 0).unwrap();
         let period = Period::last_ended(kind, now, zone).unwrap();
         let end = period.end(zone);
@@ -83,7 +84,7 @@ proptest! {
         prop_assert_eq!(Period::last_ended(kind, end, zone), Ok(period));
         let just_before = end - TimeDelta::microseconds(1);
         prop_assert_eq!(Period::last_ended(kind, just_before, zone), Ok(period.plus(-1)));
-        prop_assert_ne!(just_before.with_timezone(&zone).month(), end.with_timezone(&zone).month());
+        prop_assert_ne!(just_before.with_timezone(&region).month(), end.with_timezone(&region).month());
         prop_assert_eq!(Period::named(kind, &period.to_string()), Ok(period));
     }
 
@@ -95,11 +96,11 @@ proptest! {
     ) {
         let schedule = Schedule::parse(&format!("{minute} {hour} {day} * *")).unwrap();
         let first = Period::named(Quarterly, &format!("{year}-Q1")).unwrap();
-        let runs: Vec<_> = schedule.runs_from(first, zone).take(8).collect();
+        let runs: Vec<_> = schedule.runs_from(first, zone.into()).take(8).collect();
         prop_assert_eq!(runs.len(), 8);
         for (ahead, run) in (0..).zip(runs) {
             prop_assert_eq!(run.period, first.plus(ahead));
-            prop_assert_eq!(Period::last_ended(Quarterly, run.due_at, zone), Ok(run.period));
+            prop_assert_eq!(Period::last_ended(Quarterly, run.due_at, zone.into()), Ok(run.period));
         }
     }
 

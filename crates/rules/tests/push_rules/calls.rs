@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use attendrix_rules::push::batch::{Batch, Context, plan};
+use attendrix_rules::push::batch::{Batch, Context, plan, reconsider};
 use attendrix_rules::push::cap::Cap;
-use attendrix_rules::push::decide::Candidate;
+use attendrix_rules::push::decide::{Candidate, Facts};
 use attendrix_rules::push::group::by_content;
+use attendrix_rules::zone::Zone;
 use chrono::TimeDelta;
-use chrono_tz::Tz;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -24,7 +24,7 @@ fn planned(candidates: &[Candidate]) -> Batch {
     let (cap, under_way) = (&Cap::new(0), &HashSet::new());
     plan(
         candidates,
-        &Context { catalogue: &catalogue, cap, under_way, default_zone: Tz::UTC, now: NOW },
+        &Context { catalogue: &catalogue, cap, under_way, default_zone: Zone::UTC, now: NOW },
     )
 }
 
@@ -56,7 +56,7 @@ prop_compose! {
             expires_at: NOW + TimeDelta::seconds(seconds_left),
             subject,
             urgent,
-            switched_off,
+            switch: switched_off.map(Facts::SwitchedOff),
             ..waiting(student)
         }
     }
@@ -86,7 +86,7 @@ proptest! {
                 prop_assert_eq!(&call.content.text.deep_link, &Some(format!("app://{}", var("path"))));
                 prop_assert_eq!(&call.content.data_id, var("id"));
                 prop_assert_eq!((&call.content.subject, call.content.urgent), (&own.subject, own.urgent));
-                prop_assert!(own.switched_off.is_none());
+                prop_assert!(own.switch.is_none());
                 // Sharing a call never lengthens a push's life, and never halves it.
                 prop_assert!(call.expires_at <= own.expires_at);
                 prop_assert!((call.expires_at - NOW) * 2 > own.expires_at - NOW);
@@ -95,7 +95,7 @@ proptest! {
         }
         for aside in &batch.set_aside {
             let row: usize = aside.dedup_key.parse().unwrap();
-            prop_assert!(candidates[row].switched_off.is_some() || candidates[row].expires_at <= NOW);
+            prop_assert!(candidates[row].switch.is_some() || candidates[row].expires_at <= NOW);
             rows.push(row);
         }
         rows.sort();
@@ -122,4 +122,20 @@ proptest! {
 fn a_call_holds_at_most_2000_students() {
     let calls = planned(&Vec::from_iter((0..4001).map(waiting))).calls;
     assert_eq!(Vec::from_iter(calls.iter().map(|call| call.user_ids.len())), [2000, 2000, 1]);
+}
+
+#[test]
+fn digests_that_read_alike_share_a_call_only_if_they_count_the_same_classes() {
+    let digest =
+        |student, class| Candidate { item_ids: vec![Uuid::from_u128(class)], ..waiting(student) };
+    let calls = planned(&[digest(1, 7), digest(2, 8), digest(3, 7)]).calls;
+    assert_eq!(Vec::from_iter(calls.iter().map(|call| call.user_ids.len())), [2, 1]);
+}
+
+#[test]
+fn a_frozen_call_is_tried_again_though_its_template_would_now_give_nothing() {
+    let recipients = [waiting(1)];
+    let call = &planned(&recipients).calls[0];
+    let catalogue = catalogue(&[["direct", "News", "{{ course_name }}", ""]]);
+    assert_eq!(reconsider(call, &recipients, &catalogue, Zone::UTC, NOW), None);
 }

@@ -4,10 +4,10 @@ use std::collections::HashSet;
 
 use attendrix_rules::Instant;
 use attendrix_rules::push::batch::{Call, Context, count_again, plan};
-use attendrix_rules::push::cap::Cap;
+use attendrix_rules::push::cap::{Cap, Priority};
 use attendrix_rules::push::decide::Candidate;
+use attendrix_rules::zone::Zone;
 use chrono::TimeDelta;
-use chrono_tz::Tz;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use uuid::Uuid;
@@ -30,8 +30,8 @@ proptest! {
             now += TimeDelta::seconds(pause);
             let allowed = if urgent { limit } else { (2 * limit).div_ceil(3) };
             let is_full = |at: Instant| sent.iter().filter(|time| at - **time < QUARTER).count() >= allowed;
-            prop_assert_eq!(cap.full_until(Uuid::nil(), urgent, 0, now), None);
-            if let Some(until) = cap.full_until(ASHA, urgent, 0, now) {
+            prop_assert_eq!(cap.full_until(Uuid::nil(), Priority::of(urgent, false), 0, now), None);
+            if let Some(until) = cap.full_until(ASHA, Priority::of(urgent, false), 0, now) {
                 prop_assert!(is_full(now) && is_full(until - TimeDelta::seconds(1)) && !is_full(until));
             } else {
                 prop_assert!(!is_full(now));
@@ -61,7 +61,7 @@ proptest! {
                 expires_at: now + TimeDelta::days(1),
                 ..Candidate::default()
             };
-            let context = Context { catalogue: &catalogue, cap: &cap, under_way: &HashSet::new(), default_zone: Tz::UTC, now };
+            let context = Context { catalogue: &catalogue, cap: &cap, under_way: &HashSet::new(), default_zone: Zone::UTC, now };
             let mut tried = plan(&vec![candidate; new], &context).calls;
             tried.iter().for_each(|_| cap.record(ASHA, now));
             if retrying {

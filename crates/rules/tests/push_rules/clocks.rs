@@ -2,7 +2,7 @@
 
 use attendrix_rules::Instant;
 use attendrix_rules::push::quiet::Window;
-use attendrix_rules::zone;
+use attendrix_rules::zone::{self, Zone};
 use chrono::{Offset, TimeDelta, Timelike};
 use chrono_tz::{TZ_VARIANTS, Tz};
 use proptest::prelude::*;
@@ -42,7 +42,7 @@ proptest! {
         let shown = |at: Instant| at.with_timezone(&zone).naive_local();
         let local = shown(at) + MINUTE * minutes;
         let first = minutes_from(at - TimeDelta::hours(6)).find(|at| shown(*at) >= local);
-        prop_assert_eq!(Some(zone::instant(local, zone)), first);
+        prop_assert_eq!(Some(Zone::from(zone).instant(local)), first);
     }
 
     #[test]
@@ -54,7 +54,7 @@ proptest! {
         let [start, end] = [-before, after].map(|by| (minute_of_day(at) + by).rem_euclid(1440));
         let is_quiet = |at| (minute_of_day(at) - start).rem_euclid(1440) < (end - start).rem_euclid(1440);
         let window = Window::new(TimeDelta::minutes(start), TimeDelta::minutes(end));
-        let until = window.quiet_until(at, zone);
+        let until = window.quiet_until(at, zone.into());
         prop_assert_eq!(until.is_some(), is_quiet(at));
         if let Some(until) = until {
             prop_assert!(at < until && until <= at + TimeDelta::hours(26));
@@ -73,9 +73,21 @@ proptest! {
     ) {
         if zone.name().contains('/') && !zone.name().starts_with("Etc/") {
             for name in [zone.name().to_lowercase(), zone.name().to_uppercase()] {
-                prop_assert_eq!(zone::parse(&format!("{padding}{name}{padding}")), Ok(zone));
+                prop_assert_eq!(zone::parse(&format!("{padding}{name}{padding}")).map(Zone::name), Ok(zone.name()));
             }
         }
         prop_assert!(zone::parse(&offset).is_err());
+    }
+}
+
+#[test]
+fn newer_rules_win_and_the_built_in_ones_fill_their_gaps() {
+    let newer =
+        Zone::UTC.following(|region, _| (region == Tz::America__Vancouver).then_some(-7 * 3600));
+    let class: Instant = "2027-01-11T17:00:00Z".parse().unwrap();
+    for (name, time) in [("america/vancouver", "10:00:00"), ("Asia/Kolkata", "22:30:00")] {
+        let zone = newer.unless_named(Some(name));
+        assert_eq!(zone.local(class).time().to_string(), time);
+        assert_eq!(zone.instant(zone.local(class)), class);
     }
 }

@@ -3,6 +3,8 @@
 mod calls;
 mod cap;
 mod clocks;
+mod direction;
+mod greetings;
 mod templates;
 mod text;
 

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::{catalogue, seeded};
 
-fn render(title: &str, body: &str, link: &str, vars: &Value) -> Result<Text, String> {
+pub fn render(title: &str, body: &str, link: &str, vars: &Value) -> Result<Text, String> {
     let voice = Voice { notification_type: "news", tone: Tone::Direct, language: None, seed: None };
     catalogue(&[["direct", title, body, link]]).wording.render(&voice, vars.as_object().unwrap())
 }

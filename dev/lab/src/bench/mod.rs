@@ -1,6 +1,8 @@
 //! `cargo xtask bench`: attendrix beside graphile-worker, beside plain SQL, and beside itself at
 //! ten times the size. `docs/performance.md` has the method.
 
+mod app_failures;
+mod class_latency;
 mod growth;
 mod peer;
 mod process;
@@ -30,7 +32,8 @@ struct Bench<'a> {
 
 pub fn run(pg_config: Option<&Path>, args: &BenchArgs) -> Result<()> {
     let pg = prepare::server(pg_config)?;
-    let prefix = prepare::stage(&pg, &prepare::build(&pg, Profile::Release)?)?;
+    let profile = if args.debug { Profile::Dev } else { Profile::Release };
+    let prefix = prepare::stage(&pg, &prepare::build(&pg, profile)?)?;
     let mut bench = Bench { prefix, args, report: Report::default() };
     let chosen = |part: &&Part| {
         if args.parts.is_empty() { **part != Part::Soak } else { args.parts.contains(part) }
@@ -46,11 +49,13 @@ pub fn run(pg_config: Option<&Path>, args: &BenchArgs) -> Result<()> {
             Part::FirstSync => sync::first_sync,
             Part::FirstWeek => sync::first_week,
             Part::WriteCost => write_cost::run,
+            Part::AppFailures => app_failures::run,
             Part::Growth => growth::run,
             Part::Idle => soak::idle,
             Part::Soak => soak::run,
         };
         measure(&mut bench)?;
     }
-    bench.report.finish()
+    bench.report.print();
+    if args.debug { Ok(()) } else { bench.report.save() }
 }

@@ -5,17 +5,18 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
 
-use super::Bench;
 use super::peer::Peer;
 use super::push::{self, CONCURRENCY, Shape, Side};
 use super::report::{Rounds, Target};
 use super::rig::Rig;
+use super::{Bench, class_latency};
 
 const SAMPLES: u32 = 300;
 /// Not counted: they fill caches and let Node compile.
 const WARM_UP: u32 = 100;
 
 pub fn latency(bench: &mut Bench) -> Result<()> {
+    class_latency::run(bench)?;
     let mut rig = Rig::with_students(&bench.prefix, SAMPLES + WARM_UP)?;
     let _peer = Peer::start(&mut rig, CONCURRENCY)?;
     let (mut medians, mut tails) = (<[Rounds; 2]>::default(), <[Rounds; 2]>::default());

@@ -82,9 +82,12 @@ impl Report {
         self.lines.push(line);
     }
 
-    pub fn finish(self) -> Result<()> {
+    pub fn print(&self) {
         println!("\n{:<62}{:>9}  {:<18}Target", "Measure", "Median", "Spread");
         self.lines.iter().for_each(|line| println!("{}", line.trim_end()));
+    }
+
+    pub fn save(&self) -> Result<()> {
         if !self.keys.is_empty() {
             let path = workspace::target_dir().join("bench.json");
             fs::write(&path, serde_json::to_string_pretty(&self.keys)? + "\n")?;

@@ -38,17 +38,27 @@ impl Rig {
         )
     }
 
-    /// Postgres's own defaults, durability too. No tick falls into a measure by chance.
-    fn start(prefix: &Prefix, load: &str) -> Result<Self> {
-        let sandbox = Sandbox::start(prefix, &Options::default())?;
+    /// Before `setup()`, with Postgres's own defaults, durability too. The measures tell the same
+    /// students of one thing after another, so neither the cap nor a burst may hold a push back.
+    pub fn load(prefix: &Prefix, load: &str) -> Result<Self> {
+        let lifted = ["attendrix.push_cap", "attendrix.change_window"];
+        let settings = lifted.map(|name| (name.to_owned(), "0".to_owned())).into();
+        let sandbox = Sandbox::start(prefix, &Options { settings, ..Options::default() })?;
         let mut rig = Self { db: sandbox.server.connect()?, sandbox };
         example::create_tables(&mut rig.db)?;
         rig.sql(include_str!("../../../bench/data.sql"))?;
         rig.sql(load)?;
+        Ok(rig)
+    }
+
+    /// After `setup()`. No tick falls into a measure by chance.
+    pub fn start(prefix: &Prefix, load: &str) -> Result<Self> {
+        let mut rig = Self::load(prefix, load)?;
         rig.sql("SELECT attendrix.setup()")?;
         rig.set_ticks(false)?;
         rig.sql("VACUUM ANALYZE")?;
         rig.until("the workers run", |rig| Ok(rig.pids("attendrix % worker")?.len() == 3))?;
+        rig.until_idle()?;
         Ok(rig)
     }
 

@@ -2,14 +2,12 @@
 
 use anyhow::{Context, Result, ensure};
 use attendrix_sandbox::command::output;
-use attendrix_sandbox::queues;
 
 use super::Bench;
 use super::report::{Rounds, Target};
 use super::rig::{LARGE_CLASS, Rig, SMALL_CLASS};
 
 const TRANSACTIONS: u32 = 4000;
-const WRITTEN_QUEUES: [&str; 2] = ["gcal_sync_queue", "notification_queue"];
 
 pub fn run(bench: &mut Bench) -> Result<()> {
     let mut rig = Rig::with_faculties(&bench.prefix, 1)?;
@@ -32,9 +30,7 @@ pub fn run(bench: &mut Bench) -> Result<()> {
 }
 
 fn latency(rig: &mut Rig, class: &str, triggers: bool) -> Result<f64> {
-    for queue in WRITTEN_QUEUES {
-        queues::truncate(&mut rig.db, queue)?;
-    }
+    rig.sql("TRUNCATE attendrix_impl.touch")?;
     rig.sql(&format!(
         "ALTER TABLE classes {} TRIGGER USER",
         if triggers { "ENABLE" } else { "DISABLE" }
@@ -52,13 +48,8 @@ fn latency(rig: &mut Rig, class: &str, triggers: bool) -> Result<f64> {
             .args(["--no-vacuum", "--transactions", &TRANSACTIONS.to_string(), "--file"])
             .arg(file),
     )?;
-    for queue in WRITTEN_QUEUES {
-        let messages = queues::length(&mut rig.db, queue)?;
-        ensure!(
-            messages as u32 == if triggers { TRANSACTIONS } else { 0 },
-            "{queue} has {messages} messages"
-        );
-    }
+    let touches = rig.number("SELECT count(*) FROM attendrix_impl.touch")? as u32;
+    ensure!(touches == if triggers { TRANSACTIONS } else { 0 }, "there are {touches} touches");
     let rate = printed
         .lines()
         .find_map(|line| line.strip_prefix("tps = ")?.split(' ').next()?.parse::<f64>().ok());

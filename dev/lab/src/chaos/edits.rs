@@ -1,239 +1,169 @@
-//! Random edits in plain SQL, each of which leaves a promise of what must come of it.
+//! The everyday edits, in plain SQL, and the ways in which a small change is typed.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use anyhow::{Result, ensure};
-use attendrix_sandbox::example;
-use fastrand::Rng;
-use postgres::Client;
+use anyhow::Result;
 use serde_json::Value;
 use uuid::Uuid;
 
-use super::campus::Campus;
-use super::promises::{Hearers, Promises, mark};
-use super::verdict::Tally;
+use super::faults::Victims;
+use super::run::{Deed, Run};
+use super::timetable::{Change, KEY};
 
-/// Half of all changes go to one of the last few classes, whose pushes may still be on their way.
-const RECENT: usize = 3;
+/// More than a digest names, and far fewer than look like an accident.
+pub const SEVERAL: usize = 5;
 
-pub struct Editor<'a> {
-    campus: &'a Campus,
-    rng: Rng,
-    /// In the order in which they connect.
-    students: Vec<Uuid>,
-    connected: usize,
-    /// Students who go back and forth between their own courses and those of another student.
-    movers: BTreeMap<Uuid, Uuid>,
-    own_courses: BTreeMap<Uuid, Value>,
-    /// Classes that may be edited, each with the class of the timetable whose students it has.
-    classes: Vec<(Uuid, Uuid)>,
-    touched: Vec<(Uuid, Uuid)>,
-    cancelled: BTreeSet<Uuid>,
-    last_note: Option<(u32, Vec<Uuid>)>,
-    number: u32,
-    pub promises: Promises,
-    pub tally: Tally,
+/// Each with its weight.
+pub const EVERYDAY: [(usize, Deed); 12] = [
+    (40, ("one class changed", |run| one_class(run, &[]))),
+    (5, ("classes changed in one statement", one_statement)),
+    (4, ("classes changed a row at a time", row_at_a_time)),
+    (3, ("classes deleted and inserted", |run| delete_and_insert(run, Ids::Same, false))),
+    (3, ("classes deleted and inserted, new ids", |run| delete_and_insert(run, Ids::New, false))),
+    (
+        3,
+        ("classes deleted and later inserted, new ids", |run| {
+            delete_and_insert(run, Ids::New, true)
+        }),
+    ),
+    (4, ("a detour undone in its transaction", detour_in_transaction)),
+    (6, ("a detour committed and undone", committed_detour)),
+    (4, ("a change rolled back", roll_back)),
+    (6, ("enrolment changed", change_enrolment)),
+    (1, ("course renamed", rename_course)),
+    (20, ("note sent with notify()", send_note)),
+];
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Ids {
+    Same,
+    New,
 }
 
-impl<'a> Editor<'a> {
-    pub fn new(campus: &'a Campus, mut rng: Rng) -> Self {
-        let mut students = campus.students.clone();
-        rng.shuffle(&mut students);
-        let movers = students.iter().zip(students.iter().rev()).take(students.len() / 20);
-        Self {
-            campus,
-            rng,
-            movers: movers.map(|(mover, other)| (*mover, *other)).collect(),
-            students,
-            connected: 0,
-            own_courses: BTreeMap::new(),
-            classes: campus.classes.keys().map(|&class| (class, class)).collect(),
-            touched: Vec::new(),
-            cancelled: BTreeSet::new(),
-            last_note: None,
-            number: 0,
-            promises: Promises::default(),
-            tally: Tally::new(),
+pub fn script(changes: &[Change], table: &str) -> String {
+    changes.iter().map(|change| change.sql(table) + ";").collect()
+}
+
+/// A condition for the rows of these changes.
+pub fn rows_of(changes: &[Change]) -> String {
+    let keys: Vec<&str> = changes.iter().map(|change| change.key.as_str()).collect();
+    format!("{KEY} = ANY ('{{{}}}')", keys.join(","))
+}
+
+/// Copies some classes to the table `sheet`, and makes the changes there.
+pub fn prepare_sheet(run: &mut Run, rows: &str, changes: &[Change], ids: Ids) -> Result<()> {
+    run.sql(&format!(
+        "DROP TABLE IF EXISTS sheet; CREATE TABLE sheet (LIKE classes INCLUDING DEFAULTS);
+         INSERT INTO sheet SELECT * FROM classes WHERE {rows}; {}",
+        script(changes, "sheet")
+    ))?;
+    if ids == Ids::New {
+        run.sql(&format!(
+            "UPDATE sheet SET class_id = (left(gen_random_uuid()::text, 24) || {KEY})::uuid"
+        ))?;
+    }
+    Ok(())
+}
+
+/// In one transaction.
+pub fn commit(run: &mut Run, changes: &[Change]) -> Result<()> {
+    run.timetable.record(changes);
+    run.sql(&script(changes, "classes"))
+}
+
+pub fn one_class(run: &mut Run, busy: &[Change]) -> Result<()> {
+    let changes = run.timetable.changes(1, busy);
+    commit(run, &changes)
+}
+
+fn one_statement(run: &mut Run) -> Result<()> {
+    let changes = run.timetable.changes(SEVERAL, &[]);
+    let parts: Vec<String> = (changes.iter())
+        .map(|change| format!("class_{} AS ({})", change.key, change.sql("classes")))
+        .collect();
+    run.timetable.record(&changes);
+    run.sql(&format!("WITH {} SELECT", parts.join(", ")))
+}
+
+fn row_at_a_time(run: &mut Run) -> Result<()> {
+    run.timetable.changes(SEVERAL, &[]).chunks(1).try_for_each(|change| commit(run, change))
+}
+
+fn delete_and_insert(run: &mut Run, ids: Ids, in_two_transactions: bool) -> Result<()> {
+    let changes = run.timetable.changes(SEVERAL, &[]);
+    prepare_sheet(run, &rows_of(&changes), &changes, ids)?;
+    run.sql(&format!("BEGIN; DELETE FROM classes WHERE {}", rows_of(&changes)))?;
+    if in_two_transactions {
+        // So few are believed to be gone.
+        changes.iter().for_each(|change| run.timetable.record_plan(&change.key, None));
+        run.sql("COMMIT")?;
+        run.suffer(Victims::Any)?;
+        run.sql("BEGIN")?;
+    }
+    run.timetable.record(&changes);
+    run.sql("INSERT INTO classes TABLE sheet; COMMIT")
+}
+
+/// The detour is not recorded, so a push that tells of it is a miss.
+fn detour_in_transaction(run: &mut Run) -> Result<()> {
+    let changes = run.timetable.changes(1, &[]);
+    let detour = run.timetable.detour(&changes).map(|detour| script(&detour, "classes"));
+    run.timetable.record(&changes);
+    run.sql(&(detour.unwrap_or_default() + &script(&changes, "classes")))
+}
+
+fn committed_detour(run: &mut Run) -> Result<()> {
+    for step in run.timetable.detour(&[]).into_iter().flatten() {
+        commit(run, &[step])?;
+        if run.rng.bool() {
+            run.suffer(Victims::Any)?;
         }
     }
+    Ok(())
+}
 
-    pub fn connected(&self) -> &[Uuid] {
-        &self.students[..self.connected]
-    }
+fn roll_back(run: &mut Run) -> Result<()> {
+    let Some([change, _]) = run.timetable.detour(&[]) else { return Ok(()) };
+    run.sql(&format!("BEGIN; {}; ROLLBACK", change.sql("classes")))
+}
 
-    /// Connects calendars until there are this many.
-    pub fn connect(&mut self, db: &mut Client, calendars: usize) -> Result<()> {
-        while self.connected < calendars {
-            example::connect_student(db, self.students[self.connected])?;
-            self.connected += 1;
+fn change_enrolment(run: &mut Run) -> Result<()> {
+    let Some((&mover, other)) = run.rng.choice(&run.campus.movers) else { return Ok(()) };
+    let mut courses_of = |student: &Uuid| -> Result<Value> {
+        let query = "SELECT enrolled_courses FROM users WHERE id = $1";
+        Ok(run.db.query_one(query, &[student])?.get(0))
+    };
+    let courses = match run.own_courses.remove(&mover) {
+        Some(own) => own,
+        None => {
+            run.own_courses.insert(mover, courses_of(&mover)?);
+            courses_of(other)?
         }
-        Ok(())
-    }
+    };
+    run.db.execute("UPDATE users SET enrolled_courses = $2 WHERE id = $1", &[&mover, &courses])?;
+    Ok(())
+}
 
-    pub fn edit(&mut self, db: &mut Client) -> Result<()> {
-        self.number += 1;
-        let plenty = self.classes.len() > self.campus.classes.len() / 2;
-        let done = match self.rng.u32(0..100) {
-            0..10 => self.add_class(db)?,
-            10..13 if plenty => self.delete_class(db)?,
-            13..18 if plenty => self.move_several(db)?,
-            18..24 => self.change_enrolment(db)?,
-            24..25 => self.rename_course(db)?,
-            25..30 => self.roll_back(db)?,
-            30..50 => self.send_note(db)?,
-            _ => self.change_class(db)?,
-        };
-        *self.tally.entry(done.to_owned()).or_default() += 1;
-        Ok(())
-    }
+fn rename_course(run: &mut Run) -> Result<()> {
+    run.db.execute(
+        "UPDATE courses SET course_name = 'Subject ' || $1 WHERE course_code =
+             (SELECT course_code FROM courses ORDER BY md5(course_code || $1) LIMIT 1)",
+        &[&run.rng.u16(..).to_string()],
+    )?;
+    Ok(())
+}
 
-    fn change_class(&mut self, db: &mut Client) -> Result<&'static str> {
-        let (class, like) = self.pick_class();
-        let (done, push_type, assignments) = if self.cancelled.remove(&class) {
-            let back = "is_cancelled = false, cancellation_reason = NULL, venue = 'Room ' || $2";
-            ("class restored", "class_rescheduled", back)
-        } else if self.rng.bool() {
-            self.cancelled.insert(class);
-            ("class cancelled", "class_cancelled", "is_cancelled = true, cancellation_reason = $2")
-        } else {
-            let later = "venue = 'Room ' || $2, scheduled_start = scheduled_start + '5 minutes', \
-                         scheduled_end = scheduled_end + '5 minutes'";
-            ("class moved", "class_rescheduled", later)
-        };
-        let update = format!("UPDATE classes SET {assignments} WHERE class_id = $1");
-        ensure!(db.execute(&update, &[&class, &mark(self.number)])? == 1, "no class {class}");
-        self.promises.change(self.number, class, push_type, &self.hearers(like));
-        Ok(done)
+/// One time in four, repeats the last note under its key.
+pub fn send_note(run: &mut Run) -> Result<()> {
+    if run.notes.is_empty() || run.rng.u32(0..4) > 0 {
+        let mut students = run.campus.students.clone();
+        run.rng.shuffle(&mut students);
+        students.truncate(run.rng.usize(1..=100));
+        run.notes.push(students);
     }
-
-    fn add_class(&mut self, db: &mut Client) -> Result<&'static str> {
-        let (model, like) = self.any_class();
-        let class = Uuid::from_u128(self.rng.u128(..));
-        db.execute(
-            "INSERT INTO classes (class_id, batch_id, semester_id, course_id, lab_group, venue,
-                                  is_extra_class, scheduled_start, scheduled_end)
-             SELECT $2, batch_id, semester_id, course_id, lab_group, 'Room ' || $3,
-                    true, scheduled_start + '1 day', scheduled_end + '1 day'
-             FROM classes WHERE class_id = $1",
-            &[&model, &class, &mark(self.number)],
-        )?;
-        self.classes.push((class, like));
-        self.touched.push((class, like));
-        self.promises.change(self.number, class, "extra_class_added", &self.hearers(like));
-        Ok("extra class added")
-    }
-
-    fn delete_class(&mut self, db: &mut Client) -> Result<&'static str> {
-        let (class, _) = self.pick_class();
-        db.execute("DELETE FROM classes WHERE class_id = $1", &[&class])?;
-        self.promises.supersede(class);
-        self.classes.retain(|(other, _)| *other != class);
-        self.touched.retain(|(other, _)| *other != class);
-        Ok("class deleted")
-    }
-
-    /// One statement for a few classes of one group. They are never edited again, so that the
-    /// digest cannot be superseded.
-    fn move_several(&mut self, db: &mut Client) -> Result<&'static str> {
-        let (model, like) = self.any_class();
-        let untouched = self.classes.iter().filter(|class| !self.touched.contains(class));
-        let untouched: Vec<Uuid> = untouched.map(|(class, _)| *class).collect();
-        let siblings = db.query(
-            "SELECT c.class_id FROM classes c, classes model
-             WHERE model.class_id = $1 AND c.class_id = ANY ($2) AND c.course_id = model.course_id
-               AND c.lab_group IS NOT DISTINCT FROM model.lab_group ORDER BY 1 LIMIT 3",
-            &[&model, &untouched],
-        )?;
-        let siblings: Vec<Uuid> = siblings.iter().map(|row| row.get(0)).collect();
-        if siblings.len() < 2 {
-            return self.change_class(db);
-        }
-        db.execute("UPDATE classes SET venue = 'Annexe' WHERE class_id = ANY ($1)", &[&siblings])?;
-        self.classes.retain(|(class, _)| !siblings.contains(class));
-        self.promises.digest(&self.hearers(like));
-        Ok("several classes moved at once")
-    }
-
-    fn change_enrolment(&mut self, db: &mut Client) -> Result<&'static str> {
-        let Some((&mover, other)) = self.rng.choice(&self.movers) else {
-            return self.change_class(db);
-        };
-        let mut courses_of = |student: &Uuid| -> Result<Value> {
-            Ok(db.query_one("SELECT enrolled_courses FROM users WHERE id = $1", &[student])?.get(0))
-        };
-        let courses = match self.own_courses.remove(&mover) {
-            Some(own) => own,
-            None => {
-                self.own_courses.insert(mover, courses_of(&mover)?);
-                courses_of(other)?
-            }
-        };
-        db.execute("UPDATE users SET enrolled_courses = $2 WHERE id = $1", &[&mover, &courses])?;
-        Ok("enrolment changed")
-    }
-
-    fn rename_course(&mut self, db: &mut Client) -> Result<&'static str> {
-        db.execute(
-            "UPDATE courses SET course_name = 'Subject ' || $1 WHERE course_code =
-                 (SELECT course_code FROM courses ORDER BY md5(course_code || $1) LIMIT 1)",
-            &[&self.number.to_string()],
-        )?;
-        Ok("course renamed")
-    }
-
-    /// Promises nothing, so a push that carries its mark counts as misdirected.
-    fn roll_back(&mut self, db: &mut Client) -> Result<&'static str> {
-        let (class, _) = self.any_class();
-        let mut transaction = db.transaction()?;
-        transaction.execute(
-            "UPDATE classes SET is_cancelled = NOT is_cancelled, venue = $2, cancellation_reason = $2
-             WHERE class_id = $1",
-            &[&class, &mark(self.number)],
-        )?;
-        transaction.rollback()?;
-        Ok("change rolled back")
-    }
-
-    fn send_note(&mut self, db: &mut Client) -> Result<&'static str> {
-        let (done, (number, students)) = match self.last_note.take() {
-            Some(last) if self.rng.u32(0..4) == 0 => ("note repeated under its key", last),
-            _ => {
-                let mut students = self.students.clone();
-                self.rng.shuffle(&mut students);
-                students.truncate(self.rng.usize(1..=150));
-                ("note sent with notify()", (self.number, students))
-            }
-        };
-        let kind = if number % 2 == 0 { "personal_note" } else { "shared_note" };
-        db.execute(
-            "SELECT attendrix.notify($1, $2, jsonb_build_object('mark', $3::text), $3)",
-            &[&students, &kind, &mark(number)],
-        )?;
-        self.promises.note(number, &students);
-        self.last_note = Some((number, students));
-        Ok(done)
-    }
-
-    fn any_class(&mut self) -> (Uuid, Uuid) {
-        self.classes[self.rng.usize(..self.classes.len())]
-    }
-
-    fn pick_class(&mut self) -> (Uuid, Uuid) {
-        let recent = &self.touched[self.touched.len().saturating_sub(RECENT)..];
-        let again = self.rng.choice(recent).copied().filter(|_| self.rng.bool());
-        let class = again.unwrap_or_else(|| self.any_class());
-        self.touched.push(class);
-        class
-    }
-
-    fn hearers(&self, class: Uuid) -> Hearers {
-        let attendees = &self.campus.classes[&class];
-        let may_attend = |(mover, other): &(&Uuid, &Uuid)| {
-            attendees.contains(*mover) || attendees.contains(*other)
-        };
-        Hearers {
-            sure: attendees.iter().copied().filter(|id| !self.movers.contains_key(id)).collect(),
-            unsure: self.movers.iter().filter(may_attend).map(|(mover, _)| *mover).collect(),
-        }
-    }
+    let number = run.notes.len() - 1;
+    let kind = ["personal_note", "shared_note"][number % 2];
+    run.db.execute(
+        "SELECT attendrix.notify($1, $2, jsonb_build_object('mark', $3::text), $3)",
+        &[&run.notes[number], &kind, &format!("#{number}#")],
+    )?;
+    Ok(())
 }

@@ -8,14 +8,26 @@ use attendrix_standins::{Effect, Fault, FaultId, GoogleError, OneSignal, Provide
 use fastrand::Rng;
 use postgres::Client;
 
+use super::run::session;
 use super::verdict::Tally;
 
 /// Around the run's request timeout, so that some hanging requests get their answer and some do not.
 const LONGEST_ARMED_MS: u64 = 5000;
-const MOST_ARMED: usize = 6;
+/// For each provider, so that a quiet one does not hold up the faults of the other.
+const MOST_ARMED: usize = 3;
+
+/// What may be ended at this moment.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Victims {
+    None,
+    /// Not the server, which would take an open transaction with it.
+    Workers,
+    Any,
+}
 
 struct Armed {
     id: FaultId,
+    google: bool,
     name: String,
     until: Instant,
     counted: bool,
@@ -33,10 +45,18 @@ impl<'a> Saboteur<'a> {
         Self { sandbox, rng, armed: Vec::new(), tally: Tally::new() }
     }
 
-    /// Makes a provider fail a few of its coming requests.
+    /// Makes each provider fail a few of its coming requests.
     pub fn arm(&mut self) {
+        self.tend();
+        for google in [true, false] {
+            let waiting =
+                self.armed.iter().filter(|armed| armed.google == google && !armed.counted);
+            (waiting.count()..MOST_ARMED).for_each(|_| self.arm_one(google));
+        }
+    }
+
+    fn arm_one(&mut self, google: bool) {
         let rng = &mut self.rng;
-        let google = rng.bool();
         let (what, effect): (_, Effect) = match rng.u32(0..12) {
             0..3 => ("dropped the connection after accepting", Effect::DropAfter),
             3 => ("dropped the connection at once", Effect::DropBefore),
@@ -57,26 +77,25 @@ impl<'a> Saboteur<'a> {
             true => (Provider::Google, "Google"),
             false => (Provider::OneSignal, "OneSignal"),
         };
-        let mut fault = Fault::new(provider, effect).after(rng.u64(0..6)).times(rng.u64(1..=4));
+        let mut fault = Fault::new(provider, effect).after(rng.u64(0..12)).times(rng.u64(1..=3));
         if google && rng.u32(0..3) == 0 {
             fault = fault.parts();
         }
         let until = Instant::now() + Duration::from_millis(rng.u64(1000..LONGEST_ARMED_MS));
-        if self.armed.iter().filter(|armed| !armed.counted).count() < MOST_ARMED {
-            let id = self.sandbox.standins.inject(fault);
-            self.armed.push(Armed { id, name: format!("{name} {what}"), until, counted: false });
-        }
+        let (id, name) = (self.sandbox.standins.inject(fault), format!("{name} {what}"));
+        self.armed.push(Armed { id, google, name, until, counted: false });
     }
 
     /// Now and then, ends a worker or the whole server.
-    pub fn strike(&mut self, db: &mut Client) -> Result<()> {
-        let victim = match self.rng.u32(0..100) {
-            0..6 => "calendar worker",
-            6..12 => "notify worker",
-            12..13 => "launcher",
-            13..17 => {
+    pub fn strike(&mut self, db: &mut Client, victims: Victims) -> Result<()> {
+        let victim = match self.rng.u32(0..200) {
+            _ if victims == Victims::None => return Ok(()),
+            0..8 => "calendar worker",
+            8..16 => "notify worker",
+            16..17 => "launcher",
+            17..21 if victims == Victims::Any => {
                 self.sandbox.server.restart(Shutdown::Immediate)?;
-                *db = self.sandbox.server.connect()?;
+                *db = session(&self.sandbox.server)?;
                 self.count("server stopped in immediate mode".to_owned());
                 return Ok(());
             }
@@ -108,10 +127,10 @@ impl<'a> Saboteur<'a> {
         self.tally.values().sum()
     }
 
-    pub fn finish(mut self) -> Tally {
+    pub fn finish(&mut self) -> Tally {
         self.sandbox.standins.clear_faults();
         self.tend();
-        self.tally
+        self.tally.clone()
     }
 
     fn count(&mut self, name: String) {

@@ -5,7 +5,11 @@
 mod campus;
 mod edits;
 mod faults;
+mod migrations;
 mod promises;
+mod reloads;
+mod run;
+mod timetable;
 mod verdict;
 
 use std::fs;
@@ -21,19 +25,26 @@ use xtask::lab::ChaosArgs;
 use xtask::{prepare, ui};
 
 use self::campus::Campus;
-use self::edits::Editor;
-use self::faults::Saboteur;
+use self::faults::Victims;
+use self::run::{Deed, Run};
 
-/// Pauses are shortened so that many faults fit in a run. Leases and visibility are not, so a claim
-/// that is left behind shows as a stall.
-const SETTINGS: [(&str, &str); 3] = [
-    ("attendrix.max_backoff", "1s"),
-    ("attendrix.max_wait", "500ms"),
+/// Pauses are shortened so that many faults fit in a run, and the cap is lifted. Leases and
+/// visibility are as ever, so a claim that is left behind shows as a stall.
+const SETTINGS: [(&str, &str); 7] = [
+    BULK_DELAY,
+    ("attendrix.change_window", "300ms"),
+    ("attendrix.erasure_delay", "100ms"),
+    ("attendrix.max_backoff", "500ms"),
+    ("attendrix.max_wait", "250ms"),
+    ("attendrix.push_cap", "0"),
     ("attendrix.request_timeout", "3s"),
 ];
+const BULK_DELAY: (&str, &str) = ("attendrix.bulk_delay", "300ms");
 /// How long nothing may happen before the run stops waiting for it.
 const STALL: Duration = Duration::from_secs(60);
 const CALENDARS_PER_FAULT: usize = 2;
+/// A reload or a migration comes at least once in this many faults, and each of them in any run.
+const FAULTS_PER_UPHEAVAL: usize = 100;
 
 pub fn run(pg_config: Option<&Path>, args: &ChaosArgs) -> Result<()> {
     let read = |file: &PathBuf| {
@@ -54,7 +65,7 @@ pub fn run(pg_config: Option<&Path>, args: &ChaosArgs) -> Result<()> {
 fn play(sandbox: &Sandbox, args: &ChaosArgs, after_setup: &str) -> Result<()> {
     let wanted = args.faults as usize;
     let mut rng = Rng::with_seed(args.seed);
-    let campus = Campus::load(&sandbox.server, args.example)?;
+    let campus = Campus::load(&sandbox.server, args.example, &mut rng)?;
     println!(
         "Seed {}, on {}: {} students, {} classes.",
         args.seed,
@@ -62,41 +73,44 @@ fn play(sandbox: &Sandbox, args: &ChaosArgs, after_setup: &str) -> Result<()> {
         campus.students.len(),
         campus.classes.len()
     );
-    let mut db = sandbox.server.connect()?;
-    db.batch_execute(after_setup).context("--after-setup failed")?;
+    sandbox.server.connect()?.batch_execute(after_setup).context("--after-setup failed")?;
     let calendars = campus.students.len().min(CALENDARS_PER_FAULT * wanted);
-    let mut editor = Editor::new(&campus, rng.fork());
-    let mut saboteur = Saboteur::new(sandbox, rng.fork());
+    let mut upheavals = [&reloads::RELOADS[..], &migrations::MIGRATIONS].concat();
+    rng.shuffle(&mut upheavals);
+    let spacing = (wanted / upheavals.len()).min(FAULTS_PER_UPHEAVAL);
+    let everyday: Vec<Deed> =
+        edits::EVERYDAY.iter().flat_map(|&(weight, deed)| vec![deed; weight]).collect();
+    let mut run = Run::new(sandbox, &campus, rng.fork())?;
 
     let started = Instant::now();
-    let (mut fired, mut fired_at) = (0, started);
-    while fired < wanted {
-        saboteur.arm();
+    let (mut fired, mut fired_at, mut upheaved) = (0, started, 0);
+    while fired < wanted || upheaved < upheavals.len() {
         // First syncs are spread over two thirds of the run, so that faults meet those too.
-        editor
-            .connect(&mut db, (calendars * (fired + 1) * 3).div_ceil(2 * wanted).min(calendars))?;
-        editor.edit(&mut db)?;
-        sleep(Duration::from_millis(rng.u64(0..60)));
-        saboteur.strike(&mut db)?;
-        sleep(Duration::from_millis(rng.u64(100..500)));
+        run.connect((calendars * (fired + 1) * 3).div_ceil(2 * wanted).min(calendars))?;
+        perform(&mut run, everyday[rng.usize(..everyday.len())])?;
+        if fired > upheaved * spacing {
+            perform(&mut run, upheavals[upheaved % upheavals.len()])?;
+            upheaved += 1;
+        }
+        run.suffer(Victims::Any)?;
 
-        let before = std::mem::replace(&mut fired, saboteur.tend());
+        let before = std::mem::replace(&mut fired, run.saboteur.tend());
         if fired > before {
             fired_at = Instant::now();
         }
         ensure!(fired_at.elapsed() < STALL, "no fault has fired for {STALL:?}");
-        if fired / 50 > before / 50 {
+        if fired / 100 > before / 100 {
             ui::status("Surviving", format!("{fired} faults after {:.0?}", started.elapsed()));
         }
     }
-    editor.connect(&mut db, calendars)?;
-    let faults = saboteur.finish();
+    run.connect(calendars)?;
+    let faults = run.saboteur.finish();
     let (meanwhile, lasted) = (sandbox.standins.counts(), started.elapsed());
 
     ui::status("Waiting", "for the workers to finish");
-    let unfinished = drain(sandbox, &mut db)?;
+    let unfinished = drain(sandbox, &mut run.db)?;
     verdict::print_tally("Faults that fired", &faults);
-    verdict::print_tally("Edits", &editor.tally);
+    verdict::print_tally("Edits and migrations", &run.tally);
     println!(
         "\nThe faults lasted {lasted:.0?} and hit {} requests; {} pushes and {} event writes got \
          through meanwhile.\nThe workers finished {:.0?} later.",
@@ -105,19 +119,31 @@ fn play(sandbox: &Sandbox, args: &ChaosArgs, after_setup: &str) -> Result<()> {
         meanwhile.google.writes,
         started.elapsed() - lasted
     );
-    verdict::judge(sandbox, &mut db, &campus, &editor, unfinished)
+    verdict::judge(&mut run, unfinished)
+}
+
+fn perform(run: &mut Run, (name, deed): Deed) -> Result<()> {
+    *run.tally.entry(name.to_owned()).or_default() += 1;
+    deed(run).with_context(|| format!("failed at: {name}"))
 }
 
 /// Waits for as long as the workers get anywhere. Returns how much work is left.
 fn drain(sandbox: &Sandbox, db: &mut Client) -> Result<i64> {
+    const FOR_LATER: &str = "SELECT (SELECT count(*) FROM attendrix_impl.waiting) + count(*)
+                             FROM attendrix.notification_log
+                             WHERE due_at IS NOT NULL OR outcome = 'held'";
     let (mut last, mut moved_at) = ((0, 0), Instant::now());
     loop {
-        let left = queues::outstanding(db)?;
+        let left = match queues::outstanding(db)? {
+            0 => db.query_one(FOR_LATER, &[])?.get(0),
+            left => left,
+        };
         let state = (left, sandbox.standins.counts().google.events);
         if state != last {
             (last, moved_at) = (state, Instant::now());
         }
-        if left == 0 || moved_at.elapsed() > STALL {
+        // What waited may have become outstanding between the two questions.
+        if (left == 0 && queues::outstanding(db)? == 0) || moved_at.elapsed() > STALL {
             return Ok(left);
         }
         sleep(Duration::from_millis(250));

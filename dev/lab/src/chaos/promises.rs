@@ -1,147 +1,198 @@
-//! What each phone must and may receive, known from the edits alone, and how the phones differ.
-//!
-//! An edit writes its number, as `#12#`, into a room, a reason or a note, and so into its pushes.
+//! Reads each phone from its first push to its last, beside the run's own record of the truth.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::RangeInclusive;
+use std::time::SystemTime;
 
-use attendrix_standins::{OneSignal, Push};
+use attendrix_standins::Push;
 use uuid::Uuid;
 
-use super::campus::Campus;
+use super::run::Run;
+use super::timetable::{Class, Plan, key_of};
 
-pub fn mark(edit: u32) -> String {
-    format!("#{edit}#")
-}
-
-/// What a push tells of. A digest has no text of an edit's, so a student's digests are counted.
-#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
-enum News {
-    Edit(u32),
-    Digest,
-}
-
-impl News {
-    fn of(push: &Push) -> Option<Self> {
-        match push.data["type"] == "timetable_changed" {
-            true => Some(Self::Digest),
-            false => push.body.split('#').nth(1)?.parse().ok().map(Self::Edit),
-        }
-    }
-}
-
-/// Who hears of a change to a class.
-#[derive(Clone, Default)]
-pub struct Hearers {
-    pub sure: BTreeSet<Uuid>,
-    /// Their enrolment changes during the run, and may include the class when the news is sent.
-    pub unsure: BTreeSet<Uuid>,
-}
-
-#[derive(Default)]
-pub struct Promises {
-    /// How many times each piece of news may reach each student.
-    times: BTreeMap<(News, Uuid), RangeInclusive<u32>>,
-    /// The class and the type of push of each change.
-    changes: HashMap<u32, (Uuid, &'static str)>,
-    latest: HashMap<Uuid, u32>,
-}
+/// For each student, the lifetimes of pushes that were withdrawn with no answer from OneSignal.
+pub type Doubts = HashMap<Uuid, Vec<RangeInclusive<SystemTime>>>;
 
 #[derive(Default)]
 pub struct Findings {
-    pub owed: usize,
     pub delivered: usize,
+    pub notes: usize,
+    /// Pairs of a student and a class that changed for them.
+    pub changes: usize,
+    /// Those of them whose last news was only counted in a digest.
+    pub unnamed: usize,
+    pub repeated_in_doubt: usize,
     pub lost: Vec<String>,
     pub doubled: Vec<String>,
     pub misdirected: Vec<String>,
     pub stale: Vec<String>,
 }
 
-impl Promises {
-    pub fn note(&mut self, edit: u32, students: &[Uuid]) {
-        self.times.extend(students.iter().map(|&student| ((News::Edit(edit), student), 1..=1)));
+pub fn compare(run: &Run, doubts: &Doubts) -> Findings {
+    let (campus, onesignal) = (run.campus, run.sandbox.standins.onesignal());
+    let names: HashSet<&str> = campus.first_names.values().map(String::as_str).collect();
+    let mut changed = run.timetable.classes.iter().collect::<Vec<_>>();
+    changed.retain(|(_, class)| class.history.len() > 1);
+    let mut found = Findings::default();
+    for user in onesignal.users() {
+        if !user.parse().is_ok_and(|user| campus.students.contains(&user)) {
+            found.misdirected.push(format!("{user} is no student"));
+        }
+    }
+    for &student in &campus.students {
+        let is_muted = campus.muted.contains(&student);
+        let notes = run.notes.iter().enumerate();
+        let mut phone = Phone {
+            student,
+            doubts: doubts.get(&student).map_or(&[], Vec::as_slice),
+            notes: (notes.filter(|(_, students)| !is_muted && students.contains(&student)))
+                .map(|(number, _)| (number, false))
+                .collect(),
+            beliefs: (changed.iter())
+                .filter_map(|(key, class)| Some((key.as_str(), Belief::of(student, class)?)))
+                .collect(),
+            digests: Vec::new(),
+            found: &mut found,
+        };
+        let own_name = campus.first_names.get(&student).map(String::as_str);
+        for push in onesignal.deliveries(student) {
+            let mut words = [&push.title, &push.body]
+                .into_iter()
+                .flat_map(|text| text.split(|letter: char| !letter.is_alphanumeric()));
+            if words.any(|word| names.contains(word) && Some(word) != own_name) {
+                phone.found.misdirected.push(format!("{student} got another's name: {push:?}"));
+            }
+            phone.receive(&push);
+        }
+        phone.finish();
+    }
+    found
+}
+
+/// What a student takes a class to be.
+struct Belief<'a> {
+    history: &'a [(SystemTime, Plan)],
+    is_sure_to_hear: bool,
+    /// The place in the history that they were last told, and when.
+    place: usize,
+    told_at: SystemTime,
+}
+
+impl<'a> Belief<'a> {
+    fn of(student: Uuid, class: &'a Class) -> Option<Self> {
+        let is_sure_to_hear = class.hearers.sure.contains(&student);
+        let (history, told_at) = (&class.history[..], SystemTime::UNIX_EPOCH);
+        (is_sure_to_hear || class.hearers.unsure.contains(&student)).then_some(Self {
+            history,
+            is_sure_to_hear,
+            place: 0,
+            told_at,
+        })
     }
 
-    pub fn change(&mut self, edit: u32, class: Uuid, push_type: &'static str, hearers: &Hearers) {
-        self.supersede(class);
-        self.latest.insert(class, edit);
-        self.changes.insert(edit, (class, push_type));
-        self.add(News::Edit(edit), hearers);
+    /// The first later place at which this was the plan.
+    fn next(&self, plan: &Plan) -> Option<usize> {
+        (self.place + 1..self.history.len()).find(|&place| self.history[place].1 == *plan)
     }
+}
 
-    pub fn digest(&mut self, hearers: &Hearers) {
-        self.add(News::Digest, hearers);
-    }
+struct Phone<'a> {
+    student: Uuid,
+    doubts: &'a [RangeInclusive<SystemTime>],
+    /// Whether each note that is due has arrived.
+    notes: BTreeMap<usize, bool>,
+    beliefs: BTreeMap<&'a str, Belief<'a>>,
+    /// When each digest arrived that left classes unnamed, and how many.
+    digests: Vec<(SystemTime, usize)>,
+    found: &'a mut Findings,
+}
 
-    /// The news of the class's last change need not arrive any more.
-    pub fn supersede(&mut self, class: Uuid) {
-        if let Some(news) = self.latest.remove(&class).map(News::Edit) {
-            let everyone = (news, Uuid::nil())..=(news, Uuid::max());
-            self.times.range_mut(everyone).for_each(|(_, times)| *times = 0..=1);
+impl Phone<'_> {
+    fn receive(&mut self, push: &Push) {
+        self.found.delivered += 1;
+        let line = format!("{} got {} {:?}", self.student, push.data["type"], push.body);
+        let note = push.body.split('#').nth(1).and_then(|number| number.parse().ok());
+        if let Some(has_arrived) = note.and_then(|number| self.notes.get_mut(&number)) {
+            self.found.doubled.extend(std::mem::replace(has_arrived, true).then_some(line));
+        } else if let Some((named, unnamed)) = read_news(push) {
+            named.into_iter().for_each(|(key, plan)| self.hear(key, &plan, push.arrived, &line));
+            self.digests.extend((unnamed > 0).then_some((push.arrived, unnamed)));
+        } else {
+            self.found.misdirected.push(line);
         }
     }
 
-    fn add(&mut self, news: News, hearers: &Hearers) {
-        for (students, at_least) in [(&hearers.sure, 1), (&hearers.unsure, 0)] {
-            for &student in students {
-                let times = self.times.entry((news, student)).or_insert(0..=0);
-                *times = times.start() + at_least..=times.end() + 1;
+    fn hear(&mut self, key: &str, plan: &Plan, at: SystemTime, line: &str) {
+        let line = |what: &str| format!("{line}: class {key} {what}");
+        let Some(belief) = self.beliefs.get_mut(key) else {
+            return self.found.misdirected.push(line("is not theirs, or never changed"));
+        };
+        let next = belief.next(plan).filter(|&place| belief.history[place].0 <= at);
+        if belief.history[belief.place].1 == *plan {
+            let may_have_heard_otherwise = !belief.is_sure_to_hear
+                || self.digests.last().is_some_and(|(arrived, _)| *arrived > belief.told_at);
+            let is_in_doubt = (self.doubts.iter())
+                .any(|doubt| *doubt.start() <= at && *doubt.end() >= belief.told_at);
+            match (next.is_some() && may_have_heard_otherwise, is_in_doubt) {
+                (true, _) => {}
+                (false, true) => self.found.repeated_in_doubt += 1,
+                (false, false) => self.found.doubled.push(line("is as they knew it")),
+            }
+        } else if let Some(place) = next {
+            belief.place = place;
+        } else if belief.history[..belief.place].iter().any(|(_, earlier)| earlier == plan) {
+            self.found.stale.push(line("is no longer so, as they had been told"));
+        } else {
+            self.found.misdirected.push(line("was not so, or was not to be told yet"));
+        }
+        belief.told_at = at;
+    }
+
+    /// A class whose truth no push named needs a place of its own in a digest that came after it.
+    fn finish(mut self) {
+        let student = self.student;
+        self.found.notes += self.notes.len();
+        let missing = self.notes.iter().filter(|(_, has_arrived)| !**has_arrived);
+        self.found.lost.extend(missing.map(|(note, _)| format!("{student} lacks note {note}")));
+
+        let mut untold = Vec::new();
+        for (key, belief) in self.beliefs.iter().filter(|(_, belief)| belief.is_sure_to_hear) {
+            self.found.changes += 1;
+            let (told, truth) =
+                (&belief.history[belief.place], &belief.history[belief.history.len() - 1]);
+            if let Some(place) = belief.next(&truth.1).filter(|_| told.1 != truth.1) {
+                untold.push((belief.history[place].0.max(belief.told_at), key, &told.1, &truth.1));
+            }
+        }
+        untold.sort();
+        for (since, key, told, truth) in untold {
+            match self.digests.iter_mut().find(|(arrived, left)| *arrived > since && *left > 0) {
+                Some((_, left)) => {
+                    *left -= 1;
+                    self.found.unnamed += 1;
+                }
+                None => (self.found.lost)
+                    .push(format!("{student} takes class {key} for {told:?}, not {truth:?}")),
             }
         }
     }
+}
 
-    pub fn compare(&self, phones: &OneSignal, campus: &Campus) -> Findings {
-        let names: HashSet<&str> = campus.first_names.values().map(String::as_str).collect();
-        let mut found = Findings::default();
-        let mut received: HashMap<Uuid, BTreeMap<News, u32>> = HashMap::new();
-        for user in phones.users() {
-            let student = user.parse().unwrap_or_default();
-            let own_name = campus.first_names.get(&student).map(String::as_str);
-            let mut heard: HashMap<Uuid, u32> = HashMap::new();
-            let mut digests = HashSet::new();
-            for push in phones.deliveries(&user) {
-                found.delivered += 1;
-                let line = |what: &str| format!("{user} got {what}: {:?}", push.body);
-                let mut words = [&push.title, &push.body]
-                    .into_iter()
-                    .flat_map(|text| text.split(|letter: char| !letter.is_alphanumeric()));
-                if words.any(|word| names.contains(word) && Some(word) != own_name) {
-                    found.misdirected.push(line("another student's name"));
-                }
-                let promised = |news: &News| self.times.contains_key(&(*news, student));
-                let Some(news) = News::of(&push).filter(promised) else {
-                    found.misdirected.push(line("what was not meant for them"));
-                    continue;
-                };
-                if news == News::Digest && !digests.insert(push.collapse_id.clone()) {
-                    found.doubled.push(line("a digest again"));
-                    continue;
-                }
-                *received.entry(student).or_default().entry(news).or_default() += 1;
-                if let News::Edit(edit) = news
-                    && let Some(&(class, push_type)) = self.changes.get(&edit)
-                {
-                    let before = heard.insert(class, edit);
-                    // An extra class that moved before the student heard of it is still news as such.
-                    let still_new = before.is_none()
-                        && !campus.classes.contains_key(&class)
-                        && push_type == "class_rescheduled"
-                        && push.data["type"] == "extra_class_added";
-                    if before.is_some_and(|before| before > edit) {
-                        found.stale.push(line("older news after newer"));
-                    } else if push.data["type"] != push_type && !still_new {
-                        found.stale.push(line(&format!("{} for {push_type}", push.data["type"])));
-                    }
-                }
-            }
-        }
-        for ((news, student), times) in &self.times {
-            found.owed += *times.start() as usize;
-            let got = received.get(student).and_then(|own| own.get(news)).copied().unwrap_or(0);
-            let line = || format!("{student} got {news:?} {got} times, and was due {times:?}");
-            found.lost.extend((got..*times.start()).map(|_| line()));
-            found.doubled.extend((*times.end()..got).map(|_| line()));
-        }
-        found
+/// The classes that a push names, and how many more it counts. The wording is that of `set_up.sql`.
+fn read_news(push: &Push) -> Option<(Vec<(&str, Plan)>, usize)> {
+    let (classes, unnamed) = push.body.rsplit_once(';')?;
+    let mut named = Vec::new();
+    for class in classes.split(';') {
+        let (id, plan) = class.split_once('|')?;
+        let plan = match plan.split_once('|') {
+            Some((start, room)) => Some((start.parse().ok()?, room.to_owned())),
+            None => None,
+        };
+        named.push((key_of(id), plan));
     }
+    let fits_type = match &named[..] {
+        [(_, plan)] => plan.is_none() == (push.data["type"] == "class_cancelled"),
+        _ => push.data["type"] == "timetable_changed",
+    };
+    fits_type.then_some((named, unnamed.parse().ok()?))
 }

@@ -1,14 +1,16 @@
 //! The checks at the end of a run, made on what the stand-ins hold.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
-use attendrix_sandbox::{Sandbox, example, oracle};
-use chrono::Utc;
+use attendrix_sandbox::{example, oracle};
+use attendrix_standins::OneSignal;
+use chrono::{DateTime, Utc};
 use postgres::Client;
+use uuid::Uuid;
 
-use super::campus::Campus;
-use super::edits::Editor;
+use super::promises::{self, Doubts};
+use super::run::Run;
 
 /// How often each thing happened.
 pub type Tally = BTreeMap<String, usize>;
@@ -18,15 +20,12 @@ pub fn print_tally(title: &str, tally: &Tally) {
     tally.iter().for_each(|(what, count)| println!("{count:>8}  {what}"));
 }
 
-pub fn judge(
-    sandbox: &Sandbox,
-    db: &mut Client,
-    campus: &Campus,
-    editor: &Editor,
-    unfinished: i64,
-) -> Result<()> {
-    let (standins, students) = (&sandbox.standins, editor.connected());
-    let pushes = editor.promises.compare(standins.onesignal(), campus);
+pub fn judge(run: &mut Run, unfinished: i64) -> Result<()> {
+    let doubts = doubts(&mut run.db)?;
+    let pushes = promises::compare(run, &doubts);
+    let erased = wrongly_erased(run)?;
+    let students: &[Uuid] = &run.feeds.keys().copied().collect::<Vec<_>>();
+    let (sandbox, standins, db) = (run.sandbox, &run.sandbox.standins, &mut run.db);
     let timetable = oracle::timetable(db, students, Utc::now())?;
     let events: usize = timetable.values().map(BTreeMap::len).sum();
     let differences = oracle::differences(db, standins, students)?;
@@ -35,17 +34,21 @@ pub fn judge(
     });
 
     println!(
-        "\nChecked {} pushes that had to arrive, {} that did arrive, and {events} events in {} calendars.",
-        pushes.owed,
+        "\nChecked {} pushes against {} notes and {} changes to a student's class, of which {} were \
+         only counted in a digest,\nand {events} events in {} calendars.",
         pushes.delivered,
+        pushes.notes,
+        pushes.changes,
+        pushes.unnamed,
         students.len()
     );
     let checks = [
         ("pushes lost", pushes.lost),
         ("pushes doubled", pushes.doubled),
-        ("pushes to the wrong student", pushes.misdirected),
+        ("pushes misdirected", pushes.misdirected),
         ("pushes out of date", pushes.stale),
         ("events that differ from the timetable", differences),
+        ("connections, feeds and grants wrongly erased", erased),
         ("malformed requests", standins.violations()),
         ("lines of the server's log that tell of a crash", sandbox.server.crashes()),
     ];
@@ -55,8 +58,10 @@ pub fn judge(
     }
     println!("{unfinished:>8}  messages and pushes left unfinished");
     println!(
-        "\nLost replies to calendars.insert left {} empty second calendars, which is a known limit.",
-        spare.sum::<usize>()
+        "\nKnown limits: lost replies left {} empty second calendars, and had news of a class said \
+         again {} times.",
+        spare.sum::<usize>(),
+        pushes.repeated_in_doubt
     );
 
     let misses = checks.iter().map(|(_, misses)| misses.len()).sum::<usize>() + unfinished as usize;
@@ -66,6 +71,60 @@ pub fn judge(
             println!("{} dead letters: {}", row.get::<_, i64>(0), row.get::<_, &str>(1));
         }
     }
+    let firsts = checks.iter().filter_map(|(_, misses)| misses.first()?.get(..36)?.parse().ok());
+    for student in firsts.collect::<BTreeSet<Uuid>>() {
+        print_story(db, standins.onesignal(), student)?;
+    }
     ensure!(misses == 0, "the run ended with {misses} misses");
     Ok(())
+}
+
+/// The log's last word on each of a student's pushes, beside what reached their phone.
+fn print_story(db: &mut Client, onesignal: &OneSignal, student: Uuid) -> Result<()> {
+    let query = "SELECT coalesce(decided_at, created_at),
+                        concat_ws(' ', dedup_key, outcome, body, '(' || reason || ')')
+                 FROM attendrix.notification_log WHERE user_id = $1";
+    let mut story: Vec<(DateTime<Utc>, String)> =
+        db.query(query, &[&student])?.iter().map(|row| (row.get(0), row.get(1))).collect();
+    let pushes = onesignal.deliveries(student);
+    story.extend(pushes.iter().map(|push| (push.arrived.into(), format!("PHONE {}", push.body))));
+    story.sort();
+    println!("\nThe pushes of {student}:");
+    story.iter().for_each(|(at, what)| println!("  {} {what}", at.format("%T%.3f")));
+    Ok(())
+}
+
+/// The one thing that the log is asked: which pushes were overtaken before OneSignal had answered.
+/// Nobody can know whether those arrived, so the next one may say again what they said.
+fn doubts(db: &mut Client) -> Result<Doubts> {
+    let query = "SELECT user_id, created_at, decided_at FROM attendrix.notification_log
+                 WHERE outcome = 'superseded' AND idempotency_key IS NOT NULL";
+    let mut doubts = Doubts::new();
+    for row in db.query(query, &[])? {
+        doubts.entry(row.get(0)).or_default().push(row.get(1)..=row.get(2));
+    }
+    Ok(doubts)
+}
+
+/// Every student is in the app at the end, and none has asked to be disconnected.
+fn wrongly_erased(run: &mut Run) -> Result<Vec<String>> {
+    let kept = run.db.prepare(
+        "SELECT EXISTS (SELECT FROM attendrix.calendars WHERE user_id = $1 AND status = 'active'),
+                EXISTS (SELECT FROM user_google_integrations WHERE user_id = $1),
+                attendrix.calendar_feed($2) IS NOT NULL",
+    )?;
+    let mut erased = Vec::new();
+    for (student, secret) in &run.feeds {
+        let row = run.db.query_one(&kept, &[student, secret])?;
+        let account = run.sandbox.standins.google().account(example::refresh_token(*student));
+        let things = [
+            ("connection", row.get(0)),
+            ("Google row in the app", row.get(1)),
+            ("feed", row.get(2)),
+            ("grant", !account.is_revoked()),
+        ];
+        let gone = things.iter().filter(|(_, is_kept)| !is_kept);
+        erased.extend(gone.map(|(thing, _)| format!("{student} has lost their {thing}")));
+    }
+    Ok(erased)
 }

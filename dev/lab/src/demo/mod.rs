@@ -4,6 +4,7 @@ mod class_changes;
 mod first_sync;
 mod picture;
 mod quiet_hours;
+mod reload;
 mod reminder;
 mod show;
 mod summary;
@@ -28,11 +29,14 @@ const SCENES: &[(&str, Scene)] = &[
     ("A class is cancelled", class_changes::cancel),
     ("It is back on", class_changes::restore),
     ("It moves to another time and room", class_changes::reschedule),
+    ("The whole timetable is loaded again", reload::with_two_differences),
     ("A class is about to begin", reminder::in_four_tones),
     ("A task is published during one student's quiet hours", quiet_hours::hold),
     ("A quarter is summarised", summary::last_quarter),
     ("NASA's picture of the day arrives", picture::fetch),
 ];
+
+const LIFTED: [&str; 2] = ["attendrix.push_cap", "attendrix.change_window"];
 
 struct Demo<'a> {
     sandbox: &'a Sandbox,
@@ -43,8 +47,10 @@ struct Demo<'a> {
 pub fn run(pg_config: Option<&Path>, build: &prepare::Build) -> Result<()> {
     let pg = prepare::server(pg_config)?;
     let prefix = prepare::stage(&pg, &build.extension(&pg)?)?;
-    let sandbox = Sandbox::start(&prefix, &Options::default())?;
+    let settings = LIFTED.map(|name| (name.to_owned(), "0".to_owned())).into();
+    let sandbox = Sandbox::start(&prefix, &Options { settings, ..Options::default() })?;
     println!("\nA private server is running. Local stand-ins play Google, OneSignal and NASA.");
+    println!("A week's news comes in seconds here, so the cap and the wait in a burst are lifted.");
 
     play(&sandbox).inspect_err(|_| {
         eprintln!("\nThe end of the server's log:\n{}\n", sandbox.server.log_tail(30));

@@ -118,8 +118,9 @@ fn read_part(section: &str, outer: &Request) -> Answer<Part> {
     Ok(Part { content_id: mime_header("content-id").map(String::from), request, call })
 }
 
-pub(crate) fn join(replies: &[(&Part, Reply)]) -> Reply {
-    let boundary = format!("batch_{}", uuid::Uuid::new_v4().simple());
+pub(crate) fn join(google: &Google, replies: &[(&Part, Reply)]) -> Reply {
+    let end = if google.store.lock().options.equals_in_boundary { "=_AA-x=" } else { "" };
+    let boundary = format!("batch_{}{end}", uuid::Uuid::new_v4().simple());
     let mut body = Vec::new();
     for (part, reply) in replies {
         let mut head = format!("--{boundary}\r\nContent-Type: application/http\r\n");

@@ -203,6 +203,25 @@ impl GoogleError {
         Self::oauth(401, "unauthorized_client", "Unauthorized")
     }
 
+    pub fn deleted_client() -> Reply {
+        Self::oauth(401, "deleted_client", "The OAuth client was deleted.")
+    }
+
+    /// The account has Advanced Protection.
+    pub fn policy_enforced() -> Reply {
+        Self::oauth(400, "policy_enforced", "Advanced Protection prevented the sign-in.")
+    }
+
+    /// The account's administrator has blocked the app.
+    pub fn admin_policy_enforced() -> Reply {
+        Self::oauth(400, "admin_policy_enforced", "Access is restricted by the administrator.")
+    }
+
+    /// The account is restricted. No source settles the status.
+    pub fn access_denied(status: u16) -> Reply {
+        Self::oauth(status, "access_denied", "Account restricted")
+    }
+
     pub fn invalid_token() -> Reply {
         Self::oauth(400, "invalid_token", "Token expired or revoked")
     }

@@ -32,6 +32,8 @@ pub struct GoogleOptions {
     pub token_lifetime: Option<u64>,
     /// A bad token fails a batch as a whole, not part by part.
     pub outer_401: bool,
+    /// A batch reply's boundary has an `=` and no quotes, which MIME forbids.
+    pub equals_in_boundary: bool,
     /// A PUT without `sequence` counts as 0, so it is refused once the event has been moved.
     pub missing_sequence_is_zero: bool,
     /// Another account's calendar answers 403, not 404.

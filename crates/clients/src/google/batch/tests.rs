@@ -49,7 +49,7 @@ proptest! {
     fn no_text_breaks_out_of_its_part(texts in prop::collection::vec(prop::option::of(hostile_text()), 1..=50)) {
         let part = |text: &Option<String>| Part { method: "PUT", path: "/e".into(), body: text.as_ref().map(|text| json!(text)) };
         let (media_type, body) = encode(&texts.iter().map(part).collect::<Vec<_>>());
-        let boundary = media_type.parse::<mime::Mime>().unwrap().get_param(mime::BOUNDARY).unwrap().to_string();
+        let boundary = media_type.strip_prefix("multipart/mixed; boundary=").unwrap();
         let mut parts = multer::Multipart::new(futures_util::stream::iter([Ok::<_, Infallible>(body)]), boundary);
         for (index, text) in texts.iter().enumerate() {
             let part = block_on(parts.next_field()).unwrap().unwrap();
@@ -70,6 +70,19 @@ proptest! {
             let sent = answers.iter().find(|(id, _)| *id == index).map(|(_, body)| body.clone());
             prop_assert_eq!(reply.as_ref().map(meaning), sent);
         }
+    }
+
+    #[test]
+    fn any_boundary_is_read_with_or_without_quotes(
+        boundary in "batch[a-zA-Z0-9'()+_,./:=?-]{1,60}",
+        before in "multipart/mixed; ?(charset=UTF-8; )?(boundary|Boundary)=",
+        quote in "\"?",
+        after in "( ?; charset=\"utf-8\")?",
+    ) {
+        let text = reply_text(&[(0, Some("Hall".into()))], true, false).replace("batch_Zq", &boundary);
+        let mut reply = outer(text.into());
+        reply.headers.insert(header::CONTENT_TYPE, format!("{before}{quote}{boundary}{quote}{after}").parse().unwrap());
+        prop_assert_eq!(decode(reply, 1)[0].as_ref().and_then(meaning), Some("Hall".into()));
     }
 
     #[test]

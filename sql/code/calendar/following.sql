@@ -1,0 +1,33 @@
+-- What students change about their Google connection in the app's own table.
+
+CREATE FUNCTION attendrix_impl.follow_wishes() RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM attendrix_impl.queue_students(attendrix_impl.take_touched_students('wishes'));
+END $$;
+COMMENT ON FUNCTION attendrix_impl.follow_wishes IS
+    'Syncs the students who have changed their colour or their sync switch.';
+
+CREATE FUNCTION attendrix_impl.follow_deleted_integrations(students uuid[]) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM attendrix.disconnect_google(student)
+    FROM unnest(students) AS student
+    WHERE NOT EXISTS (SELECT FROM attendrix_app.google_integrations WHERE user_id = student);
+END $$;
+COMMENT ON FUNCTION attendrix_impl.follow_deleted_integrations IS
+    'Disconnects those of these students whose row in the app has not come back.';
+
+CREATE FUNCTION attendrix_impl.restore_integrations(students uuid[]) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    UPDATE attendrix_impl.connection AS link
+    SET newly_connected = true, shown = false
+    WHERE link.user_id = ANY (students)
+      AND link.status <> 'disconnected'
+      AND NOT EXISTS (
+          SELECT FROM attendrix_app.google_integrations WHERE user_id = link.user_id);
+    PERFORM attendrix_impl.queue_students(students);
+END $$;
+COMMENT ON FUNCTION attendrix_impl.restore_integrations IS
+    'Gives students who have come back the row that went with them, and syncs them.';

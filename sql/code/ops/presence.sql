@@ -1,0 +1,189 @@
+-- Students who go missing from the app, and who come back. The calendar worker follows both, and
+-- erases those who stay away.
+
+CREATE FUNCTION attendrix_impl.absent_among(students uuid[]) RETURNS uuid[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_custom_plan AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT unnest(students)
+        EXCEPT
+        SELECT user_id FROM attendrix_app.students AS known WHERE known.user_id = ANY (students)
+    );
+END $$;
+COMMENT ON FUNCTION attendrix_impl.absent_among IS 'Those of these whom the app does not know.';
+
+CREATE FUNCTION attendrix_impl.remembered_students() RETURNS uuid[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
+BEGIN
+    RETURN ARRAY(
+        -- One look-up for each student in the log, instead of a scan of it, whatever its
+        -- statistics say.
+        WITH RECURSIVE logged (user_id) AS (
+            (SELECT user_id FROM attendrix.notification_log ORDER BY user_id LIMIT 1)
+            UNION ALL
+            SELECT (SELECT log.user_id FROM attendrix.notification_log AS log
+                    WHERE log.user_id > logged.user_id ORDER BY log.user_id LIMIT 1)
+            FROM logged
+            WHERE logged.user_id IS NOT NULL
+        )
+        SELECT user_id FROM logged
+        WHERE EXISTS (
+            SELECT FROM attendrix.notification_log AS log
+            WHERE log.user_id = logged.user_id
+              AND (log.body IS NOT NULL OR (log.vars IS NOT NULL AND log.due_at IS NULL))
+            OFFSET 0)
+        UNION SELECT user_id FROM attendrix_impl.connection
+        UNION SELECT user_id FROM attendrix_impl.enrolment
+        UNION SELECT user_id FROM attendrix_impl.feed
+        UNION SELECT user_id FROM attendrix.summaries
+    );
+END $$;
+COMMENT ON FUNCTION attendrix_impl.remembered_students IS 'Everyone we hold something about.';
+
+CREATE FUNCTION attendrix_impl.presence_changes() RETURNS uuid[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    missing uuid[] := ARRAY(SELECT user_id FROM attendrix_impl.missing_student);
+BEGIN
+    RETURN ARRAY(
+        SELECT id
+        FROM unnest(attendrix_impl.absent_among(attendrix_impl.remembered_students() || missing))
+            AS absent (id)
+        FULL JOIN unnest(missing) AS noted (id) USING (id)
+        WHERE absent.id IS NULL OR noted.id IS NULL
+    );
+END $$;
+COMMENT ON FUNCTION attendrix_impl.presence_changes IS
+    'The students who have gone or come back without our noting it.';
+
+CREATE FUNCTION attendrix_impl.note_presence(students uuid[]) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    absent uuid[] := attendrix_impl.absent_among(students);
+    back uuid[] := ARRAY(SELECT unnest(students) EXCEPT SELECT unnest(absent));
+BEGIN
+    INSERT INTO attendrix_impl.missing_student (user_id) SELECT unnest(absent)
+    ON CONFLICT DO NOTHING;
+    IF back <> '{}' THEN
+        DELETE FROM attendrix_impl.missing_student WHERE user_id = ANY (back);
+        PERFORM attendrix_impl.restore_integrations(back);
+    END IF;
+END $$;
+COMMENT ON FUNCTION attendrix_impl.note_presence IS
+    'Notes which of these students are missing. The others carry on as they were.';
+
+CREATE FUNCTION attendrix_impl.follow_presence() RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    students uuid[];
+    disconnecting uuid[];
+BEGIN
+    -- Together, since a row of the one table may have gone only because its user went.
+    WITH taken AS (
+        DELETE FROM attendrix_impl.touch WHERE source = ANY ('{presence,integration}')
+    ), touch AS MATERIALIZED (
+        SELECT *, count(*) OVER (PARTITION BY source, xact) AS together
+        FROM attendrix_impl.touches('{presence,integration}')
+    )
+    SELECT ARRAY(SELECT DISTINCT id FROM touch WHERE source = 'presence'),
+           ARRAY(
+               -- Many at once are no student's own wish. They show in attendrix.problems.
+               SELECT id FROM touch
+               WHERE source = 'integration' AND id IS NOT NULL AND together <= 20
+               EXCEPT
+               SELECT id FROM touch WHERE source = 'presence')
+    INTO students, disconnecting;
+
+    IF array_position(students, NULL) IS NOT NULL THEN
+        students := ARRAY(
+            SELECT unnest(attendrix_impl.remembered_students() || array_remove(students, NULL))
+            UNION
+            SELECT user_id FROM attendrix_impl.missing_student);
+    END IF;
+    PERFORM attendrix_impl.note_presence(students);
+    PERFORM attendrix_impl.follow_deleted_integrations(ARRAY(
+        SELECT unnest(disconnecting)
+        EXCEPT
+        SELECT unnest(attendrix_impl.absent_among(disconnecting))));
+END $$;
+COMMENT ON FUNCTION attendrix_impl.follow_presence IS
+    'Acts on the touches of deleted users and of deleted Google rows.';
+
+CREATE FUNCTION attendrix_impl.too_many_are_missing() RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    missing bigint := (SELECT count(*) FROM attendrix_impl.missing_student);
+BEGIN
+    IF missing <= 20 THEN
+        RETURN false;
+    END IF;
+    -- Over a tenth of all, the missing included.
+    RETURN 9 * missing > (
+        SELECT count(*) FROM (SELECT FROM attendrix_app.students LIMIT 9 * missing) AS present);
+END $$;
+COMMENT ON FUNCTION attendrix_impl.too_many_are_missing IS
+    'Whether so many students are missing that only a person may have them erased.';
+
+CREATE FUNCTION attendrix_impl.overdue_students(most integer) RETURNS uuid[]
+STABLE RETURN ARRAY(
+    SELECT user_id FROM attendrix_impl.missing_student
+    WHERE since <= now() - attendrix_impl.setting('erasure_delay')
+    ORDER BY since
+    LIMIT most
+);
+COMMENT ON FUNCTION attendrix_impl.overdue_students IS
+    'Those who have been missing for attendrix.erasure_delay.';
+
+CREATE FUNCTION attendrix_impl.erase_overdue_students() RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    overdue uuid[] := attendrix_impl.overdue_students(most => 500);
+BEGIN
+    -- A last look at everyone: these may be back, or be the first of many to be noted.
+    PERFORM attendrix_impl.note_presence(attendrix_impl.presence_changes());
+    IF NOT attendrix_impl.too_many_are_missing() THEN
+        PERFORM attendrix_impl.forget_students(attendrix_impl.absent_among(overdue));
+    END IF;
+END $$;
+COMMENT ON FUNCTION attendrix_impl.erase_overdue_students IS
+    'Erases some of those who have been missing long enough, unless too many are.';
+
+CREATE FUNCTION attendrix.erase_missing_students() RETURNS bigint
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+    missing uuid[];
+BEGIN
+    PERFORM attendrix_impl.require_attached();
+    missing := attendrix_impl.absent_among(attendrix_impl.remembered_students() || ARRAY(
+        SELECT user_id FROM attendrix_impl.missing_student
+        UNION
+        SELECT id FROM attendrix_impl.touches('{presence}') WHERE id IS NOT NULL));
+    PERFORM attendrix_impl.forget_students(missing);
+    RETURN cardinality(missing);
+END $$;
+COMMENT ON FUNCTION attendrix.erase_missing_students IS
+    'Erases now all that is held about students whom the app no longer knows, however many they '
+    'are, and revokes their grants. Returns how many.';
+
+CREATE FUNCTION attendrix_impl.due_accounts() RETURNS text[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    due text[] := attendrix_impl.touched('{presence,integration,wishes}');
+BEGIN
+    IF attendrix_impl.overdue_students(most => 1) = '{}' THEN
+        RETURN due;
+    END IF;
+    RETURN due || CASE WHEN NOT attendrix_impl.too_many_are_missing() THEN '{erasure}'::text[] END;
+END $$;
+COMMENT ON FUNCTION attendrix_impl.due_accounts IS
+    'What there is to do about students'' accounts: sources with a touch, and "erasure".';
+
+CREATE FUNCTION attendrix_impl.follow_accounts(due text[]) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM attendrix_impl.follow_presence() WHERE due && '{presence,integration}';
+    PERFORM attendrix_impl.follow_wishes() WHERE 'wishes' = ANY (due);
+    PERFORM attendrix_impl.erase_overdue_students() WHERE 'erasure' = ANY (due);
+END $$;
+COMMENT ON FUNCTION attendrix_impl.follow_accounts IS 'Does what due_accounts() found.';

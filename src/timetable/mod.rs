@@ -1,0 +1,78 @@
+//! Keeping up with the app. Every worker that is not paused publishes what has changed before it
+//! plans its own work, and the calendar worker also follows students' accounts.
+
+mod store;
+
+use std::time::{Duration, Instant};
+
+use crate::error::{Error, Result};
+use crate::settings;
+use crate::worker::{Kind, transaction};
+
+/// How soon to look again while someone else is publishing.
+const BUSY: Duration = Duration::from_millis(20);
+
+#[derive(Default)]
+pub struct Publisher {
+    due: store::Due,
+    /// What has failed is left alone for a while, so that it costs other work little.
+    resting: Vec<(String, Instant)>,
+}
+
+/// How a round of publishing went.
+#[derive(Default)]
+pub struct Round {
+    pub again_in: Option<Duration>,
+    pub is_busy: bool,
+    pub error: Option<Error>,
+}
+
+impl Publisher {
+    /// Runs inside the caller's transaction.
+    pub fn look(&mut self, worker: Kind) -> Result<()> {
+        self.due = store::due(worker == Kind::Calendar)?;
+        self.resting.retain(|(_, until)| *until > Instant::now());
+        let is_awake = |name: &String| self.resting.iter().all(|(resting, _)| resting != name);
+        self.due.sources.retain(is_awake);
+        self.due.accounts.retain(is_awake);
+        Ok(())
+    }
+
+    /// Acts on what the last look found. Nothing that fails here stops the worker's own work.
+    pub fn publish(&mut self) -> Round {
+        let store::Due { sources, accounts } = std::mem::take(&mut self.due);
+        let mut round = Round::default();
+        let mut is_busy = false;
+        self.together_or_apart(&sources, &mut round, |part| {
+            is_busy |= !transaction::run("publishing changes", || store::try_to_follow(part))?;
+            Ok(())
+        });
+        self.together_or_apart(&accounts, &mut round, |part| {
+            transaction::run("following accounts", || store::follow_accounts(part))
+        });
+        // A course's touch leaves others behind, and an erasure may have more to do.
+        if is_busy || !accounts.is_empty() || sources.iter().any(|name| name == "course") {
+            round.again_in = Some(BUSY);
+        }
+        Round { is_busy, ..round }
+    }
+
+    fn together_or_apart(
+        &mut self,
+        names: &[String],
+        round: &mut Round,
+        mut attempt: impl FnMut(&[String]) -> Result<()>,
+    ) {
+        let together = (names.len() > 1).then(|| attempt(names));
+        if together.is_some_and(|result| result.is_ok()) {
+            return;
+        }
+        for name in names {
+            if let Err(error) = attempt(std::slice::from_ref(name)) {
+                self.resting
+                    .push((name.clone(), Instant::now() + settings::POLL_INTERVAL.get() * 2));
+                round.error = Some(error);
+            }
+        }
+    }
+}

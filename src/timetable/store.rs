@@ -1,0 +1,31 @@
+//! The publisher's statements. `sql/code/timetable/following.sql` and `sql/code/ops/presence.sql`
+//! are their other half.
+
+use serde::Deserialize;
+
+use crate::db;
+use crate::error::Result;
+
+#[derive(Default, Deserialize)]
+pub struct Due {
+    pub sources: Vec<String>,
+    pub accounts: Vec<String>,
+}
+
+pub fn due(with_accounts: bool) -> Result<Due> {
+    db::query(
+        "SELECT json_build_object(
+             'sources', attendrix_impl.due_sources(),
+             'accounts', CASE WHEN $1 THEN attendrix_impl.due_accounts() ELSE '{}' END)",
+        &[&with_accounts],
+    )
+}
+
+/// False if someone else is publishing.
+pub fn try_to_follow(sources: &[String]) -> Result<bool> {
+    db::query("SELECT to_json(attendrix_impl.try_to_follow(sources => $1))", &[&sources])
+}
+
+pub fn follow_accounts(due: &[String]) -> Result<()> {
+    db::run("SELECT attendrix_impl.follow_accounts(due => $1)", &[&due])
+}
