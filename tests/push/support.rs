@@ -69,6 +69,7 @@ impl Pushing for World {
     }
 
     fn add_task(&self, course: &Course, title: &str, due_in: &str) -> Uuid {
+        self.let_it_be_published();
         self.value_with(
             "INSERT INTO tasks (semester_id, course_code, task_type, title, due_date)
              VALUES ($1, $2, 'assignment', $3, now() + $4::text::interval) RETURNING task_id",
@@ -77,6 +78,7 @@ impl Pushing for World {
     }
 
     fn add_exam(&self, course: &Course, title: &str, starts_in: &str) -> Uuid {
+        self.let_it_be_published();
         self.value_with(
             "INSERT INTO tasks (semester_id, course_code, task_type, title, venue, exam_start, exam_end)
              SELECT $1, $2, 'exam', $3, 'Main Hall', starts, starts + interval '2 hours'
