@@ -11,20 +11,36 @@ use crate::worker::{Kind, transaction};
 
 /// How soon to look again while someone else is publishing.
 const BUSY: Duration = Duration::from_millis(20);
+/// How long pushes wait for what someone else is publishing. It may be a session that never commits.
+const PATIENCE: Duration = Duration::from_secs(3);
 
 #[derive(Default)]
 pub struct Publisher {
     due: store::Due,
     /// What has failed is left alone for a while, so that it costs other work little.
     resting: Vec<(String, Instant)>,
+    busy_since: Option<Instant>,
 }
 
 /// How a round of publishing went.
 #[derive(Default)]
 pub struct Round {
     pub again_in: Option<Duration>,
-    pub is_busy: bool,
+    /// For how long someone else has been publishing.
+    busy_for: Option<Duration>,
     pub error: Option<Error>,
+}
+
+impl Round {
+    /// Whether a worker's own work had better wait for what someone else is publishing.
+    pub fn holds_back(&self, worker: Kind) -> bool {
+        self.busy_for.is_some_and(|time| match worker {
+            // A summary is made once, and a push cannot be taken back. A calendar is put right.
+            Kind::Job => true,
+            Kind::Notify => time < PATIENCE,
+            Kind::Calendar => false,
+        })
+    }
 }
 
 impl Publisher {
@@ -54,7 +70,8 @@ impl Publisher {
         if is_busy || !accounts.is_empty() || sources.iter().any(|name| name == "course") {
             round.again_in = Some(BUSY);
         }
-        Round { is_busy, ..round }
+        self.busy_since = is_busy.then(|| self.busy_since.unwrap_or_else(Instant::now));
+        Round { busy_for: self.busy_since.map(|since| since.elapsed()), ..round }
     }
 
     fn together_or_apart(

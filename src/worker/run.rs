@@ -113,8 +113,7 @@ impl<F: Feature> Worker<F> {
         let round = self.publisher.publish();
         round.again_in.into_iter().for_each(|delay| self.turn.wake_in(delay));
         round.error.iter().for_each(|error| self.turn.note_error(error));
-        // A summary is made once, so it waits for the enrolments that are being followed.
-        if round.is_busy && F::KIND == Kind::Job {
+        if round.holds_back(F::KIND) {
             return Ok(());
         }
         self.feature.plan(&mut self.turn).inspect_err(|error| {

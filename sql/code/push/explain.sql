@@ -55,6 +55,7 @@ DECLARE
         FROM jsonb_array_elements(attendrix_impl.worker_status() -> 'workers') AS worker
         WHERE worker ->> 'name' = 'notify'
     );
+    as_of timestamptz;
 BEGIN
     PERFORM attendrix_impl.require('user_id', student IS NOT NULL);
     IF NOT EXISTS (SELECT FROM attendrix_app.students AS known WHERE known.user_id = student)
@@ -64,6 +65,7 @@ BEGIN
     END IF;
 
     PERFORM attendrix_impl.catch_up();
+    as_of := clock_timestamp();
     RETURN QUERY
     WITH logged AS (
         SELECT coalesce(log.due_at, log.decided_at, log.created_at) AS shown_at, log.*
@@ -76,7 +78,7 @@ BEGIN
         ORDER BY occasion.notification_type, occasion.due_at
     ), story (at, notification_type, outcome, reason, title, body, dedup_key) AS (
         SELECT logged.shown_at, logged.notification_type, logged.outcome,
-               concat(logged.reason, CASE WHEN logged.due_at < now() THEN why_late END),
+               concat(logged.reason, CASE WHEN logged.due_at <= as_of THEN why_late END),
                logged.title, logged.body, logged.dedup_key COLLATE "default"
         FROM logged
         UNION ALL
@@ -87,7 +89,7 @@ BEGIN
         WHERE logged.duplicates > 0
         UNION ALL
         SELECT queued.due_at, queued.notification_type, 'pending',
-               concat('waiting in the queue', CASE WHEN queued.due_at < now() THEN why_late END),
+               concat('waiting in the queue', CASE WHEN queued.due_at <= as_of THEN why_late END),
                NULL, NULL, queued.dedup_key
         FROM attendrix_impl.queued_for(student) AS queued
         UNION ALL
