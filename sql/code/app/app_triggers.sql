@@ -5,7 +5,10 @@ WITH wanted AS (
     SELECT listed.table_name, relation.oid::regclass AS relation, event,
            'attendrix_' || lower(event) AS trigger_name,
            ARRAY[listed.source, listed.queue, coalesce(listed.key_column, '')] || listed.watched
-               AS arguments
+               AS arguments,
+           -- Logical replication fires no statement trigger for a row that it applies.
+           EXISTS (SELECT FROM pg_catalog.pg_subscription_rel WHERE srrelid = relation.oid)
+               AS is_replicated
     FROM attendrix_impl.app_trigger AS listed
     CROSS JOIN unnest(listed.events) AS event
     JOIN pg_catalog.pg_class AS relation
@@ -16,16 +19,21 @@ SELECT wanted.table_name, wanted.relation, wanted.event, wanted.trigger_name,
        existing.tgenabled AS enabled,
        -- Word for word what pg_get_triggerdef() prints after CREATE, to be compared with that.
        format(
-           'TRIGGER %I AFTER %s ON %s %sFOR EACH STATEMENT '
+           'TRIGGER %I AFTER %s ON %s %s '
            'EXECUTE FUNCTION attendrix_impl.note_touch(''%s'')',
            wanted.trigger_name, wanted.event, wanted.relation,
-           CASE wanted.event
-               WHEN 'INSERT' THEN 'REFERENCING NEW TABLE AS new_rows '
-               WHEN 'UPDATE' THEN 'REFERENCING OLD TABLE AS old_rows NEW TABLE AS new_rows '
-               WHEN 'DELETE' THEN 'REFERENCING OLD TABLE AS old_rows '
+           CASE
+               WHEN wanted.event = 'TRUNCATE' THEN 'FOR EACH STATEMENT'
+               WHEN wanted.is_replicated THEN 'FOR EACH ROW'
+               ELSE CASE wanted.event
+                   WHEN 'INSERT' THEN 'REFERENCING NEW TABLE AS new_rows'
+                   WHEN 'UPDATE' THEN 'REFERENCING OLD TABLE AS old_rows NEW TABLE AS new_rows'
+                   WHEN 'DELETE' THEN 'REFERENCING OLD TABLE AS old_rows'
+               END || ' FOR EACH STATEMENT'
            END,
            array_to_string(wanted.arguments, ''', ''')
-       ) AS definition
+       ) AS definition,
+       wanted.is_replicated
 FROM wanted
 LEFT JOIN pg_catalog.pg_trigger AS existing
   ON existing.tgrelid = wanted.relation AND existing.tgname = wanted.trigger_name;
@@ -81,6 +89,9 @@ BEGIN
     LOOP
         EXECUTE 'CREATE OR REPLACE ' || due.definition;
         -- Replacing a trigger resets when it fires, which is the team's to say.
+        IF due.is_replicated AND due.enabled IS DISTINCT FROM 'D' THEN
+            due.enabled := 'A';
+        END IF;
         IF due.enabled <> 'O' THEN
             EXECUTE format(
                 'ALTER TABLE %s %s TRIGGER %I', due.relation,
