@@ -22,6 +22,7 @@ fn a_bad_setting_stops_it_with_the_cause_and_without_the_secret() {
         (URL, "", "", "set GATEWAY_JWT_SECRET"),
         (URL, "hunter2", "", "32 bytes or more"),
         (URL, SECRET, "--jwks-file /nonexistent/keys.json", "/nonexistent/keys.json"),
+        (URL, SECRET, "--jwks-url ftp://127.0.0.1/keys.json", "must be https"),
         (URL, SECRET, "--jwt-secret-file /nonexistent/secret", "both given"),
         (URL, SECRET, "--database-ca-file /dev/null", "no PEM certificate"),
         (URL, SECRET, "--origin https://app.example.edu/home", "an origin has no path"),

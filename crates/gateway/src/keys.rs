@@ -2,7 +2,8 @@
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use jsonwebtoken::jwk::{AlgorithmParameters, EllipticCurve, Jwk, PublicKeyUse};
-use jsonwebtoken::{Algorithm, DecodingKey, Header, Validation};
+use jsonwebtoken::{Algorithm, AlgorithmFamily, DecodingKey, Header, Validation};
+use serde::Deserialize;
 use serde_json::Value;
 
 use crate::options::{JWT_SECRET, Options};
@@ -40,7 +41,10 @@ pub fn read(options: &Options) -> Result<Vec<Key>> {
     if let Some(Saved { value, source }) = secret {
         keys.push(shared_key(&value, options).context(source)?);
     }
-    ensure!(!keys.is_empty(), "set {JWT_SECRET}, --jwt-secret-file or --jwks-file");
+    ensure!(
+        !keys.is_empty() || options.jwks_url.is_some(),
+        "set {JWT_SECRET}, --jwt-secret-file, --jwks-file or --jwks-url"
+    );
     Ok(keys)
 }
 
@@ -59,11 +63,27 @@ fn shared_key(secret: &str, options: &Options) -> Result<Key> {
     Ok(Key { id: None, material, rules: rules(Algorithm::HS256, options) })
 }
 
-/// Reads a set, a bare array of keys, or one key.
 fn key_set(text: &str, options: &Options) -> Result<Vec<Key>> {
+    let keys: Vec<Key> = signing_keys(text, options)?.into_iter().collect::<Result<_>>()?;
+    ensure!(!keys.is_empty(), "the set has no signing key");
+    Ok(keys)
+}
+
+/// The keys of a set that anyone can read, each with its own fault. There may be none.
+pub fn public_set(text: &str, options: &Options) -> Result<Vec<Result<Key>>> {
+    let public = |key: Key| {
+        let is_shared = key.material.family() == AlgorithmFamily::Hmac;
+        ensure!(!is_shared, "it is a shared secret, with which any reader could sign tokens");
+        Ok(key)
+    };
+    Ok(signing_keys(text, options)?.into_iter().map(|key| key.and_then(public)).collect())
+}
+
+/// Reads a set, a bare array of keys, or one key.
+fn signing_keys(text: &str, options: &Options) -> Result<Vec<Result<Key>>> {
     const NOT_A_SET: &str = "not a JSON Web Key Set";
     ensure!(!text.starts_with("-----BEGIN"), "{NOT_A_SET}, but PEM");
-    ensure!(!text.starts_with("http"), "{NOT_A_SET}, but an address; save what it serves");
+    ensure!(!text.starts_with("http"), "{NOT_A_SET}, but an address; give it to --jwks-url");
     // An error of syntax quotes nothing. One of shape may quote a secret, so it is not passed on.
     let json: Value = serde_json::from_str(text).map_err(|why| anyhow!("{NOT_A_SET}: {why}"))?;
     let members = match json.get("keys").unwrap_or(&json) {
@@ -71,16 +91,15 @@ fn key_set(text: &str, options: &Options) -> Result<Vec<Key>> {
         one if one.get("kty").is_some() => std::slice::from_ref(one),
         _ => bail!("{NOT_A_SET}: it has no array \"keys\""),
     };
-    let mut keys = Vec::new();
-    for (member, number) in members.iter().zip(1..) {
-        let jwk: Jwk = serde_json::from_value(member.clone())
-            .map_err(|_| anyhow!("key {number}: it lacks its kty, or a field of that type"))?;
-        if jwk.common.public_key_use != Some(PublicKeyUse::Encryption) {
-            keys.push(key(&jwk, options).with_context(|| format!("key {number}"))?);
-        }
-    }
-    ensure!(!keys.is_empty(), "the set has no signing key");
-    Ok(keys)
+    let read = |(member, number): (&Value, usize)| {
+        let key = match Jwk::deserialize(member) {
+            Ok(jwk) if jwk.common.public_key_use == Some(PublicKeyUse::Encryption) => return None,
+            Ok(jwk) => key(&jwk, options),
+            Err(_) => Err(anyhow!("it lacks its kty, or a field of that type")),
+        };
+        Some(key.with_context(|| format!("key {number}")))
+    };
+    Ok(members.iter().zip(1..).filter_map(read).collect())
 }
 
 fn key(jwk: &Jwk, options: &Options) -> Result<Key> {

@@ -9,6 +9,7 @@ mod landing;
 mod limits;
 mod options;
 mod paths;
+mod published;
 mod refusal;
 mod routes;
 mod secrets;
@@ -54,6 +55,7 @@ async fn run(options: Options) -> Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     tokio::spawn(reload_keys(signal(SignalKind::hangup())?, gateway.clone()));
+    tokio::spawn(follow_keys(gateway.clone()));
 
     let (stop, stopping) = watch::channel(());
     let mut servers = tokio::task::JoinSet::new();
@@ -79,6 +81,12 @@ async fn run(options: Options) -> Result<()> {
     drop(stop);
     servers.join_all().await;
     Ok(())
+}
+
+async fn follow_keys(gateway: Arc<Gateway>) {
+    if let Some(published) = &gateway.tokens.published {
+        published.follow(&gateway.options).await;
+    }
 }
 
 async fn reload_keys(mut hangup: Signal, gateway: Arc<Gateway>) {

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use attendrix_rules::endpoint;
 use url::Url;
 
 use crate::paths;
@@ -63,6 +64,19 @@ pub struct Options {
     #[arg(long, env = "GATEWAY_JWKS_FILE", value_name = "FILE")]
     pub jwks_file: Option<PathBuf>,
 
+    /// An address that publishes a JSON Web Key Set; its keys are cached, and followed as they change
+    #[arg(long, env = "GATEWAY_JWKS_URL", value_name = "URL", value_parser = trusted_url)]
+    pub jwks_url: Option<String>,
+
+    /// How often that address is read again, and so how long a withdrawn key is still believed
+    #[arg(long, env = "GATEWAY_JWKS_REFRESH", value_name = "TIME", default_value = "5m")]
+    #[arg(value_parser = duration)]
+    pub jwks_refresh: Duration,
+
+    /// PEM certificates to trust for that address, in place of the public authorities
+    #[arg(long, env = "GATEWAY_JWKS_CA_FILE", value_name = "FILE", requires = "jwks_url")]
+    pub jwks_ca_file: Option<PathBuf>,
+
     /// The `aud` that a token must have
     #[arg(long, env = "GATEWAY_JWT_AUDIENCE", value_name = "AUD", default_value = "authenticated")]
     pub jwt_audience: String,
@@ -109,6 +123,11 @@ fn web_url(text: &str) -> Result<Url> {
     let bare = url.username().is_empty() && url.password().is_none();
     ensure!(bare && url.query().is_none() && url.fragment().is_none(), FORM);
     Ok(url)
+}
+
+/// Whoever could change the reply on its way could sign in as anyone.
+fn trusted_url(text: &str) -> Result<String, String> {
+    endpoint::check(text.trim()).map(|()| text.trim().to_owned())
 }
 
 /// In the form that a browser sends: lower case, with no default port and no final slash.

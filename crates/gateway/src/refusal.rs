@@ -25,7 +25,7 @@ pub enum Refusal {
     TooManyAttempts,
     NoPublicUrl,
     NotConfigured,
-    /// The database is down, slow, or not set up yet. The cause is in the log.
+    /// The database or the key set is away, or the database is not set up yet. The cause is in the log.
     Unavailable,
     Internal,
 }

@@ -24,6 +24,21 @@ pub fn target_dir() -> PathBuf {
     root().join(env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into()))
 }
 
+/// Where `cargo xtask` installs a package of conda-forge.
+pub fn conda_prefix(package: &str) -> PathBuf {
+    target_dir().join("conda").join(package)
+}
+
+/// Deno as `cargo xtask` installed it, or else the one on `PATH`, kept from the network and from
+/// the user's own cache.
+pub fn deno() -> Command {
+    let installed = conda_prefix("deno").join("bin/deno");
+    let mut deno = Command::new(if installed.exists() { installed } else { "deno".into() });
+    deno.env("DENO_DIR", target_dir().join("deno"));
+    deno.envs([("DENO_NO_UPDATE_CHECK", "1"), ("NO_COLOR", "1")]);
+    deno
+}
+
 /// Cargo, as if typed at the root of the checkout.
 pub fn cargo() -> Command {
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));

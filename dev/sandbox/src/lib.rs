@@ -4,6 +4,7 @@
 //! writes to a system folder or touches an existing cluster.
 
 pub mod example;
+mod forwarder;
 mod gateway;
 mod office;
 pub mod oracle;
@@ -15,6 +16,7 @@ pub mod wait;
 pub use attendrix_build::{
     DATABASE, Extension, PgConfig, Prefix, Profile, SUPERUSER, command, pgmq, script, workspace,
 };
+pub use forwarder::Forwarder;
 pub use gateway::Gateway;
 pub use sandbox::{Options, Sandbox};
 pub use server::{HOST, Server, Shutdown};

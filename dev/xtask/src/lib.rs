@@ -8,6 +8,7 @@ pub mod prepare;
 mod system;
 pub mod test;
 mod tools;
+pub mod typecheck;
 pub mod ui;
 
 use std::path::PathBuf;

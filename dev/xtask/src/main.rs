@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use xtask::{Cli, install, lab, package, peer, test, ui};
+use xtask::{Cli, install, lab, package, test, typecheck, ui};
 
 #[derive(Subcommand)]
 enum Task {
@@ -15,7 +15,7 @@ enum Task {
     Install,
     /// Build .deb packages and tarballs in target/package
     Package(package::Args),
-    /// Check the types of the benchmark's TypeScript
+    /// Check the types of the TypeScript: the forwarder and the benchmark's peer
     Typecheck,
 }
 
@@ -27,6 +27,6 @@ fn main() -> ExitCode {
         Task::Test(args) => test::run(pg_config, &args),
         Task::Install => install::run(pg_config),
         Task::Package(args) => package::run(pg_config, &args),
-        Task::Typecheck => peer::typecheck(),
+        Task::Typecheck => typecheck::run(),
     })
 }

@@ -68,7 +68,7 @@ fn attendrix(pg: &PgConfig) -> Result<Package> {
 
     // Not in /usr/share/doc, which container images tell dpkg to leave empty.
     let manual = package.tree.path().join("usr/share").join(&package.name);
-    for folder in ["docs", "example"] {
+    for folder in ["deploy", "docs", "example"] {
         command::copy_tree(&workspace::root().join(folder), &manual.join(folder))?;
     }
     package.add(

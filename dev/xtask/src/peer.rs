@@ -1,22 +1,14 @@
-//! The benchmark's peer, `dev/bench/peer`: installing it, and `cargo xtask typecheck`.
+//! The benchmark's peer, and how it is installed.
 
 use std::fs;
 use std::path::PathBuf;
-use std::process::Command;
 
 use anyhow::Result;
-use attendrix_build::command::run;
 use attendrix_build::workspace;
 
-use crate::{tools, ui};
+use crate::tools;
 
-const FOLDER: &str = "dev/bench/peer";
-
-pub fn typecheck() -> Result<()> {
-    ui::status("Checking", format!("the types of {FOLDER}"));
-    let folder = install()?;
-    run(Command::new(folder.join("node_modules/.bin/tsc")).arg("--noEmit").current_dir(folder))
-}
+pub const FOLDER: &str = "dev/bench/peer";
 
 /// Puts the sources beside their packages, outside the checkout's own folders.
 pub fn install() -> Result<PathBuf> {

@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use attendrix_build::command::{on_path, output, run};
 use attendrix_build::{PgConfig, Profile, workspace};
 
@@ -11,7 +11,8 @@ use crate::{prepare, system, ui};
 
 /// Each tool, after the folders of `tests/` that use it.
 const TOOLS: &[(&[&str], Tool)] = &[
-    (&["gateway", "install"], Tool::Gateway),
+    (&["gateway", "hosted", "install"], Tool::Gateway),
+    (&["gateway", "hosted"], Tool::Deno),
     (&["gateway"], Tool::Node { folder: "tests/gateway/client" }),
     (&["install"], Tool::Python { package: "pgspot", version: "0.9.4" }),
     (&["install"], Tool::Extension { name: "plpgsql_check", debian: "plpgsql-check" }),
@@ -22,6 +23,8 @@ const TOOLS: &[(&[&str], Tool)] = &[
 enum Tool {
     /// Our own gateway, which `cargo test` would not build for another package's tests.
     Gateway,
+    /// What runs the forwarder. Debian has no package of it.
+    Deno,
     /// An extension of the server, and the end of its Debian package's name.
     Extension { name: &'static str, debian: &'static str },
     /// A program on `PATH`, and the Debian packages that provide it.
@@ -51,6 +54,7 @@ impl Tool {
     fn install(&self, pg: &PgConfig) -> Result<()> {
         match *self {
             Self::Gateway => prepare::gateway(Profile::Dev).map(drop),
+            Self::Deno => deno(),
             Self::Program { name, debian } => program(name, debian),
             Self::Extension { name, debian } => extension(pg, name, debian),
             Self::Python { package, version } => python(&format!("{package}=={version}")),
@@ -83,6 +87,31 @@ fn python(requirement: &str) -> Result<()> {
     ui::status("Installing", format!("{requirement} in {}", venv.display()));
     run(Command::new("python3").args(["-m", "venv"]).arg(&venv))?;
     run(Command::new(venv.join("bin/pip")).args(["install", "--quiet", requirement]))?;
+    Ok(fs::write(done, "")?)
+}
+
+pub fn deno() -> Result<()> {
+    conda("deno", "2.8", "deno")
+}
+
+/// Without micromamba, a `program` that is on `PATH` will do.
+fn conda(package: &str, version: &str, program: &str) -> Result<()> {
+    let prefix = workspace::conda_prefix(package);
+    let done = prefix.join(format!("installed-{version}"));
+    if done.exists() {
+        return Ok(());
+    }
+    if !on_path("micromamba") {
+        ensure!(on_path(program), "please install {program} or micromamba, and run this again");
+        return Ok(());
+    }
+    ui::status("Installing", format!("{package} {version} in {}", prefix.display()));
+    if prefix.exists() {
+        fs::remove_dir_all(&prefix)?;
+    }
+    let mut create = Command::new("micromamba");
+    create.args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge"]);
+    run(create.arg("--prefix").arg(&prefix).arg(format!("{package}={version}")))?;
     Ok(fs::write(done, "")?)
 }
 

@@ -1,5 +1,5 @@
 // Makes a key for each algorithm and signs the claims with it. Prints {ALGORITHM: {jwk, token}}.
-// Usage: node sign.cjs CLAIMS
+// Usage: node sign.cjs CLAIMS [KID]
 const crypto = require("node:crypto");
 
 const KINDS = {
@@ -11,10 +11,11 @@ const encode = (bytes) => Buffer.from(bytes).toString("base64url");
 
 const signed = Object.entries(KINDS).map(([alg, [type, options, hash]]) => {
   const { publicKey, privateKey } = crypto.generateKeyPairSync(type, options);
-  const message = `${encode(JSON.stringify({ alg, kid: alg }))}.${encode(process.argv[2])}`;
+  const kid = process.argv[3] ?? alg;
+  const message = `${encode(JSON.stringify({ alg, kid }))}.${encode(process.argv[2])}`;
   const key = { key: privateKey, dsaEncoding: "ieee-p1363" };
   const token = `${message}.${encode(crypto.sign(hash, Buffer.from(message), key))}`;
-  const jwk = { ...publicKey.export({ format: "jwk" }), kid: alg, use: "sig", key_ops: ["verify"] };
+  const jwk = { ...publicKey.export({ format: "jwk" }), kid, use: "sig", key_ops: ["verify"] };
   return [alg, { jwk, token }];
 });
 console.log(JSON.stringify(Object.fromEntries(signed)));

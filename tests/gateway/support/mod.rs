@@ -2,6 +2,7 @@
 
 mod http;
 pub mod jwt;
+mod server;
 
 use std::ops::Deref;
 use std::process::Command;
@@ -12,6 +13,7 @@ use attendrix_standins::Consent;
 use attendrix_tests::{Course, OrFail, World};
 pub use http::{Reply, get, send};
 use serde_json::{Value, json};
+pub use server::Canned;
 use url::Url;
 use uuid::Uuid;
 

@@ -30,7 +30,7 @@ impl<T: DeserializeOwned> FromRequest<Arc<Gateway>> for Call<T> {
     async fn from_request(request: Request, gateway: &Arc<Gateway>) -> Result<Self, Refusal> {
         let bearer: Authorization<Bearer> =
             request.headers().typed_get().ok_or(Refusal::NoToken)?;
-        let student = gateway.tokens.student(bearer.token())?;
+        let student = gateway.tokens.student(bearer.token()).await?;
         gateway.limits.student.admit(student)?;
 
         let bytes = timeout(gateway.options.timeout, Bytes::from_request(request, gateway))
