@@ -58,6 +58,14 @@ INSERT INTO attendrix_impl.api (name, privileges, roles) VALUES
 ('attendrix.notification_log', '{SELECT}', '{app}'),
 ('attendrix.notification_log', '{INSERT, UPDATE, DELETE}', '{worker}'),
 
+-- Announcements
+('attendrix.audience', '{EXECUTE}', '{app}'),
+('attendrix.announce', '{EXECUTE}', '{worker, app}'),
+('attendrix.edit_announcement', '{EXECUTE}', '{app}'),
+('attendrix.cancel_announcement', '{EXECUTE}', '{app}'),
+('attendrix.announcements', '{SELECT}', '{app}'),
+('attendrix_impl.announcement', '{UPDATE}', '{worker}'),
+
 -- Summaries and the picture of the day
 ('attendrix.summary_period', '{EXECUTE}', '{public}'),
 ('attendrix.attendance_summary', '{EXECUTE}', '{worker, app}'),

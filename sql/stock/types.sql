@@ -16,6 +16,8 @@ VALUES
     ('task_changed',      true,  'hold',   '7 days',   'notif_task_due_soon',     'tasks'),
     ('task_due_soon',     false, 'hold',   '1 day',    'notif_task_due_soon',     'tasks'),
     ('exam_reminder',     true,  'hold',   '2 days',   'notif_exam_reminder',     'tasks'),
+    ('staff_announcement', false, 'hold',  '2 days',   NULL,                      'dashboard'),
+    ('urgent_announcement', true, 'bypass', '1 day',   NULL,                      'dashboard'),
     ('daily_brief',       false, 'hold',   '3 hours',  'notif_daily_brief',       'dashboard'),
     ('attendance_alert',  false, 'hold',   '2 days',   'notif_attendance_alert',  'attendance'),
     ('weekly_summary',    false, 'hold',   '18 hours', 'notif_weekly_summary',    'attendance'),

@@ -1,5 +1,6 @@
 //! The notify worker: queue messages become log rows, due rows become calls to OneSignal.
 
+mod announcements;
 mod claims;
 mod freeze;
 mod functions;
@@ -72,6 +73,7 @@ impl Feature for Pushes {
                 Err(error) => turn.note_error(&error),
             }
         }
+        announcements::send(turn, outlook.announcement);
         let http = turn.http()?;
         let client = Arc::new(turn.credentials.onesignal(http)?);
 

@@ -90,6 +90,13 @@ pub fn record_news(tellings: &[Telling]) -> Result<()> {
     db::run("SELECT attendrix_impl.record_news(tellings => $1)", &[&Json(tellings)])
 }
 
+// Announcements.
+
+/// Returns whether one was due, and free to take.
+pub fn send_announcement() -> Result<bool> {
+    db::query("SELECT pg_catalog.to_json(attendrix_impl.send_announcement())", &[])
+}
+
 // From the log to a call.
 
 /// When each kind of work is next due.
@@ -98,6 +105,7 @@ pub struct Outlook {
     pub urgent: Option<Instant>,
     pub retry: Option<Instant>,
     pub bulk: Option<Instant>,
+    pub announcement: Option<Instant>,
     /// Changes have been published whose students have no log rows yet.
     pub has_news: bool,
     pub catalogue_version: String,

@@ -98,7 +98,7 @@ fn every_stock_wording_reads_well_with_any_variable_missing() {
         cases.push(vars);
     }
     let kinds: Vec<String> =
-        world.column("SELECT notification_type FROM attendrix.active_notification_types");
+        world.column("SELECT notification_type FROM attendrix.active_notification_types WHERE notification_type !~ '_announcement$'");
     assert_eq!(kinds.len(), 14);
     let scars = [
         "{",

@@ -19,23 +19,23 @@ const MONITOR: &str = "
     read attendrix: calendars dead_letters locks pending_changes problems providers queues summary_events summary_runs summary_schedule ticks workers";
 
 const APP: &str = "
-    call attendrix: acquire_gcal_user_sync_lease acquire_run_lock attendance_summary begin_google_connect calendar_feed
-        complete_google_connect create_calendar_feed disable_summaries disconnect_google enable_summaries evaluate_notifications
+    call attendrix: acquire_gcal_user_sync_lease acquire_run_lock announce attendance_summary audience begin_google_connect calendar_feed
+        cancel_announcement complete_google_connect create_calendar_feed disable_summaries disconnect_google edit_announcement enable_summaries evaluate_notifications
         execute_summary_job explain_notifications fetch_apod google_connect_status hold_changes import_google_connection notify
         plan_calendar_sync preview_changes preview_notification prune register_summary_generator release_changes release_gcal_user_sync_lease release_run_lock
         request_calendar_sync reset_summary_generator revoke_calendar_feed run_due_summaries schedule_half_year_run
         schedule_quarterly_run set_calendar_kind set_organisation_time_zone sweep
     call attendrix_impl: find_pending_changes find_problems upcoming_summaries
-    read attendrix: calendars meal_times notification_log notification_templates notification_types pending_changes problems summaries
+    read attendrix: announcements calendars meal_times notification_log notification_templates notification_types pending_changes problems summaries
         summary_below_target summary_courses summary_events summary_generator summary_runs summary_schedule
     write attendrix: meal_times notification_templates notification_types summary_generator";
 
 /// It may also call and read all of `attendrix_impl` and `attendrix_app`, and read all of `attendrix`.
 const WORKER: &str = "
-    call attendrix: acquire_gcal_user_sync_lease acquire_run_lock attendance_summary disconnect_google notify release_gcal_user_sync_lease
+    call attendrix: acquire_gcal_user_sync_lease acquire_run_lock announce attendance_summary disconnect_google notify release_gcal_user_sync_lease
         release_run_lock request_calendar_sync
     write attendrix: gcal_user_sync_leases notification_log scheduler_locks summaries summary_courses summary_events summary_runs
-    write attendrix_impl: attendance_fall belief calendar_event calendar_switch connection consent dead_letter enrolment farewell
+    write attendrix_impl: announcement attendance_fall belief calendar_event calendar_switch connection consent dead_letter enrolment farewell
         feed missing_student news_cursor notice offering published publishing push_call revision told touch waiting
     write pgmq: a_gcal_sync_queue a_notification_queue a_scheduled_job_queue q_gcal_sync_queue q_notification_queue q_scheduled_job_queue";
 

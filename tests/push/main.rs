@@ -1,5 +1,6 @@
 //! Pushes reach the right phones, once, in the right words.
 
+mod announcements;
 mod attendance;
 mod bad_students;
 mod class_changes;

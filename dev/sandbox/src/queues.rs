@@ -51,6 +51,7 @@ fn count_work(db: &mut Client, later_pushes: &str) -> Result<i64> {
     let count = format!(
         "SELECT {messages} + (SELECT count(*) FROM attendrix.notification_log
                               WHERE outcome = 'sending' OR due_at <= {now} OR {later_pushes})
+             + (SELECT count(*) FROM attendrix_impl.announcement WHERE due_at <= {now})
              + {UNPUBLISHED}
              + (SELECT count(*) FROM attendrix_impl.publishing
                 WHERE change > attendrix_impl.news_logged_through())

@@ -18,6 +18,9 @@ BEGIN
         ('attendrix.notification_log', log_cutoff, $condition$
             aged.expires_at < $1 AND aged.outcome NOT IN ('pending', 'held', 'sending')
         $condition$),
+        ('attendrix_impl.announcement', log_cutoff, $condition$
+            coalesce(aged.expires_at, aged.cancelled_at) < $1
+        $condition$),
         ('attendrix.summary_events', log_cutoff, NULL),
         ('attendrix_impl.dead_letter', dead_cutoff, NULL),
         ('attendrix_impl.calendar_event', ledger_cutoff, 'aged.ends_at < $1'),

@@ -8,6 +8,7 @@ STABLE RETURN CASE CASE WHEN (push).change IS NOT NULL THEN 'news'
     WHEN 'named' THEN attendrix_impl.named_facts(push, at)
     WHEN 'class' THEN attendrix_impl.class_facts(push, at)
     WHEN 'task' THEN attendrix_impl.task_facts(push, at)
+    WHEN 'announcement' THEN attendrix_impl.announcement_facts(push)
     WHEN 'meal' THEN attendrix_impl.meal_facts(push, at)
     WHEN 'day' THEN attendrix_impl.brief_facts(push, at)
     WHEN 'course' THEN attendrix_impl.attendance_facts(push, at)

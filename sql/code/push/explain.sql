@@ -15,10 +15,16 @@ STABLE BEGIN ATOMIC
     SELECT changed_at, notification_type,
            'class_change:' || (SELECT change FROM attendrix_impl.publishing)
     FROM attendrix_impl.news_since(attendrix_impl.news_logged_through())
-    WHERE user_id = student;
+    WHERE user_id = student
+    UNION ALL
+    SELECT waiting.due_at, attendrix_impl.announcement_type(waiting.urgent),
+           attendrix_impl.announcement_key(waiting.id)
+    FROM attendrix_impl.announcement AS waiting
+    WHERE waiting.due_at IS NOT NULL AND student IN (
+        SELECT attendrix_impl.addressees(waiting.course_id, waiting.lab_group, waiting.batch_id));
 END;
 COMMENT ON FUNCTION attendrix_impl.queued_for IS
-    'What the messages and the changes that have no log rows yet hold for a student.';
+    'What the messages, changes and announcements that have no log rows yet hold for a student.';
 
 CREATE FUNCTION attendrix_impl.dead_notices_for(student uuid, since timestamptz)
 RETURNS TABLE (died_at timestamptz, notification_type text, dedup_key text, reason text)

@@ -11,6 +11,9 @@
 \ir news_owed.sql
 \ir occasions.sql
 \ir evaluator.sql
+\ir audience.sql
+\ir announcements.sql
+\ir announcement_sending.sql
 
 -- What is looked up when it is due.
 \ir timetable_facts.sql

@@ -17,3 +17,4 @@
 \ir attendance_alert.sql
 \ir weekly_summary.sql
 \ir summary_ready.sql
+\ir announcements.sql

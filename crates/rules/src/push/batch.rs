@@ -64,7 +64,8 @@ pub fn plan(candidates: &[Candidate], context: &Context<'_>) -> Batch {
                 let hold = |until, cause, otherwise| {
                     Err(Withheld::until(until, candidate.expires_at, cause, otherwise))
                 };
-                let priority = Priority::of(candidate.urgent, candidate.can_wait);
+                let priority =
+                    Priority::of(&content.notification_type, candidate.urgent, candidate.can_wait);
                 if let Some(until) = context.cap.full_until(student, priority, *earlier, now) {
                     hold(until, CAPPED, Outcome::Capped)
                 } else if content
@@ -153,7 +154,7 @@ pub fn count_again(
     now: Instant,
 ) -> Option<Withheld> {
     let uncounted = call.user_ids.iter().filter(|student| !cap.counts(**student, counted_at, now));
-    let priority = Priority::of(call.content.urgent, false);
+    let priority = Priority::of(&call.content.notification_type, call.content.urgent, false);
     let full = uncounted.filter_map(|student| cap.full_until(*student, priority, 0, now));
     if let Some(until) = full.max() {
         return Some(Withheld::until(until, call.expires_at, CAPPED, Outcome::Capped));

@@ -19,11 +19,14 @@ pub enum Priority {
     /// Two places are kept from it, for a reminder and for news of a class within the hour.
     News,
     Urgent,
+    /// Counted, but never held. Only a person's decision gives a push this.
+    Exempt,
 }
 
 impl Priority {
-    pub fn of(urgent: bool, can_wait: bool) -> Self {
+    pub fn of(notification_type: &str, urgent: bool, can_wait: bool) -> Self {
         match (urgent, can_wait) {
+            (true, _) if notification_type == "urgent_announcement" => Self::Exempt,
             (false, _) => Self::Bulk,
             (true, true) => Self::News,
             (true, false) => Self::Urgent,
@@ -61,6 +64,7 @@ impl Cap {
                 Priority::Bulk => self.limit / 3,
                 Priority::News => (self.limit / 3).min(2),
                 Priority::Urgent => 0,
+                Priority::Exempt => return None,
             };
         let Some(left) = allowed.checked_sub(planned + 1) else { return Some(now + WINDOW) };
         let blocking = self.recent.get(&student)?.iter().nth_back(left)?;

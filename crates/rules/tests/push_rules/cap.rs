@@ -30,8 +30,8 @@ proptest! {
             now += TimeDelta::seconds(pause);
             let allowed = if urgent { limit } else { (2 * limit).div_ceil(3) };
             let is_full = |at: Instant| sent.iter().filter(|time| at - **time < QUARTER).count() >= allowed;
-            prop_assert_eq!(cap.full_until(Uuid::nil(), Priority::of(urgent, false), 0, now), None);
-            if let Some(until) = cap.full_until(ASHA, Priority::of(urgent, false), 0, now) {
+            prop_assert_eq!(cap.full_until(Uuid::nil(), Priority::of("any", urgent, false), 0, now), None);
+            if let Some(until) = cap.full_until(ASHA, Priority::of("any", urgent, false), 0, now) {
                 prop_assert!(is_full(now) && is_full(until - TimeDelta::seconds(1)) && !is_full(until));
             } else {
                 prop_assert!(!is_full(now));

@@ -1,0 +1,71 @@
+-- Who is meant by a course, a lab group and a batch.
+
+CREATE FUNCTION attendrix_impl.audience_part(argument text, typed text) RETURNS text
+LANGUAGE plpgsql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF NOT attendrix_impl.is_usable_id(typed) THEN
+        RAISE invalid_parameter_value
+        USING MESSAGE = format('%s is too long: the limit is 200 bytes', argument);
+    -- Taken as "not given", a form's empty field would widen the audience.
+    ELSIF attendrix_impl.trimmed(typed) = '' THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('%s must not be blank', argument),
+            HINT = 'Pass NULL to leave it out.';
+    END IF;
+    RETURN attendrix_impl.trimmed(typed);
+END $$;
+COMMENT ON FUNCTION attendrix_impl.audience_part IS
+    'A course, group or batch without spaces around it, or an error.';
+
+CREATE FUNCTION attendrix_impl.addressees(course text, lab text, batch text) RETURNS SETOF uuid
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off
+SET plan_cache_mode = force_custom_plan AS $$
+DECLARE
+    wanted_group text := attendrix_impl.group_key(lab);
+BEGIN
+    RETURN QUERY
+    SELECT seat.user_id
+    FROM attendrix_impl.enrolment AS seat
+    WHERE seat.valid_to = 'infinity'
+      AND (course IS NULL OR seat.course_id = course)
+      AND (batch IS NULL OR seat.batch_id = batch)
+      AND (lab IS NULL OR coalesce(
+          -- Outside a course, a student's own group outranks those that they have in courses.
+          (SELECT attendrix_impl.group_key(student.lab_group) = wanted_group
+           FROM attendrix_app.students AS student
+           WHERE course IS NULL AND student.user_id = seat.user_id
+           LIMIT 1),
+          attendrix_impl.in_group(seat, seat.course_id, lab)))
+    UNION
+    -- A student with no course is still in their batch.
+    SELECT student.user_id
+    FROM attendrix_app.students AS student
+    WHERE course IS NULL
+      AND student.role = 'student'
+      AND (batch IS NULL OR student.batch_id = batch)
+      AND (lab IS NULL OR attendrix_impl.group_key(student.lab_group) = wanted_group);
+END $$;
+COMMENT ON FUNCTION attendrix_impl.addressees IS
+    'The students who match all that is given, with those who are missing but not yet erased.';
+
+CREATE FUNCTION attendrix.audience(
+    course_id text DEFAULT NULL, lab_group text DEFAULT NULL, batch_id text DEFAULT NULL
+) RETURNS SETOF uuid
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+    course text := attendrix_impl.audience_part('course_id', course_id);
+    lab text := attendrix_impl.audience_part('lab_group', lab_group);
+    batch text := attendrix_impl.audience_part('batch_id', batch_id);
+BEGIN
+    PERFORM attendrix_impl.require_attached();
+    PERFORM attendrix_impl.catch_up();
+    RETURN QUERY
+    SELECT addressee FROM attendrix_impl.addressees(course, lab, batch) AS addressee
+    WHERE EXISTS (SELECT FROM attendrix_app.students WHERE user_id = addressee)
+    ORDER BY addressee;
+    PERFORM attendrix_impl.undo();
+EXCEPTION WHEN triggered_action_exception THEN
+    RETURN;
+END $$;
+COMMENT ON FUNCTION attendrix.audience IS
+    'The students who match all that is given. With nothing given, every student.';
