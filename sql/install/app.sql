@@ -9,6 +9,10 @@ CREATE TABLE attendrix_impl.enrolment (
     -- A student's first enrolment has no known start, and is taken to have always held.
     valid_from timestamptz NOT NULL,
     valid_to timestamptz NOT NULL,
+    -- The groups after lab_group, for someone who is in several. Among a teacher's, '' stands for
+    -- the classes of no group and '*' for all.
+    further_groups text[],
+    is_teacher boolean NOT NULL DEFAULT false,
     PRIMARY KEY (user_id, course_id, valid_to)
 );
 COMMENT ON TABLE attendrix_impl.enrolment IS
@@ -119,3 +123,15 @@ CREATE TABLE attendrix_impl.attached_part (
 );
 COMMENT ON TABLE attendrix_impl.attached_part IS 'The parts of attendrix_app as setup() made them.';
 SELECT pg_catalog.pg_extension_config_dump('attendrix_impl.attached_part', '');
+
+CREATE TABLE attendrix_impl.watched_table (
+    -- By name, which outlasts a dump and follows a table that is swapped for another.
+    schema_name text NOT NULL,
+    table_name text NOT NULL,
+    -- The view of the adapter that reads it, and the column that holds that view's id.
+    part text NOT NULL,
+    key_name text,
+    PRIMARY KEY (schema_name, table_name, part)
+);
+COMMENT ON TABLE attendrix_impl.watched_table IS 'A team''s own tables that watch() was given.';
+SELECT pg_catalog.pg_extension_config_dump('attendrix_impl.watched_table', '');

@@ -134,7 +134,9 @@ CREATE TABLE attendrix_impl.push_call (
     suspect boolean NOT NULL DEFAULT false,
     history jsonb NOT NULL DEFAULT '{}',
     -- The same as due_at while quiet hours hold it.
-    quiet_until timestamptz
+    quiet_until timestamptz,
+    -- By user id, for the recipients whom OneSignal does not know by that.
+    external_ids jsonb
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000);
 COMMENT ON TABLE attendrix_impl.push_call IS
     'Calls to OneSignal that are not settled. Their key, recipients and text never change.';

@@ -47,6 +47,22 @@ INSERT INTO attendrix_impl.adapter_part (name, about, definition) VALUES
     FROM {users} AS student
     LEFT JOIN {user_preferences} AS chosen ON chosen.user_id::uuid = student.id::uuid$view$),
 
+('enrolments', 'A row for each student, course and group, beside any in enrolled_courses. Empty '
+ 'until replaced.', $view$
+    SELECT NULL::uuid AS user_id, NULL::text AS course_id, NULL::text AS lab_group,
+           NULL::integer AS attendance_target
+    WHERE false$view$),
+
+('teachers', 'A row for each person, course and group that they teach. Empty until replaced.',
+$view$
+    SELECT NULL::uuid AS user_id, NULL::text AS course_id, NULL::text AS lab_group
+    WHERE false$view$),
+
+('push_ids', 'The external id by which OneSignal knows a student, if it is not their uuid. Empty '
+ 'until replaced.', $view$
+    SELECT NULL::uuid AS user_id, NULL::text AS external_id
+    WHERE false$view$),
+
 ('switches', 'Each student''s preferences as JSON. A type is off where its preference is false.',
 $view$
     SELECT chosen.user_id::uuid,

@@ -16,6 +16,11 @@ INSERT INTO attendrix_impl.api (name, privileges, roles) VALUES
 ('attendrix.gcal_user_sync_leases', '{INSERT, UPDATE, DELETE}', '{worker}'),
 ('attendrix.scheduler_locks', '{INSERT, UPDATE, DELETE}', '{worker}'),
 
+-- A team's own tables
+('attendrix.id', '{EXECUTE}', '{public}'),
+('attendrix.watch', '{EXECUTE}', '{}'),
+('attendrix.unwatch', '{EXECUTE}', '{}'),
+
 -- The published timetable
 ('attendrix.hold_changes', '{EXECUTE}', '{app}'),
 ('attendrix.release_changes', '{EXECUTE}', '{app}'),

@@ -8,6 +8,9 @@ use std::{env, fs};
 use attendrix_sandbox::workspace;
 use attendrix_tests::{OrFail, World, command};
 
+/// It begins before `setup()`, so it has a test of its own.
+const OWN_TABLES: &str = "docs/own-tables.md";
+
 fn pages() -> Vec<PathBuf> {
     let docs = fs::read_dir(workspace::root().join("docs")).or_fail();
     let mut pages: Vec<_> = docs.map(|entry| entry.or_fail().path()).collect();
@@ -52,7 +55,10 @@ fn aimed_at(standins: &str, script: &str) -> String {
 }
 
 fn run(page: &str) -> anyhow::Result<()> {
-    let world = World::builder().with_example_timetable().start();
+    run_in(&World::builder().with_example_timetable().start(), page)
+}
+
+fn run_in(world: &World, page: &str) -> anyhow::Result<()> {
     let file = world.write_file("page.md", &aimed_at(world.standins.url(), &script(page)))?;
     // The stand-ins have no route for an example's made-up path.
     world.expect_violations();
@@ -67,12 +73,26 @@ fn the_sql_of_every_page_runs() {
     for path in pages() {
         let name = path.strip_prefix(workspace::root()).or_fail().display().to_string();
         let page = fs::read_to_string(&path).or_fail();
-        if name.contains(&only) && !script(&page).trim().is_empty() {
+        if name.contains(&only) && name != OWN_TABLES && !script(&page).trim().is_empty() {
             ran += 1;
             failures.extend(run(&page).err().map(|error| format!("{name}: {error}")));
         }
     }
     assert!(ran > 0 && failures.is_empty(), "of {ran} pages:\n{}", failures.join("\n"));
+}
+
+#[test]
+fn the_guide_leads_from_tables_of_ones_own_to_the_first_push() {
+    let world = World::builder().empty_database().start();
+    world.sql("CREATE EXTENSION attendrix");
+    run_in(&world, &fs::read_to_string(workspace::root().join(OWN_TABLES)).or_fail()).or_fail();
+    world.wait_until_idle();
+    for person in 101..=106 {
+        let mut pushes = world.standins.onesignal().deliveries(format!("person-{person}"));
+        pushes.retain(|push| push.data["type"] == "class_cancelled");
+        assert_eq!(pushes.len(), usize::from(person <= 103), "{person}");
+        assert!(pushes.iter().all(|push| format!("{push:?}").contains("Geology")), "{pushes:?}");
+    }
 }
 
 #[test]

@@ -5,7 +5,7 @@ use attendrix_tests::World;
 use crate::support::OUR_SCHEMAS;
 
 const PUBLIC: &str = "
-    call attendrix: backoff_vt gcal_event_id group_recipients quiet_hours_allows render_notification summary_period
+    call attendrix: backoff_vt gcal_event_id group_recipients id quiet_hours_allows render_notification summary_period
     read attendrix: active_notification_templates active_notification_types";
 
 const GATEWAY: &str = "

@@ -163,7 +163,7 @@ fn every_table_is_pruned_or_has_a_reason_not_to_grow() {
         ),
         (
             "a few rows of settings",
-            "attached_part attachment cron_job cutover known_switch meal_times news_cursor publishing queue summary_cron summary_flag_for_all summary_generator sweep_cursor",
+            "attached_part attachment cron_job cutover known_switch watched_table meal_times news_cursor publishing queue summary_cron summary_flag_for_all summary_generator sweep_cursor",
         ),
         (
             "written by the team",

@@ -1,5 +1,7 @@
 //! Creates a push at OneSignal.
 
+use std::collections::HashSet;
+
 use attendrix_rules::Instant;
 use attendrix_rules::push::batch::Call;
 use attendrix_rules::push::decide::Content;
@@ -47,11 +49,12 @@ impl OneSignal {
 
     fn body(&self, call: &Call, now: Instant) -> Value {
         let content = &call.content;
+        let recipients: Vec<_> = call.user_ids.iter().map(|id| call.external_id(*id)).collect();
         let mut body = json!({
             "app_id": self.app_id,
             "idempotency_key": call.idempotency_key,
             "target_channel": "push",
-            "include_aliases": {"external_id": call.user_ids},
+            "include_aliases": {"external_id": recipients},
             "contents": {"en": literal(&content.text.body, MAX_BODY_BYTES)},
             "data": {"type": content.notification_type, "id": content.data_id},
             // Counted from this attempt, so that a retried push does not outlive its subject.
@@ -91,8 +94,11 @@ impl OneSignal {
                         .or(errors["invalid_external_user_ids"].as_array())
                         // A message was created, so its only recipient has a subscribed device.
                         .filter(|_| call.user_ids.len() > 1);
-                    let unsubscribed =
-                        listed.into_iter().flatten().filter_map(|id| id.as_str()?.parse().ok());
+                    let listed: HashSet<&str> =
+                        listed.into_iter().flatten().filter_map(Value::as_str).collect();
+                    let unsubscribed = call.user_ids.iter().copied().filter(|student| {
+                        !listed.is_empty() && listed.contains(call.external_id(*student).as_str())
+                    });
                     Ok(Sent::Created {
                         message_id: one_line(id),
                         unsubscribed: unsubscribed.collect(),

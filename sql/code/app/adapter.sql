@@ -8,18 +8,20 @@ DECLARE
     new_print text;
     known attendrix_impl.attached_part;
     wanted text;
+    was_saved boolean;
 BEGIN
     IF old_print IS NOT NULL AND attendrix_impl.is_own(part) THEN
         -- The team has made it again since detach(), so the saved version is out of date.
         UPDATE attendrix_impl.attached_part
         SET saved = NULL
         WHERE name = part.name AND saved IS NOT NULL;
-        RETURN FOUND;
+        was_saved := FOUND;
+        RETURN attendrix_impl.fit_own_view(part) OR was_saved;
     END IF;
 
     SELECT * INTO known FROM attendrix_impl.attached_part WHERE name = part.name;
     wanted := coalesce(known.saved, attendrix_impl.part_source(part));
-    IF attendrix_impl.is_optional(part) AND known.saved IS NULL THEN
+    IF known.saved IS NULL AND attendrix_impl.may_be_empty(part) THEN
         wanted := CASE WHEN attendrix_impl.printed_query(wanted) IS NULL
                        THEN attendrix_impl.part_shape(part) ELSE wanted
                   END;
@@ -175,6 +177,7 @@ BEGIN
     PERFORM attendrix_impl.save_own_views();
     IF NOT keep_own_views THEN
         UPDATE attendrix_impl.attached_part SET saved = NULL WHERE saved IS NOT NULL;
+        DELETE FROM attendrix_impl.watched_table;
     END IF;
     -- In one statement, since a team's view may read another.
     EXECUTE (

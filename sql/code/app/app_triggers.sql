@@ -1,18 +1,64 @@
 -- Putting our triggers on the app's tables, and taking them off.
 
+CREATE VIEW attendrix_impl.followed_view (part, source, queue, events) AS
+VALUES
+    ('classes', 'class', 'notification_queue', '{INSERT,UPDATE,DELETE,TRUNCATE}'::text[]),
+    ('tasks', 'task', 'notification_queue', '{INSERT,UPDATE,DELETE,TRUNCATE}'),
+    ('academic_events', 'academic_event', 'notification_queue', '{INSERT,UPDATE,DELETE,TRUNCATE}'),
+    ('courses', 'course', 'notification_queue', '{INSERT,UPDATE,DELETE,TRUNCATE}'),
+    ('offerings', 'course', 'notification_queue', '{INSERT,UPDATE,DELETE,TRUNCATE}'),
+    ('enrolments', 'student', 'notification_queue', '{INSERT,UPDATE,DELETE,TRUNCATE}'),
+    ('teachers', 'student', 'notification_queue', '{INSERT,UPDATE,DELETE,TRUNCATE}'),
+    ('students', 'student', 'notification_queue', '{INSERT,UPDATE}'),
+    ('students', 'presence', 'gcal_sync_queue', '{DELETE,TRUNCATE}'),
+    ('google_integrations', 'wishes', 'gcal_sync_queue', '{UPDATE}'),
+    ('google_integrations', 'integration', 'gcal_sync_queue', '{DELETE}');
+COMMENT ON VIEW attendrix_impl.followed_view IS
+    'The views that a team''s table may be watched for, and what its events are filed under.';
+
+CREATE VIEW attendrix_impl.watch AS
+SELECT format('%I.%I', schema_name, table_name) AS table_name, part, key_name,
+       to_regclass(format('%I.%I', schema_name, table_name)) AS relation
+FROM attendrix_impl.watched_table;
+COMMENT ON VIEW attendrix_impl.watch IS
+    'Each call of watch(), with the table that bears the name now, if any.';
+
+CREATE VIEW attendrix_impl.followed_table AS
+SELECT stock.table_name, relation, 'attendrix_' AS prefix, stock.events,
+       ARRAY[stock.source, stock.queue, coalesce(stock.key_column, '')] || stock.watched
+           AS arguments,
+       stock.table_name IN ('users', 'classes') AS is_essential
+FROM attendrix_impl.app_trigger AS stock
+CROSS JOIN attendrix_impl.app_relation(stock.table_name) AS relation
+-- Among a team's own tables, one with a stock name may be about something else.
+WHERE NOT EXISTS (SELECT FROM attendrix_impl.watch) OR relation IN (
+    SELECT used.relation
+    FROM attendrix_impl.followed_view AS followed, attendrix_impl.read_by(followed.part) AS used
+    EXCEPT
+    SELECT watch.relation FROM attendrix_impl.watch WHERE watch.part <> 'teachers')
+UNION ALL
+SELECT watch.table_name, watch.relation, format('attendrix_%s_', part), followed.events,
+       ARRAY[followed.source, followed.queue, coalesce(watch.key_name, '')] || ARRAY(
+           SELECT used.column_name FROM attendrix_impl.read_by(part) AS used
+           WHERE used.relation = watch.relation AND used.column_name IS NOT NULL
+           ORDER BY used.column_name),
+       part IN ('students', 'classes', 'enrolments')
+FROM attendrix_impl.watch
+JOIN attendrix_impl.followed_view AS followed USING (part);
+COMMENT ON VIEW attendrix_impl.followed_table IS
+    'The stock tables and the watched ones, with the arguments of note_touch() for some events.';
+
 CREATE VIEW attendrix_impl.wanted_trigger AS
 WITH wanted AS (
-    SELECT listed.table_name, relation.oid::regclass AS relation, event,
-           'attendrix_' || lower(event) AS trigger_name,
-           ARRAY[listed.source, listed.queue, coalesce(listed.key_column, '')] || listed.watched
-               AS arguments,
+    SELECT listed.table_name, listed.relation, event, listed.is_essential,
+           listed.prefix || lower(event) AS trigger_name,
+           ARRAY(SELECT replace(unnest(listed.arguments), '''', '''''')) AS arguments,
            -- Logical replication fires no statement trigger for a row that it applies.
            EXISTS (SELECT FROM pg_catalog.pg_subscription_rel WHERE srrelid = relation.oid)
                AS is_replicated
-    FROM attendrix_impl.app_trigger AS listed
+    FROM attendrix_impl.followed_table AS listed
     CROSS JOIN unnest(listed.events) AS event
-    JOIN pg_catalog.pg_class AS relation
-      ON relation.oid = attendrix_impl.app_relation(listed.table_name)
+    JOIN pg_catalog.pg_class AS relation ON relation.oid = listed.relation
     WHERE relation.relkind IN ('r', 'p')
 )
 SELECT wanted.table_name, wanted.relation, wanted.event, wanted.trigger_name,
@@ -33,7 +79,7 @@ SELECT wanted.table_name, wanted.relation, wanted.event, wanted.trigger_name,
            END,
            array_to_string(wanted.arguments, ''', ''')
        ) AS definition,
-       wanted.is_replicated
+       wanted.is_replicated, wanted.is_essential
 FROM wanted
 LEFT JOIN pg_catalog.pg_trigger AS existing
   ON existing.tgrelid = wanted.relation AND existing.tgname = wanted.trigger_name;
@@ -58,7 +104,7 @@ STABLE RETURN to_regclass('attendrix_app.students') IS NOT NULL AND (
     NOT EXISTS (SELECT FROM attendrix_impl.attachment)
     OR EXISTS (
         SELECT FROM attendrix_impl.wanted_trigger
-        WHERE table_name IN ('users', 'classes')
+        WHERE is_essential
         GROUP BY table_name
         HAVING bool_and(enabled IS NULL)
     )

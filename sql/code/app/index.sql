@@ -1,6 +1,8 @@
 -- The way to the app's tables, and who is enrolled in what.
 
+\ir ids.sql
 \ir enrolment.sql
+\ir enrolling.sql
 \ir students.sql
 \ir switches.sql
 \ir touches.sql
@@ -9,5 +11,7 @@
 \ir stock_parts.sql
 \ir attached_parts.sql
 \ir writing_parts.sql
+\ir own_views.sql
 \ir app_triggers.sql
+\ir watching.sql
 \ir adapter.sql

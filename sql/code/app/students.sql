@@ -23,3 +23,24 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION attendrix_impl.require_student IS
     'Raises an error unless the app knows this student.';
+
+CREATE FUNCTION attendrix_impl.awaits_setup(part_name text) RETURNS boolean
+STABLE RETURN to_regclass('attendrix_app.' || part_name) IS NULL
+    AND NOT EXISTS (SELECT FROM attendrix_impl.attached_part WHERE name = part_name);
+COMMENT ON FUNCTION attendrix_impl.awaits_setup IS
+    'Whether a view came with an update, and setup() has yet to make it. It counts as empty.';
+
+CREATE FUNCTION attendrix_impl.external_ids(students uuid[]) RETURNS jsonb
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF attendrix_impl.awaits_setup('push_ids') THEN
+        RETURN NULL;
+    END IF;
+    RETURN (
+        SELECT jsonb_object_agg(user_id, external_id) FROM attendrix_app.push_ids
+        WHERE user_id = ANY (students)
+          AND external_id <> '' AND attendrix_impl.is_usable_id(external_id)
+    );
+END $$;
+COMMENT ON FUNCTION attendrix_impl.external_ids IS
+    'By user id, what OneSignal knows these students by, where that is not their uuid.';

@@ -27,13 +27,18 @@ COMMENT ON FUNCTION attendrix_impl.touched IS 'Those of these sources that have 
 CREATE FUNCTION attendrix_impl.touches(sources text[])
 RETURNS TABLE (source text, id uuid, xact bigint, announce boolean)
 STABLE BEGIN ATOMIC
-    SELECT touch.source, attendrix_impl.as_uuid(key), touch.xact, touch.announce
+    SELECT touch.source,
+           -- Without watch(), a team's view may make its uuids by any rule.
+           CASE WHEN EXISTS (SELECT FROM attendrix_impl.watched_table) THEN attendrix.id(key)
+                ELSE attendrix_impl.as_uuid(key)
+           END,
+           touch.xact, touch.announce
     FROM attendrix_impl.touch
     LEFT JOIN LATERAL unnest(touch.keys) AS key ON true
     WHERE touch.source = ANY (sources);
 END;
 COMMENT ON FUNCTION attendrix_impl.touches IS
-    'Each key of these sources'' touches. A NULL id, as for a key that is no uuid, stands for all.';
+    'Each key of these sources'' touches. A NULL id stands for all.';
 
 CREATE FUNCTION attendrix_impl.take_touched_students(of_source text) RETURNS uuid[]
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$

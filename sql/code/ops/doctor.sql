@@ -26,7 +26,8 @@ DECLARE
     -- Causes come before their effects. The first also loads the library, and with it the settings.
     topics text[] := ARRAY[
         'library', 'roles', 'access', 'workers', 'pgmq', 'queues', 'ticks', 'credentials',
-        'providers', 'app_tables', 'adapter', 'triggers', 'changes', 'students', 'leftovers'
+        'providers', 'app_tables', 'adapter', 'triggers', 'watches', 'changes', 'students',
+        'leftovers'
     ];
     topic text;
     title text;

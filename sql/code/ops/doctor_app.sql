@@ -8,6 +8,7 @@ DECLARE
     trigger_columns text[] := ARRAY(
         SELECT unnest(watched || key_column) FROM attendrix_impl.app_trigger
         WHERE table_name = wanted.name
+          AND NOT attendrix_impl.has_own_tables()
     );
 BEGIN
     RETURN (
@@ -30,8 +31,9 @@ DECLARE
     -- What only a replaced view would have read is not missed.
     stock_definitions text[] := ARRAY(
         SELECT part.definition FROM attendrix_impl.adapter_part AS part
-        WHERE NOT attendrix_impl.is_own(part) AND NOT attendrix_impl.is_optional(part)
+        WHERE NOT attendrix_impl.is_own(part) AND NOT attendrix_impl.may_be_empty(part)
     );
+    has_own_tables boolean := attendrix_impl.has_own_tables();
     wanted attendrix_impl.app_table;
     title text;
     relation regclass;
@@ -51,14 +53,12 @@ BEGIN
             RETURN NEXT attendrix_impl.broken(title,
                 format('%s lacks a column that attendrix reads: %s', relation, missed),
                 'Add the column or give it back its name, then run SELECT attendrix.setup().');
-        ELSIF wanted.required AND NOT EXISTS (
+        ELSIF has_own_tables OR wanted.required AND NOT EXISTS (
             SELECT FROM attendrix_impl.adapter_part AS part
             WHERE part.name IN ('students', 'classes') AND NOT attendrix_impl.is_own(part)
               AND strpos(part.definition, '{' || wanted.name || '}') > 0
         ) THEN
-            RETURN NEXT attendrix_impl.doubtful(title,
-                'it is missing and your own views stand in, so no trigger follows its changes',
-                'The sweep finds each change within a minute, and it is announced then.');
+            CONTINUE;
         ELSIF wanted.required THEN
             RETURN NEXT attendrix_impl.broken(title,
                 format('it is not in schema "%s"', schema),
@@ -122,7 +122,7 @@ BEGIN
         END IF;
         IF attendrix_impl.is_own(part) THEN
             own_parts := own_parts || part.name;
-        ELSIF attendrix_impl.predates_its_table(part) AND NOT attendrix_impl.is_optional(part) THEN
+        ELSIF attendrix_impl.predates_its_table(part) AND NOT attendrix_impl.may_be_empty(part) THEN
             RETURN NEXT attendrix_impl.doubtful('adapter ' || part.name,
                 'its table was created after setup(), and is not read yet',
                 'Run SELECT attendrix.setup().');

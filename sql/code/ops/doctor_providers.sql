@@ -57,6 +57,18 @@ BEGIN
         if_well => 'they are present',
         mend => 'Put ONESIGNAL_APP_ID and ONESIGNAL_API_KEY in the secrets file, and check '
                 'attendrix.onesignal_url.');
+    RETURN NEXT attendrix_impl.setting_finding('default time zone', faults ->> 'time_zone',
+        is_needed => true,
+        if_well => current_setting('attendrix.default_time_zone'),
+        mend => 'Set attendrix.default_time_zone to a region name such as Asia/Kolkata, and '
+                'reload.');
+    IF faults ->> 'google' IS NOT NULL
+       AND coalesce(current_setting('attendrix.google_redirect_uri'), '') = ''
+       AND NOT EXISTS (SELECT FROM attendrix_impl.connection)
+    THEN
+        RETURN NEXT attendrix_impl.fine('google', 'it is not set up, and nobody has connected');
+        RETURN;
+    END IF;
     RETURN NEXT attendrix_impl.setting_finding('google credentials', faults ->> 'google',
         is_needed => uses_google,
         if_well => 'they are present',
@@ -72,11 +84,6 @@ BEGIN
         if_well => 'it is set',
         mend => 'Students cannot connect until attendrix.google_redirect_uri is the gateway''s '
                 'callback, exactly as registered with Google.');
-    RETURN NEXT attendrix_impl.setting_finding('default time zone', faults ->> 'time_zone',
-        is_needed => true,
-        if_well => current_setting('attendrix.default_time_zone'),
-        mend => 'Set attendrix.default_time_zone to a region name such as Asia/Kolkata, and '
-                'reload.');
     IF faults ->> 'token_key' IS NULL THEN
         RETURN NEXT attendrix_impl.stored_tokens_finding();
     END IF;

@@ -66,6 +66,9 @@ BEGIN
     )
     DELETE FROM attendrix_impl.dead_letter
     WHERE idempotency_key IN (SELECT idempotency_key FROM gone);
+    UPDATE attendrix_impl.push_call
+    SET external_ids = external_ids - students::text[]
+    WHERE external_ids ?| students::text[];
 
     DELETE FROM attendrix_impl.told WHERE user_id = ANY (students);
     DELETE FROM attendrix_impl.belief WHERE user_id = ANY (students);

@@ -19,6 +19,7 @@
 \ir doctor_providers.sql
 \ir doctor_access.sql
 \ir doctor_app.sql
+\ir doctor_watches.sql
 \ir doctor_changes.sql
 \ir metrics.sql
 \ir roles.sql

@@ -27,6 +27,20 @@ VALUES
         ) AS reading (fault)
         WHERE reading.fault IS NOT NULL
     $query$),
+    ('enrolment', 'attendrix_app.enrolments', $query$
+        SELECT DISTINCT user_id, 'a row has no course id, or one over 200 bytes, so it is left out'
+        FROM (SELECT user_id, course_id FROM attendrix_app.enrolments
+              UNION ALL
+              SELECT user_id, course_id FROM attendrix_app.teachers) AS listed
+        WHERE (course_id <> '' AND attendrix_impl.is_usable_id(course_id)) IS NOT TRUE
+          AND user_id IS NOT NULL
+    $query$),
+    ('unknown_teacher', 'attendrix_app.teachers', $query$
+        SELECT user_id, 'the teacher is not in attendrix_app.students, and gets nothing'
+        FROM (SELECT user_id FROM attendrix_app.teachers WHERE user_id IS NOT NULL
+              EXCEPT
+              SELECT user_id FROM attendrix_app.students) AS unknown
+    $query$),
     ('course_id', 'attendrix_app.offerings', $query$
         SELECT DISTINCT left(course_id, 200),
                'the offering''s course id or code is over 200 bytes long, so it is left out'

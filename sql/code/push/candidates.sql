@@ -35,6 +35,7 @@ DECLARE
         FROM attendrix.active_notification_types
         WHERE preference IS NOT NULL
     );
+    external_ids jsonb := attendrix_impl.external_ids(ARRAY(SELECT user_id FROM unnest(pushes)));
 BEGIN
     RETURN (SELECT coalesce(json_agg(candidate), '[]') FROM (
         SELECT push.user_id, push.dedup_key, push.notification_type, push.urgent, push.expires_at,
@@ -46,6 +47,7 @@ BEGIN
                         THEN attendrix_impl.facts(push, at)
                END AS facts,
                student.user_id IS NOT NULL AS known,
+               external_ids ->> push.user_id::text AS external_id,
                left(student.full_name, 200) AS full_name,
                left(student.language, 40) AS language,
                left(student.tone, 200) AS tone,

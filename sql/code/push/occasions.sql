@@ -151,7 +151,8 @@ BEGIN
               WHERE class.kind = 'class'
                 AND class.starts_at BETWEEN slot.happens_at - interval '7 days' AND slot.happens_at
                 AND attendrix_impl.is_served(class)
-          )
+          -- An app that records no absences would tell everyone 100%.
+          ) AND EXISTS (SELECT FROM attendrix_impl.read_by('absences'))
           ELSE true
       END;
 END $$;

@@ -79,12 +79,13 @@ DECLARE
 BEGIN
     WITH frozen AS (
         INSERT INTO attendrix_impl.push_call (
-            idempotency_key, content, user_ids, dedup_keys, frozen_at, tried_at, expires_at, due_at)
+            idempotency_key, content, user_ids, dedup_keys, frozen_at, tried_at, expires_at, due_at,
+            external_ids)
         SELECT idempotency_key, content, user_ids, dedup_keys, frozen_at, frozen_at, expires_at,
-               claimed_until
+               claimed_until, external_ids
         FROM jsonb_to_recordset(calls) AS planned (
             idempotency_key uuid, content jsonb, user_ids uuid[], dedup_keys text[],
-            frozen_at timestamptz, expires_at timestamptz)
+            frozen_at timestamptz, expires_at timestamptz, external_ids jsonb)
         RETURNING idempotency_key, content ->> 'title' AS title, content ->> 'body' AS body,
                   user_ids, dedup_keys, frozen_at
     ), recipient AS (

@@ -55,7 +55,7 @@ BEGIN
             AND c.starts_at < at AND c.ends_at <= at
             AND c.class_id NOT IN (SELECT * FROM attendrix_impl.earlier_classes(e.course_id))
     ) n
-    WHERE s.user_id = student AND n.held > 0;
+    WHERE s.user_id = student AND n.held > 0 AND NOT e.is_teacher;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.attendance IS
     'A student''s attendance in each course that has had a class.';
@@ -76,20 +76,21 @@ BEGIN
         SELECT course_id, lab_group, count(*) AS classes FROM past GROUP BY 1, 2
     ), missed AS (
         -- Nobody can be below a target without an absence.
-        SELECT e.user_id, e.course_id, e.lab_group, e.required, count(*) AS classes
+        SELECT e.user_id, e.course_id, e.lab_group, e.further_groups, e.required,
+               count(*) AS classes
         FROM (SELECT DISTINCT user_id, class_id FROM attendrix_app.absences) a JOIN past p
             USING (class_id)
         JOIN attendrix_impl.enrolment e ON e.user_id = a.user_id AND e.valid_to = 'infinity'
-            AND attendrix_impl.in_group(e, p.course_id, p.lab_group)
-        GROUP BY 1, 2, 3, 4
+            AND attendrix_impl.in_group(e, p.course_id, p.lab_group) AND NOT e.is_teacher
+        GROUP BY 1, 2, 3, 4, 5
     ), below AS (
         SELECT m.user_id, m.course_id
         FROM missed m JOIN attendrix_app.students s USING (user_id)
-        LEFT JOIN held common ON common.course_id = m.course_id AND common.lab_group IS NULL
-        LEFT JOIN held own ON own.course_id = m.course_id AND own.lab_group = m.lab_group,
-        LATERAL (SELECT coalesce(common.classes, 0) + coalesce(own.classes, 0)) n (held)
-        WHERE 100 * (n.held - m.classes) < attendrix_impl.target(s.attendance_target,
-            m.required) * n.held
+        JOIN held ON held.course_id = m.course_id
+            AND attendrix_impl.has_group(m.lab_group, m.further_groups, false, held.lab_group)
+        GROUP BY m.user_id, m.course_id, m.classes, m.required, s.attendance_target
+        HAVING 100 * (sum(held.classes) - m.classes)
+            < attendrix_impl.target(s.attendance_target, m.required) * sum(held.classes)
     ), difference AS (
         SELECT user_id, course_id, f.user_id IS NULL AS fell
         FROM below b FULL JOIN attendrix_impl.attendance_fall f USING (user_id, course_id)

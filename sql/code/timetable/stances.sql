@@ -73,7 +73,8 @@ CREATE FUNCTION attendrix_impl.covers(seat attendrix_impl.seat, stance jsonb) RE
 IMMUTABLE RETURN CASE
     WHEN stance ->> 'course_id' IS NOT NULL
     THEN (seat).course_id = stance ->> 'course_id'
-         AND (stance ->> 'lab_group' IS NULL OR stance ->> 'lab_group' = (seat).lab_group)
+         AND attendrix_impl.has_group(
+             (seat).lab_group, (seat).further_groups, (seat).is_teacher, stance ->> 'lab_group')
     ELSE (seat).course_code = stance ->> 'course_code'
          AND (stance ->> 'batch_ids' IS NULL OR stance -> 'batch_ids' ? (seat).batch_id)
 END IS TRUE;

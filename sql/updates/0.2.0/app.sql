@@ -56,3 +56,19 @@ SELECT pg_catalog.pg_extension_config_dump('attendrix_impl.known_switch', '');
 
 CREATE INDEX ON attendrix_impl.offering (course_code);
 CREATE INDEX enrolment_by_prefix ON attendrix_impl.enrolment (split_part(course_id, '_', 1));
+
+ALTER TABLE attendrix_impl.enrolment
+    ADD COLUMN further_groups text[],
+    ADD COLUMN is_teacher boolean NOT NULL DEFAULT false;
+
+CREATE TABLE attendrix_impl.watched_table (
+    -- By name, which outlasts a dump and follows a table that is swapped for another.
+    schema_name text NOT NULL,
+    table_name text NOT NULL,
+    -- The view of the adapter that reads it, and the column that holds that view's id.
+    part text NOT NULL,
+    key_name text,
+    PRIMARY KEY (schema_name, table_name, part)
+);
+COMMENT ON TABLE attendrix_impl.watched_table IS 'A team''s own tables that watch() was given.';
+SELECT pg_catalog.pg_extension_config_dump('attendrix_impl.watched_table', '');

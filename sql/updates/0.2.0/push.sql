@@ -112,7 +112,9 @@ DROP TABLE attendrix_impl.class_notice;
 ALTER TABLE attendrix.notification_log ADD COLUMN quiet_until timestamptz;
 COMMENT ON COLUMN attendrix.notification_log.quiet_until IS
     'The end of the quiet hours that held it, as they were then.';
-ALTER TABLE attendrix_impl.push_call ADD COLUMN quiet_until timestamptz;
+ALTER TABLE attendrix_impl.push_call
+    ADD COLUMN quiet_until timestamptz,
+    ADD COLUMN external_ids jsonb;
 
 UPDATE attendrix.notification_log
 SET quiet_until = due_at

@@ -25,6 +25,16 @@ pub struct Call {
     pub user_ids: Vec<Uuid>,
     /// Each recipient's log row, in the order of `user_ids`.
     pub dedup_keys: Vec<String>,
+    /// For the recipients whom OneSignal does not know by their user id.
+    pub external_ids: Option<HashMap<Uuid, String>>,
+}
+
+impl Call {
+    /// What OneSignal knows a recipient by.
+    pub fn external_id(&self, student: Uuid) -> String {
+        let own = self.external_ids.as_ref().and_then(|ids| ids.get(&student));
+        own.cloned().unwrap_or_else(|| student.to_string())
+    }
 }
 
 #[derive(Debug, Serialize)]
@@ -114,9 +124,15 @@ pub fn plan(candidates: &[Candidate], context: &Context<'_>) -> Batch {
             expires_at: members.iter().map(|member| member.expires_at).min().unwrap_or(now),
             user_ids: members.iter().map(|member| member.user_id).collect(),
             dedup_keys: members.iter().map(|member| member.dedup_key.clone()).collect(),
+            external_ids: external_ids(&members),
         },
     );
     Batch { calls: calls.collect(), set_aside }
+}
+
+fn external_ids(members: &[&Candidate]) -> Option<HashMap<Uuid, String>> {
+    let own = |member: &&Candidate| Some((member.user_id, member.external_id.clone()?));
+    Some(members.iter().filter_map(own).collect::<HashMap<_, _>>()).filter(|ids| !ids.is_empty())
 }
 
 /// Why a frozen call should not be tried again now, if no recipient should still get it. Its

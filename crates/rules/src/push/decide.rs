@@ -39,6 +39,8 @@ pub struct Candidate {
     pub facts: Option<Facts>,
     /// False if the student no longer exists.
     pub known: bool,
+    /// What OneSignal knows the student by, if not by `user_id`.
+    pub external_id: Option<String>,
     pub full_name: Option<String>,
     pub tone: Option<String>,
     pub language: Option<String>,
