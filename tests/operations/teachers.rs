@@ -1,6 +1,6 @@
 //! Teachers, and people in several groups of one course.
 
-use attendrix_tests::{World, eventually};
+use attendrix_tests::{BATCH, World, eventually};
 
 use crate::own_tables::{change, college, heard, id};
 
@@ -100,6 +100,11 @@ fn beside_the_stock_tables_a_teacher_of_a_whole_course_gets_its_classes_and_no_t
         |person| world.count(&format!("attendrix.notification_log WHERE user_id = '{person}'"));
     assert_eq!((logged(student), logged(teacher)), (1, 0));
     assert_eq!(world.column::<String>("SELECT kind FROM attendrix.problems"), ["unknown_teacher"]);
+
+    let counted = format!(
+        "SELECT user_id FROM attendrix_impl.count_attendance('{BATCH}', now(), now() + '9 days')"
+    );
+    assert_eq!(world.column::<uuid::Uuid>(&counted), [student]);
 
     world.cancel_class(lab);
     world.wait_until_idle();

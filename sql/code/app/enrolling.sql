@@ -59,7 +59,9 @@ BEGIN
         -- Whoever both takes and teaches a course is a student of it.
         SELECT DISTINCT ON (user_id, course_id)
                user_id, course_id, is_teacher, max(required) AS required,
-               min(batch_id) AS batch_id, bool_or(has_history) AS has_history,
+               -- A batch's summaries count the enrolments that name it.
+               min(batch_id) FILTER (WHERE NOT is_teacher) AS batch_id,
+               bool_or(has_history) AS has_history,
                array_remove(array_agg(DISTINCT lab_group), NULL) AS groups
         FROM place
         GROUP BY user_id, course_id, is_teacher
