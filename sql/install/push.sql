@@ -233,3 +233,15 @@ COMMENT ON TABLE attendrix_impl.announcement IS
 CREATE INDEX ON attendrix_impl.announcement (due_at) WHERE due_at IS NOT NULL;
 SELECT pg_catalog.pg_extension_config_dump('attendrix_impl.announcement', '');
 SELECT pg_catalog.pg_extension_config_dump('attendrix_impl.announcement_id_seq', '');
+
+CREATE TABLE attendrix_impl.tally (
+    provider text NOT NULL,
+    notification_type text NOT NULL,
+    -- Exactly one of these two: how they ended, or at most how many seconds late they left.
+    outcome text,
+    late_within float8,
+    recipients bigint NOT NULL,
+    late_seconds float8
+) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000);
+COMMENT ON TABLE attendrix_impl.tally IS
+    'Counts for the metrics. Workers only append, so no row is hot, and the sweep adds them up.';

@@ -152,6 +152,7 @@ INSERT INTO attendrix_impl.api (name, privileges, roles) VALUES
 ('attendrix_impl.told', '{INSERT, UPDATE, DELETE}', '{worker}'),
 ('attendrix_impl.touch', '{INSERT, UPDATE, DELETE}', '{worker}'),
 ('attendrix_impl.waiting', '{INSERT, UPDATE, DELETE}', '{worker}'),
+('attendrix_impl.tally', '{INSERT}', '{worker}'),
 ('attendrix_impl.attendance_fall', '{DELETE}', '{worker}'),
 ('attendrix_impl.calendar_switch', '{DELETE}', '{worker}'),
 ('attendrix_impl.feed', '{DELETE}', '{worker}');

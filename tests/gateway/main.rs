@@ -18,4 +18,5 @@ mod reconnect;
 mod refusals;
 mod rights;
 mod saved_secrets;
+mod service;
 mod supabase_client;

@@ -147,6 +147,7 @@ fn every_table_and_sequence_is_dumped_unless_it_is_stock_or_short_lived() {
         "attendrix.scheduler_locks",
         "attendrix_impl.consent",
         "attendrix_impl.sweep_cursor",
+        "attendrix_impl.tally",
     ];
     assert_eq!(left_out, short_lived);
 

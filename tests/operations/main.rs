@@ -1,6 +1,7 @@
 //! What a DBA sees and does.
 
 mod adapter;
+mod alerts;
 mod app_writes;
 mod catalogue;
 mod dead_letters;

@@ -173,6 +173,7 @@ fn every_table_is_pruned_or_has_a_reason_not_to_grow() {
             "goes with its student",
             "attendance_fall calendar_switch connection feed missing_student told",
         ),
+        ("added up by the sweep", "tally"),
         ("mirrors the app", "offering"),
         ("deleted when published", "touch waiting"),
         ("cleared by the sweep", "consent farewell gcal_user_sync_leases"),

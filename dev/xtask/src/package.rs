@@ -93,6 +93,14 @@ fn gateway() -> Result<Package> {
     let built = prepare::gateway(Profile::Release)?;
     let gateway = package.add(&built, &format!("usr/bin/{GATEWAY}"))?;
     package.binaries.push(gateway);
+    // The environment file is only a pattern: in /etc, unpacking a tarball would overwrite secrets.
+    for (file, folder) in [
+        ("attendrix-gateway.service", "usr/lib/systemd/system"),
+        ("gateway.env", "usr/share/attendrix-gateway"),
+        ("alerts.yml", "usr/share/attendrix-gateway"),
+    ] {
+        package.add(&workspace::root().join("deploy").join(file), &format!("{folder}/{file}"))?;
+    }
     Ok(package)
 }
 

@@ -1,8 +1,10 @@
 //! System packages: installed on Debian and Ubuntu, named elsewhere.
 
+use std::fs;
+use std::path::Path;
 use std::process::Command;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use attendrix_build::command::{on_path, output, run};
 use nix::unistd::geteuid;
 
@@ -37,6 +39,26 @@ pub fn install(need: &str, packages: &[&str]) -> Result<()> {
 pub fn ensure(need: &str, packages: &[&str]) -> Result<()> {
     let absent: Vec<&str> = packages.iter().copied().filter(|name| !is_installed(name)).collect();
     if absent.is_empty() || !has_apt() { Ok(()) } else { install(need, &absent) }
+}
+
+/// Makes `folder` of the files of the first of these packages that exists, and installs nothing.
+pub fn unpack(need: &str, choices: &[&str], folder: &Path) -> Result<()> {
+    if !has_apt() {
+        bail!("please install {need} and run this again");
+    }
+    ui::status("Unpacking", format!("{need} in {}", folder.display()));
+    let scratch = tempfile::tempdir_in(folder.parent().context("a folder needs a parent")?)?;
+    let download = |package: &&str| {
+        output(Command::new("apt-get").args(["download", package]).current_dir(&scratch)).is_ok()
+    };
+    if !choices.iter().any(download) {
+        run(apt_get().arg("update"))?;
+        ensure!(choices.iter().any(download), "apt has no {need}; please install it by hand");
+    }
+    let package = fs::read_dir(&scratch)?.next().context("apt-get downloaded nothing")??.path();
+    let files = scratch.path().join("files");
+    run(Command::new("dpkg-deb").arg("--extract").arg(package).arg(&files))?;
+    Ok(fs::rename(files, folder)?)
 }
 
 /// A program that runs as root, through sudo if need be.

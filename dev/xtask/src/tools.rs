@@ -14,6 +14,8 @@ const TOOLS: &[(&[&str], Tool)] = &[
     (&["gateway", "hosted", "install"], Tool::Gateway),
     (&["gateway", "hosted"], Tool::Deno),
     (&["gateway"], Tool::Node { folder: "tests/gateway/client" }),
+    (&["gateway"], Tool::Program { name: "systemd-analyze", debian: &["systemd"] }),
+    (&["operations"], Tool::Promtool),
     (&["install"], Tool::Python { package: "pgspot", version: "0.9.4" }),
     (&["install"], Tool::Extension { name: "plpgsql_check", debian: "plpgsql-check" }),
     (&["install"], Tool::Program { name: "chromium", debian: &["chromium"] }),
@@ -25,6 +27,8 @@ enum Tool {
     Gateway,
     /// What runs the forwarder. Debian has no package of it.
     Deno,
+    /// In `target/promtool`, and on the tests' `PATH`.
+    Promtool,
     /// An extension of the server, and the end of its Debian package's name.
     Extension { name: &'static str, debian: &'static str },
     /// A program on `PATH`, and the Debian packages that provide it.
@@ -44,9 +48,8 @@ pub fn provide(pg: &PgConfig, chosen: impl Fn(&str) -> bool, tests: &mut Command
         }
     }
     let path = std::env::var_os("PATH").unwrap_or_default();
-    let venv = workspace::target_dir().join("venv/bin");
-    tests
-        .env("PATH", std::env::join_paths([venv].into_iter().chain(std::env::split_paths(&path)))?);
+    let ours = ["venv/bin", "promtool/usr/bin"].map(|folder| workspace::target_dir().join(folder));
+    tests.env("PATH", std::env::join_paths(ours.into_iter().chain(std::env::split_paths(&path)))?);
     Ok(())
 }
 
@@ -55,6 +58,7 @@ impl Tool {
         match *self {
             Self::Gateway => prepare::gateway(Profile::Dev).map(drop),
             Self::Deno => deno(),
+            Self::Promtool => promtool(),
             Self::Program { name, debian } => program(name, debian),
             Self::Extension { name, debian } => extension(pg, name, debian),
             Self::Python { package, version } => python(&format!("{package}=={version}")),
@@ -88,6 +92,15 @@ fn python(requirement: &str) -> Result<()> {
     run(Command::new("python3").args(["-m", "venv"]).arg(&venv))?;
     run(Command::new(venv.join("bin/pip")).args(["install", "--quiet", requirement]))?;
     Ok(fs::write(done, "")?)
+}
+
+/// Before Debian 13 it is part of a package that would start a server, so that is only unpacked.
+fn promtool() -> Result<()> {
+    let folder = workspace::target_dir().join("promtool");
+    if on_path("promtool") || folder.exists() {
+        return Ok(());
+    }
+    system::unpack("promtool", &["promtool", "prometheus"], &folder)
 }
 
 pub fn deno() -> Result<()> {

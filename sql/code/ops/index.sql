@@ -21,5 +21,6 @@
 \ir doctor_app.sql
 \ir doctor_watches.sql
 \ir doctor_changes.sql
+\ir metrics_outcomes.sql
 \ir metrics.sql
 \ir roles.sql

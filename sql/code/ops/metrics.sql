@@ -83,8 +83,16 @@ CROSS JOIN LATERAL (VALUES
     ('of="app"', 'writes_unread', 'gauge', 'Statements of the app''s that are yet to be looked at.',
      figures.touches),
     ('of="app"', 'students_missing', 'gauge', 'Students who have gone and are not erased yet.',
-     figures.missing_students)
+     figures.missing_students),
+    ('of="app"', 'erasures_need_confirmation', 'gauge',
+     'Whether so many have gone that only a person can have them erased.',
+     CASE WHEN to_regclass('attendrix_app.students') IS NULL THEN 0
+          ELSE attendrix_impl.too_many_are_missing()::integer
+     END)
 ) AS metric
+
+UNION ALL
+SELECT * FROM attendrix_impl.tally_sample
 
 UNION ALL
 SELECT format('version="%s"', attendrix_impl.worker_status() ->> 'version'),
@@ -98,18 +106,25 @@ LANGUAGE plpgsql SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp SET jit = off SET lock_timeout = '2s' AS $$
 BEGIN
     RETURN (
-        WITH family AS (
-            SELECT name,
-                   format(E'# HELP attendrix_%1$s %2$s\n# TYPE attendrix_%1$s %3$s\n',
-                          name, help, type) AS heading,
-                   string_agg(format(E'attendrix_%s{%s} %s\n', name, labels, value), ''
-                              ORDER BY labels) AS samples
+        WITH sample AS (
+            SELECT *,
+                   CASE type WHEN 'histogram' THEN regexp_replace(name, '_[a-z]+$', '')
+                             ELSE name
+                   END AS family_name
             FROM attendrix_impl.metric_sample
             WHERE value IS NOT NULL
-            GROUP BY name, type, help
+        ), family AS (
+            SELECT family_name AS name,
+                   format(E'# HELP attendrix_%1$s %2$s\n# TYPE attendrix_%1$s %3$s\n',
+                          family_name, help, type) AS heading,
+                   string_agg(format(E'attendrix_%s{%s} %s\n', name, labels, value), ''
+                              ORDER BY split_part(labels, ',le=', 1), name,
+                                       substring(labels FROM ',le="(.*)"')::float8) AS samples
+            FROM sample
+            GROUP BY family_name, type, help
         )
         SELECT string_agg(heading || samples, '' ORDER BY name) FROM family
     );
 END $$;
 COMMENT ON FUNCTION attendrix.metrics IS
-    'The workers, queues, providers, ticks and calendars in Prometheus''s text format.';
+    'The workers, queues, providers, ticks, calendars and outcomes in Prometheus''s text format.';

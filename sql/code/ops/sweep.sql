@@ -189,6 +189,7 @@ BEGIN
     PERFORM attendrix_impl.queue_lost_first_syncs();
     PERFORM attendrix_impl.free_lapsed_claims();
     PERFORM attendrix_impl.erase_spent_secrets(at);
+    PERFORM attendrix_impl.fold_tally();
 END $$;
 COMMENT ON FUNCTION attendrix.sweep IS
     'A minute tick: finds what the triggers missed, queues each student''s daily repair, and frees '

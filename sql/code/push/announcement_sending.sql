@@ -16,9 +16,9 @@ DECLARE
         attendrix_impl.known_type(attendrix_impl.announcement_type(due.urgent));
 BEGIN
     INSERT INTO attendrix.notification_log (
-        user_id, dedup_key, notification_type, urgent, due_at, expires_at, subject)
+        user_id, dedup_key, notification_type, urgent, created_at, due_at, expires_at, subject)
     SELECT student, attendrix_impl.announcement_key(due.id), kind.notification_type, kind.urgent,
-           due.not_before, due.not_before + kind.lifetime, 'announcement:' || due.id
+           due.not_before, due.not_before, due.not_before + kind.lifetime, 'announcement:' || due.id
     FROM attendrix_impl.addressees(due.course_id, due.lab_group, due.batch_id) AS student
     ORDER BY student
     ON CONFLICT DO NOTHING;

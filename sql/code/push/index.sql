@@ -22,6 +22,7 @@
 \ir candidates.sql
 
 -- Its call to OneSignal.
+\ir tally.sql
 \ir sending.sql
 \ir claims.sql
 \ir retries.sql

@@ -14,13 +14,19 @@ BEGIN
         FROM jsonb_to_recordset(notes) AS note (idempotency_key uuid, outcome text, reason text)
         JOIN attendrix_impl.push_call
           ON push_call.idempotency_key = ANY (ARRAY[note.idempotency_key])
+    ), noted AS (
+        UPDATE attendrix.notification_log AS log
+        SET outcome = recipient.outcome, reason = recipient.reason, decided_at = now()
+        FROM recipient
+        WHERE log.user_id = ANY (ARRAY[recipient.user_id]) AND log.dedup_key = recipient.dedup_key
+          AND log.idempotency_key = recipient.idempotency_key
+          AND (log.outcome, log.reason) <> (recipient.outcome, recipient.reason)
+        RETURNING log.notification_type, log.outcome
     )
-    UPDATE attendrix.notification_log AS log
-    SET outcome = recipient.outcome, reason = recipient.reason, decided_at = now()
-    FROM recipient
-    WHERE log.user_id = ANY (ARRAY[recipient.user_id]) AND log.dedup_key = recipient.dedup_key
-      AND log.idempotency_key = recipient.idempotency_key
-      AND (log.outcome, log.reason) <> (recipient.outcome, recipient.reason);
+    INSERT INTO attendrix_impl.tally (provider, notification_type, outcome, recipients)
+    SELECT 'onesignal', notification_type, outcome, count(*) FROM noted
+    WHERE outcome NOT IN ('held', 'sending')
+    GROUP BY notification_type, outcome;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.note_on_recipients IS
     'Gives the log rows of calls an outcome and a reason.';
@@ -74,7 +80,12 @@ BEGIN
             user_id uuid, dedup_key text, attempts integer, reason text, delay float8)
         WHERE log.user_id = ANY (ARRAY[ruling.user_id]) AND log.dedup_key = ruling.dedup_key
           AND log.outcome IN ('pending', 'held')
-        RETURNING ruling.*
+        RETURNING ruling.*, log.notification_type
+    ), counted AS (
+        INSERT INTO attendrix_impl.tally (provider, notification_type, outcome, recipients)
+        SELECT 'onesignal', notification_type, 'failed', count(*) FROM changed
+        WHERE delay IS NULL
+        GROUP BY notification_type
     )
     INSERT INTO attendrix_impl.dead_letter (queue, user_id, dedup_key, reason, attempts)
     SELECT 'notification_queue', user_id, dedup_key, reason, attempts

@@ -62,7 +62,12 @@ BEGIN
             quiet_until timestamptz, task_finished boolean)
         WHERE log.user_id = ANY (ARRAY[decision.user_id]) AND log.dedup_key = decision.dedup_key
           AND log.outcome IN ('pending', 'held')
-        RETURNING log.user_id, log.dedup_key, log.outcome, log.reason
+        RETURNING log.user_id, log.dedup_key, log.notification_type, log.outcome, log.reason
+    ), counted AS (
+        INSERT INTO attendrix_impl.tally (provider, notification_type, outcome, recipients)
+        SELECT 'onesignal', notification_type, outcome, count(*) FROM decided
+        WHERE outcome <> 'held'
+        GROUP BY notification_type, outcome
     )
     INSERT INTO attendrix_impl.dead_letter (queue, user_id, dedup_key, reason, attempts)
     SELECT 'notification_queue', user_id, dedup_key, reason, 1
@@ -87,7 +92,23 @@ BEGIN
             idempotency_key uuid, content jsonb, user_ids uuid[], dedup_keys text[],
             frozen_at timestamptz, expires_at timestamptz, external_ids jsonb)
         RETURNING idempotency_key, content ->> 'title' AS title, content ->> 'body' AS body,
+                  content ->> 'notification_type' AS notification_type,
                   user_ids, dedup_keys, frozen_at
+    ), timed AS MATERIALIZED (
+        -- A call's first recipient has been due longest, and stands for them all.
+        SELECT notification_type, cardinality(user_ids) AS recipients, (
+            SELECT attendrix_impl.lateness(log, frozen.frozen_at)
+            FROM attendrix.notification_log AS log
+            WHERE log.user_id = frozen.user_ids[1] AND log.dedup_key = frozen.dedup_keys[1]
+        ) AS late
+        FROM frozen
+    ), counted AS (
+        INSERT INTO attendrix_impl.tally (
+            provider, notification_type, late_within, recipients, late_seconds)
+        SELECT 'onesignal', notification_type, bounds[width_bucket(late, bounds) + 1],
+               sum(recipients), sum(recipients * late)
+        FROM timed, attendrix_impl.lateness_bounds() AS bounds
+        GROUP BY 2, 3
     ), recipient AS (
         SELECT idempotency_key, title, body, frozen_at,
                unnest(user_ids) AS user_id, unnest(dedup_keys) AS dedup_key
@@ -135,25 +156,30 @@ BEGIN
         WHERE recipient.dedup_key ^@ 'class_change:'
           AND notice.user_id = ANY (ARRAY[recipient.user_id])
           AND notice.settled_by = recipient.dedup_key
+    ), answered AS (
+        UPDATE attendrix.notification_log AS log
+        SET onesignal_id = recipient.onesignal_id,
+            decided_at = now(),
+            outcome = CASE
+                WHEN recipient.onesignal_id IS NULL THEN 'no_device'
+                WHEN recipient.unsubscribed ? recipient.user_id::text THEN 'no_device'
+                ELSE 'accepted'
+            END,
+            reason = CASE
+                WHEN recipient.onesignal_id IS NULL THEN 'no subscribed device'
+                WHEN recipient.unsubscribed ? recipient.user_id::text
+                    THEN 'no subscribed device: OneSignal skipped one of this student''s, '
+                         'though another may have been reached'
+                ELSE 'accepted by OneSignal'
+            END
+        FROM recipient
+        WHERE log.user_id = ANY (ARRAY[recipient.user_id]) AND log.dedup_key = recipient.dedup_key
+          AND log.idempotency_key = recipient.idempotency_key
+        RETURNING log.notification_type, log.outcome
     )
-    UPDATE attendrix.notification_log AS log
-    SET onesignal_id = recipient.onesignal_id,
-        decided_at = now(),
-        outcome = CASE
-            WHEN recipient.onesignal_id IS NULL THEN 'no_device'
-            WHEN recipient.unsubscribed ? recipient.user_id::text THEN 'no_device'
-            ELSE 'accepted'
-        END,
-        reason = CASE
-            WHEN recipient.onesignal_id IS NULL THEN 'no subscribed device'
-            WHEN recipient.unsubscribed ? recipient.user_id::text
-                THEN 'no subscribed device: OneSignal skipped one of this student''s, though '
-                     'another may have been reached'
-            ELSE 'accepted by OneSignal'
-        END
-    FROM recipient
-    WHERE log.user_id = ANY (ARRAY[recipient.user_id]) AND log.dedup_key = recipient.dedup_key
-      AND log.idempotency_key = recipient.idempotency_key;
+    INSERT INTO attendrix_impl.tally (provider, notification_type, outcome, recipients)
+    SELECT 'onesignal', notification_type, outcome, count(*) FROM answered
+    GROUP BY notification_type, outcome;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.settle_pushes IS
     'Records OneSignal''s answers in the log, and deletes their calls.';
