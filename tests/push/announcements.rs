@@ -93,6 +93,23 @@ fn an_audience_is_the_students_who_match_all_that_is_given() {
 }
 
 #[test]
+fn a_teacher_is_in_no_audience() {
+    let (world, algebra, _, _) = algebra_with_two();
+    let tutor = world.add_students(1, &[])[0];
+    world.sql(&format!(
+        "DROP VIEW IF EXISTS attendrix_app.teachers;
+         CREATE VIEW attendrix_app.teachers AS
+         SELECT '{tutor}'::uuid AS user_id, '{}'::text AS course_id",
+        algebra.id
+    ));
+    world.setup();
+    eventually("they teach", || world.count("attendrix_impl.enrolment WHERE is_teacher") == 1);
+    for arguments in [format!("'{}'", algebra.id), format!("batch_id => '{BATCH}'")] {
+        assert_eq!(world.count(&format!("attendrix.audience({arguments})")), 2, "{arguments}");
+    }
+}
+
+#[test]
 fn one_that_is_corrected_arrives_once_for_those_enrolled_when_it_leaves() {
     let (world, algebra, stays, drops) = algebra_with_two();
     let (joins, outsider) = (world.add_students(1, &[])[0], world.add_students(1, &[])[0]);

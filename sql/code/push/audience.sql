@@ -27,6 +27,7 @@ BEGIN
     SELECT seat.user_id
     FROM attendrix_impl.enrolment AS seat
     WHERE seat.valid_to = 'infinity'
+      AND NOT seat.is_teacher
       AND (course IS NULL OR seat.course_id = course)
       AND (batch IS NULL OR seat.batch_id = batch)
       AND (lab IS NULL OR coalesce(
@@ -42,6 +43,10 @@ BEGIN
     FROM attendrix_app.students AS student
     WHERE course IS NULL
       AND student.role = 'student'
+      -- A view without roles calls everyone a student.
+      AND NOT EXISTS (
+          SELECT FROM attendrix_impl.enrolment AS duty
+          WHERE duty.user_id = student.user_id AND duty.valid_to = 'infinity' AND duty.is_teacher)
       AND (batch IS NULL OR student.batch_id = batch)
       AND (lab IS NULL OR attendrix_impl.group_key(student.lab_group) = wanted_group);
 END $$;
