@@ -97,6 +97,7 @@ settings! {
         BULK_DELAY c"attendrix.bulk_delay" = 120 * SECOND, -1..=604_800_000, c"How long a change that looks like an accident waits; -1 waits for a person.";
         CHANGE_WINDOW c"attendrix.change_window" = 60 * SECOND, 0..=3_600_000, c"How soon after a burst of edits a student has its last push; 0 sends each change at once.";
         ERASURE_DELAY c"attendrix.erasure_delay" = 600 * SECOND, 0..=604_800_000, c"How long a student is missing from the app before they are erased.";
+        GREETING_DELAY c"attendrix.greeting_delay" = 5 * SECOND, -1..=3_600_000, c"Reminders lose their greeting, and share calls, if pacing would make them later than this; -1 keeps it.";
         LEASE_TTL c"attendrix.lease_ttl" = 45 * SECOND, 1000..=3_600_000, c"How long a student's sync lease lasts between renewals.";
         LOCK_TIMEOUT c"attendrix.lock_timeout" = 250, 10..=60_000, c"How long a worker waits for a lock. Keep it well under deadlock_timeout.";
         MAX_BACKOFF c"attendrix.max_backoff" = 3600 * SECOND, 10..=3_600_000, c"The longest pause after a failed attempt.";

@@ -12,7 +12,7 @@ use uuid::Uuid;
 
 use super::news::Tellings;
 use super::store::{self, RowRuling};
-use super::{MOST_ROWS, Pushes};
+use super::{MOST_ROWS, Pushes, calls_per_minute};
 use crate::error::{Blame, Result};
 use crate::settings;
 use crate::worker::claims::{Ruling, Ticket};
@@ -31,6 +31,9 @@ impl Pushes {
     ) -> Result<Vec<(Call, History)>> {
         let broadcasting = !urgent && std::mem::take(&mut self.broadcasting);
         let frozen = transaction::run("deciding pushes", || {
+            if let Some(calls) = self.freeze_crowd(turn, urgent, room)? {
+                return Ok(calls);
+            }
             let mut limit =
                 if broadcasting { MOST_ROWS } else { room.clamp(FEWEST_ROWS, MOST_ROWS) };
             loop {
@@ -59,6 +62,28 @@ impl Pushes {
             }
             other => other.map(|calls| self.count(calls)),
         }
+    }
+
+    /// Words reminders without a name, if names would make them late.
+    fn freeze_crowd(
+        &self,
+        turn: &Turn<Self>,
+        urgent: bool,
+        room: usize,
+    ) -> Result<Option<Vec<Call>>> {
+        let pace = f64::from(calls_per_minute()) / 60.0;
+        if pace == 0.0 {
+            return Ok(None);
+        }
+        // A subject takes a call for each tone, and what does not fit is decided again.
+        let mut candidates = store::crowded_pushes(urgent, pace, room.div_ceil(3), MOST_ROWS)?;
+        if candidates.is_empty() {
+            return Ok(None);
+        }
+        candidates.iter_mut().for_each(|candidate| candidate.full_name = None);
+        let (mut batch, tellings) = self.decide(turn, &mut candidates)?;
+        batch.calls.truncate(room);
+        save(batch, tellings).map(Some)
     }
 
     fn decide(&self, turn: &Turn<Self>, candidates: &mut [Candidate]) -> Result<(Batch, Tellings)> {

@@ -163,7 +163,7 @@ impl Pushes {
         // the 8% that may have been waiting for a thread.
         let limit = settings::PUSH_RATE.get();
         let burst = (limit * 3 / 100).max(1);
-        self.pacer.set((limit * 60 * 85 / 100) as u32, burst as u32);
+        self.pacer.set(calls_per_minute(), burst as u32);
         let by_rate = self.pacer.available();
         if by_rate < burst.div_ceil(2) {
             turn.wake_in(self.pacer.time_until(burst.div_ceil(2)));
@@ -185,6 +185,11 @@ impl Pushes {
         }
         (most_waiting - waiting).min(by_rate).min(turn.room(PROVIDER))
     }
+}
+
+/// The steady rate; 0 where pacing is lifted.
+fn calls_per_minute() -> u32 {
+    (settings::PUSH_RATE.get() * 60 * 85 / 100) as u32
 }
 
 impl Ticket {

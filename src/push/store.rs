@@ -133,6 +133,20 @@ pub fn due_pushes(urgent: bool, most: usize) -> Result<Vec<Candidate>> {
     db::query("SELECT attendrix_impl.due_pushes(is_urgent => $1, most => $2)", &[&urgent, &most])
 }
 
+/// None, unless a call for each due push would take too long at `pace` calls a second.
+pub fn crowded_pushes(
+    urgent: bool,
+    pace: f64,
+    subjects: usize,
+    most: usize,
+) -> Result<Vec<Candidate>> {
+    db::query(
+        "SELECT attendrix_impl.crowded_pushes(
+             is_urgent => $1, pace => $2, subjects => $3, most => $4)",
+        &[&urgent, &pace, &subjects, &most],
+    )
+}
+
 /// A due log row, with nothing looked up for it.
 #[derive(Deserialize, Serialize)]
 pub struct DueKey {

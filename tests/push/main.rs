@@ -4,6 +4,7 @@ mod announcements;
 mod attendance;
 mod bad_students;
 mod class_changes;
+mod crowds;
 mod explain;
 mod floods;
 mod messages;

@@ -23,6 +23,7 @@
 
 -- Its call to OneSignal.
 \ir tally.sql
+\ir crowds.sql
 \ir sending.sql
 \ir claims.sql
 \ir retries.sql
