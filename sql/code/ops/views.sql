@@ -76,6 +76,10 @@ BEGIN
         WHERE counts_pushes AND change > attendrix_impl.news_logged_through() AND is_announced
         GROUP BY change
         UNION ALL
+        SELECT 1, not_before, created_at, false
+        FROM attendrix_impl.announcement
+        WHERE counts_pushes AND due_at IS NOT NULL
+        UNION ALL
         SELECT 1, now(), now(), false
         WHERE counts_pushes AND attendrix_impl.due_sources() && '{class,task}'
         UNION ALL
