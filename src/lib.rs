@@ -14,6 +14,7 @@ mod jobs;
 mod jsonb;
 mod push;
 mod settings;
+mod source;
 mod timetable;
 mod worker;
 mod zone;

@@ -30,9 +30,3 @@ CREATE PROCEDURE add_faculties(count integer) BEGIN ATOMIC
               UNION ALL SELECT 0 WHERE n % 1469 < 525 UNION ALL SELECT 1 WHERE n % 1469 < 5) taken (c))
     FROM generate_series(0, 1469 * count - 1) n WHERE u.id = student(n + 1);
 END;
-
-CREATE EXTENSION attendrix;
-INSERT INTO attendrix.notification_types (notification_type) VALUES ('personal'), ('broadcast');
-INSERT INTO attendrix.notification_templates (notification_type, tone, title, body) VALUES
-    ('personal', 'playful', 'News', 'Hello {{ first_name }}, there is news about {{ topic }}.'),
-    ('broadcast', 'playful', 'News', 'There is news about {{ topic }}.');

@@ -2,6 +2,7 @@
 
 \ir base/index.sql
 \ir queue/index.sql
+\ir source/index.sql
 \ir app/index.sql
 \ir timetable/index.sql
 \ir calendar/index.sql

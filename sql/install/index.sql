@@ -3,6 +3,7 @@
 \ir schemas.sql
 \ir base.sql
 \ir queue.sql
+\ir source.sql
 \ir app.sql
 \ir timetable.sql
 \ir calendar.sql

@@ -2,6 +2,7 @@
 
 \ir 0.2.0/base.sql
 \ir 0.2.0/queue.sql
+\ir 0.2.0/source.sql
 \ir 0.2.0/app.sql
 \ir 0.2.0/timetable.sql
 \ir 0.2.0/calendar.sql

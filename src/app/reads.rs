@@ -5,6 +5,8 @@
 //! table's lock, and above READ COMMITTED a whole transaction does. So as any statement that reads a
 //! view of `attendrix_app` starts, with its locks held, its tables are checked against its snapshot,
 //! and it gets a newer one if it needs it. No other statement is touched.
+//!
+//! On a companion, such a statement fails while the mirrors are being copied.
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, c_int};
@@ -70,10 +72,14 @@ unsafe extern "C-unwind" fn renew_snapshot(query: *mut pg_sys::QueryDesc) -> boo
     boundary(|| unsafe {
         let old = (*query).snapshot;
         let mut tables = relations(query).filter(|entry| !is_view(entry));
-        if old.is_null()
-            || !relations(query).any(|entry| is_view(entry) && is_of_adapter(entry.relid))
-            || !tables.any(|table| was_altered_since(table.relid, old))
-        {
+        if !relations(query).any(|entry| is_view(entry) && is_of_adapter(entry.relid)) {
+            return Ok(false);
+        }
+        if is_copying() {
+            return Err(Error::not_ready("the app's tables are being copied from the source")
+                .hint("attendrix.source shows how far that is."));
+        }
+        if old.is_null() || !tables.any(|table| was_altered_since(table.relid, old)) {
             return Ok(false);
         }
         let plan = &*(*query).plannedstmt;
@@ -115,6 +121,15 @@ fn is_of_adapter(view: pg_sys::Oid) -> bool {
         let is_ours = CStr::from_ptr(schema) == c"attendrix_app";
         pg_sys::pfree(schema.cast());
         is_ours
+    }
+}
+
+/// The sign is in the catalogue, which is up to date once the mirrors' locks are held.
+fn is_copying() -> bool {
+    // SAFETY: a transaction is open.
+    unsafe {
+        let schema = pg_sys::get_namespace_oid(c"attendrix_impl".as_ptr(), true);
+        pg_sys::get_relname_relid(c"copy_under_way".as_ptr(), schema) != pg_sys::InvalidOid
     }
 }
 

@@ -66,11 +66,12 @@ unsafe fn each_batch_of_keys(
     // SAFETY: the relation is open, and its transition tables hold rows of its shape.
     unsafe {
         let shape = (*data.tg_relation).rd_att;
-        let mut sides: Vec<Rows> = [data.tg_oldtable, data.tg_newtable]
-            .map(|rows| Rows::open(rows, shape))
-            .into_iter()
-            .flatten()
-            .collect();
+        let mut sides: Vec<Rows> = if data.tg_event & pg_sys::TRIGGER_EVENT_ROW != 0 {
+            [data.tg_trigslot, data.tg_newslot].into_iter().filter_map(Rows::only).collect()
+        } else {
+            let tables = [data.tg_oldtable, data.tg_newtable];
+            tables.into_iter().filter_map(|rows| Rows::open(rows, shape)).collect()
+        };
         if sides.is_empty() {
             return note(None);
         }
@@ -105,14 +106,25 @@ unsafe fn each_batch_of_keys(
     }
 }
 
-/// A transition table, read with a pointer of our own since other triggers share it.
+/// The old or the new rows of a statement.
 struct Rows {
-    store: *mut pg_sys::Tuplestorestate,
-    pointer: c_int,
+    /// Holds the current one.
     slot: *mut pg_sys::TupleTableSlot,
+    rest: Rest,
+}
+
+enum Rest {
+    /// A transition table, read with a pointer of our own since other triggers share it.
+    Table { store: *mut pg_sys::Tuplestorestate, pointer: c_int },
+    /// A mirror's triggers fire for each row, which is in the slot from the start.
+    Row { is_unread: bool },
 }
 
 impl Rows {
+    fn only(slot: *mut pg_sys::TupleTableSlot) -> Option<Self> {
+        (!slot.is_null()).then_some(Self { slot, rest: Rest::Row { is_unread: true } })
+    }
+
     unsafe fn open(store: *mut pg_sys::Tuplestorestate, shape: pg_sys::TupleDesc) -> Option<Self> {
         if store.is_null() {
             return None;
@@ -128,15 +140,18 @@ impl Rows {
                 pg_sys::CreateTupleDescCopyConstr(shape),
                 &raw const pg_sys::TTSOpsMinimalTuple,
             );
-            Some(Self { store, pointer, slot })
+            Some(Self { slot, rest: Rest::Table { store, pointer } })
         }
     }
 
     fn advance(&mut self) -> bool {
-        // SAFETY: the pointer and the slot were made for this store.
-        unsafe {
-            pg_sys::tuplestore_select_read_pointer(self.store, self.pointer);
-            pg_sys::tuplestore_gettupleslot(self.store, true, false, self.slot)
+        match &mut self.rest {
+            Rest::Row { is_unread } => std::mem::take(is_unread),
+            // SAFETY: the pointer and the slot were made for this store.
+            Rest::Table { store, pointer } => unsafe {
+                pg_sys::tuplestore_select_read_pointer(*store, *pointer);
+                pg_sys::tuplestore_gettupleslot(*store, true, false, self.slot)
+            },
         }
     }
 }

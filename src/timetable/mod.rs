@@ -38,7 +38,7 @@ impl Round {
             // A summary is made once, and a push cannot be taken back. A calendar is put right.
             Kind::Job => true,
             Kind::Notify => time < PATIENCE,
-            Kind::Calendar => false,
+            Kind::Calendar | Kind::Source => false,
         })
     }
 }

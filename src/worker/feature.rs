@@ -15,17 +15,19 @@ pub enum Kind {
     Calendar,
     Notify,
     Job,
+    /// Runs only on a companion. It has no PGMQ queue, and a loop of its own.
+    Source,
 }
 
 impl Kind {
-    pub const ALL: [Self; 3] = [Self::Calendar, Self::Notify, Self::Job];
+    pub const ALL: [Self; 4] = [Self::Calendar, Self::Notify, Self::Job, Self::Source];
 
     pub fn name(self) -> &'static str {
-        ["calendar", "notify", "job"][self as usize]
+        ["calendar", "notify", "job", "source"][self as usize]
     }
 
     pub fn queue(self) -> &'static str {
-        ["gcal_sync_queue", "notification_queue", "scheduled_job_queue"][self as usize]
+        ["gcal_sync_queue", "notification_queue", "scheduled_job_queue", "source"][self as usize]
     }
 }
 

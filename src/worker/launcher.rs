@@ -82,6 +82,7 @@ pub extern "C-unwind" fn attendrix_worker_main(argument: pg_sys::Datum) {
         Kind::Calendar => run::run::<crate::calendar::Calendars>(),
         Kind::Notify => run::run::<crate::push::Pushes>(),
         Kind::Job => run::run::<crate::jobs::Jobs>(),
+        Kind::Source => crate::source::run(),
     };
     if let Err(error) = ended {
         warning!("attendrix {} worker could not start: {error}", kind.name());
@@ -152,6 +153,9 @@ impl Child {
             // It may have been started by the launcher before this one.
             None if shared::is_running(self.kind) => return Ok(()),
             None => {}
+        }
+        if !shared::is_wanted(self.kind) {
+            return Ok(());
         }
         if Instant::now() >= self.not_before {
             self.not_before = Instant::now() + RESTART_PAUSE;

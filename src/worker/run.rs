@@ -10,7 +10,7 @@ use uuid::Uuid;
 use super::claims::{Ruling, Ticket};
 use super::store::{self, Installation};
 use super::turn::Suspects;
-use super::{Done, Feature, Kind, Report, Turn, planner, process, transaction};
+use super::{Done, Feature, Kind, Report, Turn, planner, process, shared, transaction};
 use crate::credentials::Credentials;
 use crate::error::{Blame, Error, Result};
 use crate::settings;
@@ -68,7 +68,7 @@ pub fn run<F: Feature>() -> std::io::Result<()> {
     Ok(())
 }
 
-fn configure_session(kind: Kind) {
+pub fn configure_session(kind: Kind) {
     let fixed = [
         (c"search_path", "pg_catalog, pg_temp"),
         // A policy that would hide rows raises an error instead: a hidden class would be deleted from calendars.
@@ -80,8 +80,8 @@ fn configure_session(kind: Kind) {
     for (name, value) in fixed {
         process::set(name, value);
     }
-    // A summary reads whole tables; the other workers only ever look rows up.
-    if kind != Kind::Job {
+    // A summary and a fresh copy read whole tables; the other workers only ever look rows up.
+    if matches!(kind, Kind::Calendar | Kind::Notify) {
         planner::plan_by_key();
     }
     process::set(c"lock_timeout", &settings::LOCK_TIMEOUT.get().as_millis().to_string());
@@ -147,6 +147,10 @@ impl<F: Feature> Worker<F> {
         }
         if self.recovered.is_some_and(|known| known != oid) {
             self.recovered = None;
+        }
+        if F::KIND == Kind::Job {
+            // The launcher has no database to ask.
+            shared::set_wanted(Kind::Source, crate::source::is_following()?);
         }
         let obstacle = store::obstacle(F::KIND)?;
         if obstacle.is_none() {

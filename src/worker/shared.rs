@@ -19,11 +19,13 @@ pub const LAUNCHER: usize = Kind::ALL.len();
 #[derive(Default)]
 struct Slot {
     pid: AtomicI32,
+    /// For a worker that only some installations have.
+    wanted: AtomicBool,
     /// Set once the worker has connected. It may outlive the worker: a stray wake-up is harmless.
     latch: AtomicPtr<pg_sys::Latch>,
 }
 
-// SAFETY: both fields are atomic, and a latch is in shared memory, at one address for all.
+// SAFETY: all fields are atomic, and a latch is in shared memory, at one address for all.
 unsafe impl PGRXSharedMemory for Slot {}
 
 // SAFETY: no other library uses these names.
@@ -74,6 +76,15 @@ pub fn is_running(kind: Kind) -> bool {
     SLOTS.get()[kind as usize].pid.load(SeqCst) != 0
 }
 
+/// Whether the launcher should keep a worker of this kind running.
+pub fn is_wanted(kind: Kind) -> bool {
+    kind != Kind::Source || is_preloaded() && SLOTS.get()[kind as usize].wanted.load(SeqCst)
+}
+
+pub fn set_wanted(kind: Kind, wanted: bool) {
+    SLOTS.get()[kind as usize].wanted.store(wanted, SeqCst);
+}
+
 pub fn announce_connection(kind: Kind) {
     // SAFETY: reads a pointer that only this thread writes.
     SLOTS.get()[kind as usize].latch.store(unsafe { pg_sys::MyLatch }, SeqCst);
@@ -100,7 +111,7 @@ unsafe extern "C-unwind" fn on_transaction_end(
     } else if event == pg_sys::XactEvent::XACT_EVENT_COMMIT {
         let bits = TO_WAKE.swap(0, SeqCst);
         // Pushes first: they are what a student waits for.
-        for kind in [Kind::Notify, Kind::Calendar, Kind::Job]
+        for kind in [Kind::Notify, Kind::Source, Kind::Calendar, Kind::Job]
             .into_iter()
             .filter(|kind| bits & (1 << *kind as u8) != 0)
         {
@@ -121,7 +132,8 @@ pub fn publish(slot: usize, status: &impl Serialize) {
 
 /// What each process last published, with its `name` and, while it runs, its `pid`.
 pub fn statuses() -> Vec<Value> {
-    let names = Kind::ALL.map(Kind::name).into_iter().chain(["launcher"]).enumerate();
+    let workers = Kind::ALL.into_iter().filter(|kind| is_wanted(*kind));
+    let names = workers.map(|kind| (kind as usize, kind.name())).chain([(LAUNCHER, "launcher")]);
     let status = |(slot, name): (usize, &str)| {
         let bytes = is_preloaded().then(|| STATUSES.share()[slot]);
         let mut status: Value = bytes

@@ -4,13 +4,13 @@ use std::collections::{BTreeSet, HashMap};
 use std::io::Write;
 use std::time::{Duration, Instant};
 
+use attendrix_sandbox::example::LARGEST_CLASS;
 use attendrix_tests::{OrFail, World, oracle};
-use uuid::{Uuid, uuid};
+use uuid::Uuid;
 
 use crate::support::Calendars;
 
 const EVENTS: u64 = 195_834;
-const LARGEST_CLASS: Uuid = uuid!("459c417b-f47a-1294-ae54-ebdeb657e952");
 const PATIENCE: Duration = Duration::from_secs(30 * 60);
 
 #[test]

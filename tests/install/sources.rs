@@ -8,7 +8,8 @@ use attendrix_sandbox::workspace;
 use attendrix_tests::OrFail;
 
 /// Lowest first.
-const LAYERS: [&str; 8] = ["base", "queue", "app", "timetable", "calendar", "push", "jobs", "ops"];
+const LAYERS: [&str; 9] =
+    ["base", "queue", "source", "app", "timetable", "calendar", "push", "jobs", "ops"];
 
 /// Each file's text, by its path in the checkout.
 type Tree = BTreeMap<String, String>;

@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use attendrix_sandbox::command::output;
 use attendrix_sandbox::{Options, Prefix, Sandbox, example};
-use chrono::{Datelike, Days, Utc};
 
 use crate::{OrFail, World, shared};
 
@@ -108,7 +107,7 @@ impl Builder {
     #[track_caller]
     pub fn start_on_app_schema(self) -> World {
         let schema = shared("app/schema.sql");
-        self.start_with(|world| run_file(world, schema, &[]))
+        self.start_with(|world| run_file(world, schema))
     }
 
     #[track_caller]
@@ -123,14 +122,7 @@ impl Builder {
     /// Nobody is connected yet.
     #[track_caller]
     pub fn start_on_semester(self) -> World {
-        let (schema, load) = (shared("app/schema.sql"), shared("timetable/load.sql"));
-        let today = Utc::now().date_naive();
-        let monday = today + Days::new(14 - u64::from(today.weekday().num_days_from_monday()));
-        self.start_with(|world| {
-            run_file(world, schema, &[]);
-            run_file(world, load, &[format!("--set=monday={monday}")]);
-            world.sql("ANALYZE");
-        })
+        self.start_with(|world| example::load_semester(world.server.psql()).or_fail())
     }
 
     #[track_caller]
@@ -149,8 +141,8 @@ impl Builder {
     }
 }
 
-fn run_file(world: &World, file: PathBuf, arguments: &[String]) {
+fn run_file(world: &World, file: PathBuf) {
     let mut psql = world.server.psql();
     psql.current_dir(file.parent().expect("a file is in a folder"));
-    output(psql.args(arguments).arg("--file").arg(&file)).or_fail();
+    output(psql.arg("--file").arg(&file)).or_fail();
 }

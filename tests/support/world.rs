@@ -25,6 +25,12 @@ pub struct World {
 }
 
 impl World {
+    pub const STOP_CRON: &str = "DO $$ BEGIN
+        IF to_regclass('cron.job') IS NOT NULL THEN
+            UPDATE cron.job SET active = false WHERE starts_with(jobname, 'attendrix_');
+        END IF;
+    END $$";
+
     /// The example's tables with no rows, after `setup()`.
     #[track_caller]
     #[expect(clippy::new_without_default, reason = "starting a server is no default value")]
@@ -51,12 +57,8 @@ impl World {
     /// jobs inactive, so that no tick falls into the story by chance.
     #[track_caller]
     pub fn setup(&self) {
-        const STOP_CRON: &str = "DO $$ BEGIN
-            IF to_regclass('cron.job') IS NOT NULL THEN
-                UPDATE cron.job SET active = false WHERE starts_with(jobname, 'attendrix_');
-            END IF;
-        END $$";
-        self.sql(&format!("SELECT attendrix.setup(); {}", if self.cron { "" } else { STOP_CRON }));
+        let stop_cron = if self.cron { "" } else { Self::STOP_CRON };
+        self.sql(&format!("SELECT attendrix.setup(); {stop_cron}"));
     }
 
     /// Whether this server has pg_cron at all.

@@ -17,11 +17,11 @@ fn main() -> ExitCode {
     let Cli { pg_config, task } = Cli::<Task>::parse();
     let pg_config = pg_config.as_deref();
     ui::finish(match task {
-        Task::Demo(build) => demo::run(pg_config, &build),
-        Task::Up(build) => up::run(pg_config, &build),
+        Task::Demo(args) => demo::run(pg_config, &args),
+        Task::Up(args) => up::run(pg_config, &args),
         Task::Down => down::run(),
         Task::Bench(args) => bench::run(pg_config, &args),
         Task::Chaos(args) => chaos::run(pg_config, &args),
-        Task::Supervise => supervisor::run(pg_config),
+        Task::Supervise(args) => supervisor::run(pg_config, args.hosted),
     })
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use attendrix_sandbox::{
-    Extension, Gateway, Options, PgConfig, Prefix, Profile, Sandbox, workspace,
+    Extension, Gateway, Options, PgConfig, Prefix, Profile, Sandbox, Source, workspace,
 };
 use serde::{Deserialize, Serialize};
 use signal_hook::consts::{SIGINT, SIGTERM};
@@ -34,7 +34,7 @@ pub fn is_running() -> Result<bool> {
     }
 }
 
-pub fn run(pg_config: Option<&Path>) -> Result<()> {
+pub fn run(pg_config: Option<&Path>, hosted: bool) -> Result<()> {
     // Leaves the terminal's session, so that neither Ctrl-C nor a hang-up there reaches us.
     nix::unistd::setsid()?;
     let lock = File::create(file("lock"))?;
@@ -51,12 +51,19 @@ pub fn run(pg_config: Option<&Path>) -> Result<()> {
     let sandbox = Sandbox::start(&prefix, &Options::default())?;
     let gateway = Gateway::start(&sandbox.server, &[])?;
 
+    let source = hosted.then(|| Source::start(&prefix, true)).transpose()?;
+    source.iter().for_each(|source| sandbox.open_office_at(source));
+
     let mut variables = sandbox.server.client_env().to_vec();
     variables.push(("STANDIN_URL", sandbox.standins.url().to_owned()));
     variables.push(("SERVER_LOG", sandbox.server.log_path().display().to_string()));
     variables.push(("GATEWAY_URL", gateway.url().to_owned()));
     variables.push(("GATEWAY_LOG", gateway.log_path().display().to_string()));
     variables.push(("JWT_SECRET", gateway.jwt_secret().to_owned()));
+    if let Some(source) = &source {
+        variables.push(("SOURCE_URL", source.url()));
+        variables.push(("SOURCE_LOG", source.server.log_path().display().to_string()));
+    }
     publish(&variables)?;
 
     while !stop.load(Ordering::Relaxed) {

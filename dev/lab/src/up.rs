@@ -7,15 +7,16 @@ use std::process::{Command, Stdio};
 use anyhow::{Result, bail};
 use attendrix_sandbox::Profile;
 use attendrix_sandbox::wait::{PATIENCE, until};
+use xtask::lab::SandboxArgs;
 use xtask::{prepare, ui};
 
 use crate::down;
 use crate::supervisor::file;
 
-pub fn run(pg_config: Option<&Path>, build: &prepare::Build) -> Result<()> {
+pub fn run(pg_config: Option<&Path>, args: &SandboxArgs) -> Result<()> {
     let pg = prepare::server(pg_config)?;
     // The supervisor takes this build from where it is kept.
-    build.extension(&pg)?;
+    args.build.extension(&pg)?;
     prepare::gateway(Profile::Dev)?;
     down::remove()?;
 
@@ -28,6 +29,7 @@ pub fn run(pg_config: Option<&Path>, build: &prepare::Build) -> Result<()> {
     let mut supervisor = Command::new(std::env::current_exe()?)
         .args(["supervise", "--pg-config"])
         .arg(pg_config.unwrap_or(Path::new("pg_config")))
+        .args(args.hosted.then_some("--hosted"))
         .stdin(Stdio::null())
         .stdout(log.try_clone()?)
         .stderr(log)
@@ -40,9 +42,13 @@ pub fn run(pg_config: Option<&Path>, build: &prepare::Build) -> Result<()> {
     })?;
 
     ui::status("Ready", "with an empty database; `cargo xtask down` removes it all");
+    let (app, call) = match args.hosted {
+        true => (" \"$SOURCE_URL\"", "\"SELECT attendrix.follow('$SOURCE_URL')\""),
+        false => ("", "'SELECT attendrix.setup()'"),
+    };
     println!(
-        "\n    . {}\n    psql -f example/schema.sql -f example/timetable.sql\n    \
-         psql -c 'CREATE EXTENSION attendrix' -c 'SELECT attendrix.setup()'",
+        "\n    . {}\n    psql{app} -f example/schema.sql -f example/timetable.sql\n    \
+         psql -c 'CREATE EXTENSION attendrix' -c {call}",
         file("env").display()
     );
     Ok(())

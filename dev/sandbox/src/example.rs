@@ -1,12 +1,18 @@
 //! The example app, and connecting its students.
 
 use std::fs;
+use std::process::Command;
 
 use anyhow::{Context, Result};
+use chrono::{Datelike, Days, Utc};
 use postgres::Client;
 use uuid::Uuid;
 
+use crate::command::output;
 use crate::workspace;
+
+/// Of the real semester, with 525 students.
+pub const LARGEST_CLASS: Uuid = uuid::uuid!("459c417b-f47a-1294-ae54-ebdeb657e952");
 
 pub fn create_tables(db: &mut Client) -> Result<()> {
     run(db, "example/schema.sql")
@@ -14,6 +20,16 @@ pub fn create_tables(db: &mut Client) -> Result<()> {
 
 pub fn load_timetable(db: &mut Client) -> Result<()> {
     run(db, "example/timetable.sql")
+}
+
+/// Loads the app's own tables and a real semester, which begins on a Monday at least a week away.
+pub fn load_semester(mut psql: Command) -> Result<()> {
+    let today = Utc::now().date_naive();
+    let monday = today + Days::new(14 - u64::from(today.weekday().num_days_from_monday()));
+    psql.current_dir(workspace::outside_data().join("timetable"));
+    psql.arg(format!("--set=monday={monday}"));
+    output(psql.args(["--file=../app/schema.sql", "--file=load.sql", "--command=ANALYZE"]))
+        .map(drop)
 }
 
 /// The refresh token that names a student's account at the Google stand-in.

@@ -3,6 +3,7 @@
 //! A [`Sandbox`] is one [`Server`] of a [`Prefix`], whose providers are all stand-ins. Nothing here
 //! writes to a system folder or touches an existing cluster.
 
+mod cable;
 pub mod example;
 mod forwarder;
 mod gateway;
@@ -11,12 +12,15 @@ pub mod oracle;
 pub mod queues;
 mod sandbox;
 mod server;
+pub mod source;
 pub mod wait;
 
 pub use attendrix_build::{
     DATABASE, Extension, PgConfig, Prefix, Profile, SUPERUSER, command, pgmq, script, workspace,
 };
+pub use cable::Cable;
 pub use forwarder::Forwarder;
 pub use gateway::Gateway;
 pub use sandbox::{Options, Sandbox};
 pub use server::{HOST, Server, Shutdown};
+pub use source::Source;

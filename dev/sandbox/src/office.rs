@@ -15,13 +15,17 @@ const SHOWN_CHANGES: i64 = 8;
 /// How long an order waits for the workers, so that the next page shows what came of it.
 const SETTLING: Duration = Duration::from_secs(10);
 
-pub(crate) struct Database(pub Config);
+pub(crate) struct Database {
+    pub ours: Config,
+    /// Where the app's tables are, if we only mirror them.
+    pub source: Option<String>,
+}
 
 impl Database {
     /// In a session of its own, since the server may have been restarted since the last.
     fn session<T>(&self, work: impl FnOnce(&mut Client) -> Result<T>) -> Result<T, String> {
         let attempt = || {
-            let mut db = self.0.connect(NoTls)?;
+            let mut db = self.ours.connect(NoTls)?;
             db.batch_execute("SET lock_timeout = '5s'")?;
             let is_set_up = "SELECT to_regclass('attendrix_app.students') IS NOT NULL";
             ensure!(
@@ -64,17 +68,23 @@ impl Office for Database {
 
     fn carry_out(&self, order: &Order) -> Result<(), String> {
         self.session(|db| {
+            let mut app = match &self.source {
+                Some(url) => Client::connect(url, NoTls)?,
+                None => self.ours.connect(NoTls)?,
+            };
+            app.batch_execute("SET lock_timeout = '5s'")?;
             match order {
-                Order::Move(change) => move_class(db, "classes", change)?,
-                Order::Reload(change) => reload(db, change)?,
-                Order::Cancel(class) => set_cancelled(db, *class, true)?,
-                Order::Restore(class) => set_cancelled(db, *class, false)?,
+                Order::Move(change) => move_class(&mut app, "classes", change)?,
+                Order::Reload(change) => reload(&mut app, db, change)?,
+                Order::Cancel(class) => set_cancelled(&mut app, *class, true)?,
+                Order::Restore(class) => set_cancelled(&mut app, *class, false)?,
                 Order::Hold => db.batch_execute("SELECT attendrix.hold_changes()")?,
                 Order::Release { announce } => {
                     db.execute("SELECT attendrix.release_changes($1)", &[announce])?;
                 }
             }
             // The order stands even if the workers are paused or behind.
+            let _ = db.batch_execute("SELECT attendrix_impl.await_source()");
             let _ = until("the workers have acted", SETTLING, || {
                 Ok(queues::due_within(db, Duration::from_secs(3))? == 0)
             });
@@ -172,7 +182,7 @@ fn require_found(rows: u64, class: Uuid) -> Result<()> {
 }
 
 /// In two transactions, as an office's import does it. Absences follow their classes.
-fn reload(db: &mut Client, change: &Move) -> Result<()> {
+fn reload(db: &mut Client, ours: &mut Client, change: &Move) -> Result<()> {
     // A second click must not copy the table while the first has it empty.
     db.batch_execute(
         "SELECT pg_advisory_lock('classes'::regclass::oid::bigint);
@@ -186,7 +196,7 @@ fn reload(db: &mut Client, change: &Move) -> Result<()> {
          TRUNCATE classes, absences",
     )?;
     // So that the empty table is always seen. The load follows whatever the workers do.
-    let _ = queues::wait_until_published(db, SETTLING);
+    let _ = queues::wait_until_published(ours, SETTLING);
     Ok(db.batch_execute(
         "SET LOCAL lock_timeout = 0;
          INSERT INTO classes TABLE sheet;

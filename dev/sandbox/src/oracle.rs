@@ -74,10 +74,29 @@ pub fn event_id(student: Uuid, item: Uuid) -> String {
 /// event that should not be there. Events that have ended are not compared, since they stay, and
 /// neither are those of tasks and academic events that exist.
 pub fn differences(db: &mut Client, standins: &Standins, students: &[Uuid]) -> Result<Vec<String>> {
+    let first_ids = first_ids(db)?;
+    compare(db, &first_ids, standins, students)
+}
+
+/// The same for a companion, by its source's tables and not by the mirrors.
+pub fn differences_from_source(
+    source: &mut Client,
+    companion: &mut Client,
+    standins: &Standins,
+    students: &[Uuid],
+) -> Result<Vec<String>> {
+    compare(source, &first_ids(companion)?, standins, students)
+}
+
+fn compare(
+    db: &mut Client,
+    first_ids: &HashMap<Uuid, Uuid>,
+    standins: &Standins,
+    students: &[Uuid],
+) -> Result<Vec<String>> {
     let now = Utc::now();
     let mut timetable = timetable(db, students, now)?;
     let other_items = other_items(db)?;
-    let first_ids = first_ids(db)?;
     let event_id = |student, id| event_id(student, *first_ids.get(&id).unwrap_or(&id));
     let mut found = Vec::new();
     for &student in students {

@@ -12,7 +12,7 @@ use data_encoding::BASE64;
 use tempfile::{NamedTempFile, TempDir};
 
 use crate::server::Settings;
-use crate::{DATABASE, Prefix, Server, office};
+use crate::{DATABASE, Prefix, Server, Source, office};
 
 /// The default is a preloaded server with Postgres's own durability and no pacing.
 #[derive(Clone, Debug)]
@@ -57,13 +57,19 @@ impl Sandbox {
         }
         settings.extend(options.settings.iter().cloned());
         let server = Server::launch(prefix, settings.clone())?;
-        standins.set_office(office::Database(server.client_config()));
+        standins.set_office(office::Database { ours: server.client_config(), source: None });
         Ok(Self { server, standins, settings, files })
     }
 
     /// A second, empty server with the same stand-ins and secrets, such as a restore needs.
     pub fn another_server(&self) -> Result<Server> {
         Server::launch(self.server.prefix(), self.settings.clone())
+    }
+
+    /// Has the page's timetable office edit the classes of a source, and not their mirror.
+    pub fn open_office_at(&self, source: &Source) {
+        let (ours, source) = (self.server.client_config(), Some(source.url()));
+        self.standins.set_office(office::Database { ours, source });
     }
 
     pub fn secrets_file(&self) -> PathBuf {

@@ -17,9 +17,9 @@ const PROGRAM: &str = "attendrix-lab";
 #[derive(Subcommand)]
 pub enum Task {
     /// Change classes on a private server, and watch calendars and phones follow
-    Demo(prepare::Build),
+    Demo(SandboxArgs),
     /// Start a private server and the stand-ins in the background, replacing any earlier ones
-    Up(prepare::Build),
+    Up(SandboxArgs),
     /// Stop and remove what `up` started
     Down,
     /// Measure speed beside graphile-worker, and write target/bench.json
@@ -28,7 +28,16 @@ pub enum Task {
     Chaos(ChaosArgs),
     /// The background process of `up`
     #[command(hide = true)]
-    Supervise,
+    Supervise(SandboxArgs),
+}
+
+#[derive(clap::Args)]
+pub struct SandboxArgs {
+    #[command(flatten)]
+    pub build: prepare::Build,
+    /// With a second server that plays hosted Postgres, for the first to follow
+    #[arg(long)]
+    pub hosted: bool,
 }
 
 #[derive(clap::Args)]
@@ -50,6 +59,7 @@ pub struct BenchArgs {
 pub enum Part {
     Rate,
     Latency,
+    Hosted,
     Slots,
     Broadcast,
     Reminders,
@@ -72,6 +82,9 @@ pub struct ChaosArgs {
     /// Go on until this many faults have fired. Two students connect a calendar for each
     #[arg(long, default_value_t = 150, value_parser = clap::value_parser!(u32).range(1..))]
     pub faults: u32,
+    /// Keep the app's tables on a second server, which fails too, and so does the way to it
+    #[arg(long)]
+    pub hosted: bool,
     /// Use the example timetable even if the semester is at hand
     #[arg(long)]
     pub example: bool,

@@ -54,7 +54,8 @@ WITH wanted AS (
            listed.prefix || lower(event) AS trigger_name,
            ARRAY(SELECT replace(unnest(listed.arguments), '''', '''''')) AS arguments,
            -- Logical replication fires no statement trigger for a row that it applies.
-           EXISTS (SELECT FROM pg_catalog.pg_subscription_rel WHERE srrelid = relation.oid)
+           attendrix_impl.is_mirror(relation.oid)
+           OR EXISTS (SELECT FROM pg_catalog.pg_subscription_rel WHERE srrelid = relation.oid)
                AS is_replicated
     FROM attendrix_impl.followed_table AS listed
     CROSS JOIN unnest(listed.events) AS event
@@ -95,12 +96,13 @@ FROM pg_catalog.pg_trigger AS existing
 JOIN pg_catalog.pg_proc AS routine ON routine.oid = existing.tgfoid
 JOIN pg_catalog.pg_class AS relation ON relation.oid = existing.tgrelid
 WHERE routine.pronamespace = to_regnamespace('attendrix_impl')
+  AND routine.proname <> 'note_call'
   AND relation.relnamespace NOT IN (routine.pronamespace, to_regnamespace('attendrix'));
 COMMENT ON VIEW attendrix_impl.attached_trigger IS
     'The triggers on the app''s tables that call a function of ours. Ours also bear our name.';
 
 CREATE FUNCTION attendrix_impl.is_restoring() RETURNS boolean
-STABLE RETURN to_regclass('attendrix_app.students') IS NOT NULL AND (
+STABLE RETURN attendrix_impl.is_copying() OR to_regclass('attendrix_app.students') IS NOT NULL AND (
     NOT EXISTS (SELECT FROM attendrix_impl.attachment)
     OR EXISTS (
         SELECT FROM attendrix_impl.wanted_trigger
@@ -111,7 +113,7 @@ STABLE RETURN to_regclass('attendrix_app.students') IS NOT NULL AND (
 );
 COMMENT ON FUNCTION attendrix_impl.is_restoring IS
     'Whether the adapter is there without its triggers. A restore makes them last, and until then '
-    'any table may be empty while pg_cron already runs our jobs.';
+    'any table may be empty while pg_cron already runs our jobs. So may a mirror in a copy.';
 
 CREATE FUNCTION attendrix_impl.attach_triggers() RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$

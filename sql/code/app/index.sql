@@ -15,3 +15,4 @@
 \ir app_triggers.sql
 \ir watching.sql
 \ir adapter.sql
+\ir writing_back.sql

@@ -10,6 +10,8 @@ BEGIN
                       'attendrix_worker BYPASSRLS', queue);
     ELSIF to_regclass('attendrix_app.students') IS NULL THEN
         RETURN 'the app''s tables are not attached; run attendrix.setup()';
+    ELSIF attendrix_impl.source_obstacle() IS NOT NULL THEN
+        RETURN attendrix_impl.source_obstacle();
     END IF;
     RETURN (
         SELECT 'the queue is paused' FROM attendrix_impl.queue AS known

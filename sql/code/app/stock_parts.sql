@@ -87,8 +87,12 @@ BEGIN
     EXECUTE format(
         'SELECT %s FROM attendrix_app.%I UNION ALL (%s) LIMIT 0', columns, part.name, shape);
     RETURN NULL;
-EXCEPTION WHEN syntax_error_or_access_rule_violation THEN
-    RETURN format('attendrix_app.%s cannot be read: %s', part.name, SQLERRM);
+EXCEPTION
+    WHEN syntax_error_or_access_rule_violation THEN
+        RETURN format('attendrix_app.%s cannot be read: %s', part.name, SQLERRM);
+    WHEN object_not_in_prerequisite_state THEN
+        -- It fits, and only reading it is refused, during a copy.
+        RETURN NULL;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.view_fault IS
     'Why a view of the adapter cannot serve in place of the stock one, or NULL.';

@@ -129,8 +129,9 @@ BEGIN
         PERFORM attendrix_impl.show_status(student);
     ELSE
         -- A row from before attendrix has no connection here.
-        PERFORM attendrix_app.show_google_status(
-            student, NULL, NULL, 'disconnected', NULL, NULL, false);
+        PERFORM attendrix_impl.write_to_app(
+            'show_google_status', student::text,
+            student::text, NULL, NULL, 'disconnected', NULL, NULL, 'false');
     END IF;
     RETURN (earlier.status <> 'disconnected') IS TRUE;
 END $$;

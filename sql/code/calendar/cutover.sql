@@ -157,10 +157,11 @@ SET search_path = pg_catalog, pg_temp SET lock_timeout = '1ms' AS $$
 DECLARE
     students bigint;
 BEGIN
-    PERFORM attendrix_app.store_event_ids(
-        held.user_id,
-        array_agg(class.app_id),
-        array_agg(CASE WHEN held.content_hash IS DISTINCT FROM 0 THEN held.event_id END))
+    PERFORM attendrix_impl.write_to_app(
+        'store_event_ids', held.user_id::text,
+        held.user_id::text,
+        array_agg(class.app_id)::text,
+        array_agg(CASE WHEN held.content_hash IS DISTINCT FROM 0 THEN held.event_id END)::text)
     FROM attendrix_impl.calendar_event AS held
     JOIN attendrix_impl.published AS class USING (item_id)
     WHERE class.kind = 'class' AND NOT class.is_gone

@@ -9,9 +9,11 @@ DECLARE
     link attendrix_impl.connection;
 BEGIN
     SELECT * INTO STRICT link FROM attendrix_impl.connection WHERE user_id = student;
-    PERFORM attendrix_app.show_google_status(
-        student, link.google_email, link.calendar_id, link.status, link.last_error,
-        link.last_synced_at, link.newly_connected AND link.status <> 'disconnected');
+    PERFORM attendrix_impl.write_to_app(
+        'show_google_status', student::text,
+        student::text, link.google_email, link.calendar_id, link.status, link.last_error,
+        to_json(link.last_synced_at) #>> '{}',
+        (link.newly_connected AND link.status <> 'disconnected')::text);
     UPDATE attendrix_impl.connection
     SET shown = true, show_after = DEFAULT, newly_connected = false
     WHERE user_id = student;

@@ -62,7 +62,8 @@ BEGIN
     END IF;
     FOR picture IN SELECT jsonb_array_elements(pictures) LOOP
         BEGIN
-            PERFORM attendrix_app.store_picture(picture);
+            PERFORM attendrix_impl.write_to_app(
+                'store_picture', picture ->> 'apod_date', picture::text);
         EXCEPTION WHEN data_exception OR integrity_constraint_violation OR raise_exception THEN
             -- One day that the app's table will not take must not cost the others.
             refusals := refusals

@@ -26,8 +26,8 @@ DECLARE
     -- Causes come before their effects. The first also loads the library, and with it the settings.
     topics text[] := ARRAY[
         'library', 'roles', 'access', 'workers', 'pgmq', 'queues', 'ticks', 'credentials',
-        'providers', 'app_tables', 'adapter', 'triggers', 'watches', 'changes', 'students',
-        'leftovers'
+        'providers', 'source', 'app_tables', 'adapter', 'triggers', 'watches', 'changes',
+        'students', 'leftovers'
     ];
     topic text;
     title text;
@@ -43,6 +43,8 @@ BEGIN
                     'The workers wait for that lock too. pg_locks and pg_stat_activity show who '
                     'holds it.');
             WHEN OTHERS THEN
+                -- The finding about the source has said so.
+                CONTINUE WHEN SQLSTATE = '55000' AND attendrix_impl.is_copying();
                 RETURN QUERY SELECT * FROM attendrix_impl.broken(title,
                     'could not be examined: ' || SQLERRM,
                     'Mend the findings above first. Then check that the package is installed '

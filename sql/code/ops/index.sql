@@ -4,6 +4,9 @@
 \ir presence.sql
 \ir sweep.sql
 \ir setup.sql
+\ir follow.sql
+\ir relay.sql
+\ir exchange.sql
 \ir views.sql
 \ir problems.sql
 \ir pausing.sql
@@ -22,5 +25,6 @@
 \ir doctor_watches.sql
 \ir doctor_changes.sql
 \ir metrics_outcomes.sql
+\ir doctor_source.sql
 \ir metrics.sql
 \ir roles.sql

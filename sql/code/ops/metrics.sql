@@ -95,6 +95,22 @@ UNION ALL
 SELECT * FROM attendrix_impl.tally_sample
 
 UNION ALL
+SELECT 'of="source"', metric.*
+FROM attendrix.source
+CROSS JOIN LATERAL (VALUES
+    ('source_streaming', 'gauge', 'Whether changes arrive from the source.',
+     (source.state = 'streaming')::integer::float8),
+    ('source_lag_seconds', 'gauge', 'The age of the last instant that the mirrors are sure of.',
+     source.lag_seconds),
+    ('source_lag_bytes', 'gauge', 'WAL of the source that is yet to be confirmed.',
+     source.lag_bytes),
+    ('source_retained_bytes', 'gauge', 'WAL that the source keeps for our slot.',
+     source.retained_bytes),
+    ('source_writes_waiting', 'gauge', 'Writes to the app that are yet to be made.',
+     source.writes_waiting)
+) AS metric
+
+UNION ALL
 SELECT format('version="%s"', attendrix_impl.worker_status() ->> 'version'),
        'build_info', 'gauge', 'The version of the library.',
        1;

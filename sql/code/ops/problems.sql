@@ -112,6 +112,7 @@ VALUES
             SELECT user_id FROM attendrix_impl.connection
             WHERE status = 'active' AND shown
               AND NOT attendrix_impl.part_is_idle('show_google_status')
+              AND user_id::text NOT IN (SELECT subject FROM attendrix_impl.source_write)
             INTERSECT SELECT user_id FROM attendrix_app.students
             EXCEPT SELECT user_id FROM attendrix_app.google_integrations
         ) AS unlisted

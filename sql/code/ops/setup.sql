@@ -48,9 +48,10 @@ BEGIN
     queues_changed := attendrix_impl.create_queues();
     adapter_changed := attendrix_impl.attach();
     PERFORM attendrix_impl.learn_switches();
-    PERFORM attendrix_impl.begin_publishing();
-    IF queues_changed OR adapter_changed THEN
-        PERFORM attendrix_impl.catch_up_with_app();
+    -- The end of a copy does the same.
+    IF NOT attendrix_impl.is_copying() THEN
+        PERFORM attendrix_impl.begin_publishing();
+        PERFORM attendrix_impl.catch_up_with_app() WHERE queues_changed OR adapter_changed;
     END IF;
     PERFORM attendrix_impl.create_roles();
     PERFORM attendrix_impl.schedule_ticks();
@@ -67,11 +68,12 @@ CREATE FUNCTION attendrix.teardown() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
 BEGIN
     PERFORM attendrix_impl.require_superuser('teardown');
+    PERFORM attendrix.unfollow();
     PERFORM attendrix.detach();
     PERFORM attendrix_impl.unschedule_ticks();
     PERFORM attendrix_impl.drop_queues();
     PERFORM attendrix_impl.drop_adapter_schema();
 END $$;
 COMMENT ON FUNCTION attendrix.teardown IS
-    'detach(), and also removes the cron jobs and the queues that setup() made. The app''s data '
-    'and the log stay.';
+    'detach() and unfollow(), and also removes the cron jobs and the queues that setup() made. The '
+    'app''s data and the log stay.';

@@ -152,7 +152,8 @@ COMMENT ON FUNCTION attendrix_impl.erase_spent_secrets IS
 CREATE FUNCTION attendrix_impl.may_sweep() RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    IF NOT pg_try_advisory_xact_lock('attendrix_impl.sweep_cursor'::regclass::oid::integer, 0) THEN
+    IF NOT pg_try_advisory_xact_lock('attendrix_impl.sweep_cursor'::regclass::oid::integer, 0)
+       OR attendrix_impl.is_copying() THEN
         RETURN false;
     ELSIF to_regclass('attendrix_app.students') IS NULL
           OR NOT attendrix_impl.queue_exists('gcal_sync_queue') THEN

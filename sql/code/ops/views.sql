@@ -24,8 +24,8 @@ FROM jsonb_to_recordset(attendrix_impl.worker_status() -> 'workers') AS worker (
     heartbeat timestamptz, last_error text, last_error_at timestamptz
 );
 COMMENT ON VIEW attendrix.workers IS
-    'The launcher and the three workers: stopped, waiting (and for what), idle or busy, with '
-    'heartbeat and last error.';
+    'The launcher and the three workers, or on a companion four: stopped, waiting (and for what), '
+    'idle or busy, with heartbeat and last error.';
 
 CREATE VIEW attendrix.providers AS
 SELECT provider.name AS provider,

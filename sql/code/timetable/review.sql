@@ -23,6 +23,7 @@ CREATE FUNCTION attendrix.release_changes(announce boolean DEFAULT true) RETURNS
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM attendrix_impl.require('announce', announce IS NOT NULL);
+    PERFORM attendrix_impl.await_source();
     PERFORM attendrix_impl.lock_publishing();
     PERFORM attendrix_impl.follow(attendrix_impl.touched('{course,student}'));
     UPDATE attendrix_impl.publishing SET held_at = NULL;

@@ -4,6 +4,7 @@
 mod app_failures;
 mod class_latency;
 mod growth;
+mod hosted;
 mod peer;
 mod process;
 mod push;
@@ -43,6 +44,7 @@ pub fn run(pg_config: Option<&Path>, args: &BenchArgs) -> Result<()> {
         let measure = match part {
             Part::Rate => push::rate,
             Part::Latency => push_timing::latency,
+            Part::Hosted => hosted::run,
             Part::Slots => push::slots,
             Part::Broadcast => push::broadcast,
             Part::Reminders => push_timing::reminders,

@@ -5,7 +5,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use attendrix_sandbox::{Options, Prefix, Sandbox, example, oracle, queues};
+use attendrix_sandbox::{Options, Prefix, Sandbox, Source, example, oracle, queues, source};
 use postgres::Client;
 use uuid::Uuid;
 
@@ -29,25 +29,35 @@ impl Rig {
     }
 
     pub fn with_faculties(prefix: &Prefix, count: u32) -> Result<Self> {
-        Self::start(
-            prefix,
-            &format!(
-                "CALL add_students(1, {}); CALL add_faculties({count})",
-                count * FACULTY_STUDENTS
-            ),
-        )
+        Self::start(prefix, &faculties(count))
     }
 
-    /// Before `setup()`, with Postgres's own defaults, durability too. The measures tell the same
-    /// students of one thing after another, so neither the cap nor a burst may hold a push back.
-    pub fn load(prefix: &Prefix, load: &str) -> Result<Self> {
+    /// The same on a companion, once it has copied its source.
+    pub fn following(prefix: &Prefix, source: &Source, count: u32) -> Result<Self> {
+        fill(&mut source.connect()?, &faculties(count))?;
+        let mut rig = Self::empty(prefix)?;
+        rig.db.execute("SELECT attendrix.follow($1)", &[&source.url()])?;
+        rig.set_ticks(false)?;
+        source::wait_until_idle(&mut rig.db, LIMIT)?;
+        rig.sql("VACUUM ANALYZE")?;
+        Ok(rig)
+    }
+
+    /// With Postgres's own defaults, durability too. The measures tell the same students of one
+    /// thing after another, so neither the cap nor a burst may hold a push back.
+    fn empty(prefix: &Prefix) -> Result<Self> {
         let lifted = ["attendrix.push_cap", "attendrix.change_window"];
         let settings = lifted.map(|name| (name.to_owned(), "0".to_owned())).into();
         let sandbox = Sandbox::start(prefix, &Options { settings, ..Options::default() })?;
         let mut rig = Self { db: sandbox.server.connect()?, sandbox };
-        example::create_tables(&mut rig.db)?;
-        rig.sql(include_str!("../../../bench/data.sql"))?;
-        rig.sql(load)?;
+        rig.sql(include_str!("../../../bench/types.sql"))?;
+        Ok(rig)
+    }
+
+    /// Before `setup()`.
+    pub fn load(prefix: &Prefix, load: &str) -> Result<Self> {
+        let mut rig = Self::empty(prefix)?;
+        fill(&mut rig.db, load)?;
         Ok(rig)
     }
 
@@ -152,6 +162,16 @@ impl Rig {
         );
         Ok(())
     }
+}
+
+fn faculties(count: u32) -> String {
+    format!("CALL add_students(1, {}); CALL add_faculties({count})", count * FACULTY_STUDENTS)
+}
+
+fn fill(app: &mut Client, load: &str) -> Result<()> {
+    example::create_tables(app)?;
+    app.batch_execute(include_str!("../../../bench/data.sql"))?;
+    Ok(app.batch_execute(load)?)
 }
 
 /// A `FROM` item whose column `n` runs over the students' numbers.

@@ -3,20 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use attendrix_sandbox::command::output;
-use attendrix_sandbox::{Server, example, oracle, workspace};
-use chrono::{Datelike, Days, Utc};
+use attendrix_sandbox::{example, oracle, workspace};
+use chrono::Utc;
 use fastrand::Rng;
 use uuid::Uuid;
 
-/// The ticks stay off: a sweep every minute would mend a lost message, and so hide it.
-pub const SETUP: &str = "
-    SELECT attendrix.setup();
-    DO $$ BEGIN
-        IF to_regclass('cron.job') IS NOT NULL THEN
-            UPDATE cron.job SET active = false WHERE active;
-        END IF;
-    END $$";
+use super::site::Site;
 
 /// Who hears of a change to a class.
 #[derive(Default)]
@@ -40,23 +32,27 @@ pub struct Campus {
 }
 
 impl Campus {
-    pub fn load(server: &Server, prefer_example: bool, rng: &mut Rng) -> Result<Self> {
-        let mut db = server.connect()?;
-        let shared = workspace::outside_data();
-        let source = if !prefer_example && shared.join("timetable/load.sql").exists() {
-            let today = Utc::now().date_naive();
-            let monday = today + Days::new(14 - u64::from(today.weekday().num_days_from_monday()));
-            let mut psql = server.psql();
-            psql.current_dir(shared.join("timetable")).arg(format!("--set=monday={monday}"));
-            output(psql.args(["--file=../app/schema.sql", "--file=load.sql"]))?;
+    pub fn load(site: &Site, prefer_example: bool, rng: &mut Rng) -> Result<Self> {
+        let mut db = site.app()?;
+        let has_semester = workspace::outside_data().join("timetable/load.sql").exists();
+        let source = if !prefer_example && has_semester {
+            example::load_semester(site.app_psql())?;
+            db.batch_execute("ALTER TABLE mess_menu REPLICA IDENTITY FULL")?;
             "the real semester"
         } else {
             example::create_tables(&mut db)?;
             example::load_timetable(&mut db)?;
             "example/timetable.sql"
         };
-        db.batch_execute(&format!("CREATE EXTENSION attendrix; {SETUP}"))?;
-        db.batch_execute(include_str!("set_up.sql"))?;
+        // Where there are no preferences, one student in eight gets pushes of their own, by name.
+        db.batch_execute(
+            "INSERT INTO user_preferences (user_id, action_tone)
+             SELECT id, 'direct' FROM users WHERE id < '20000000-0000-0000-0000-000000000000'
+             ON CONFLICT DO NOTHING",
+        )?;
+        site.ours()?.batch_execute("CREATE EXTENSION attendrix")?;
+        site.set_up()?;
+        site.ours()?.batch_execute(include_str!("set_up.sql"))?;
 
         let mut students = oracle::students(&mut db)?;
         rng.shuffle(&mut students);
@@ -70,6 +66,8 @@ impl Campus {
              ON CONFLICT (user_id) DO UPDATE SET notifications_enabled = false",
             &[&muted],
         )?;
+
+        site.catch_up()?;
 
         let timetable = oracle::timetable(&mut db, &students, Utc::now())?;
         let classes_of = |student| -> BTreeSet<&Uuid> {

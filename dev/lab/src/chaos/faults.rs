@@ -8,7 +8,7 @@ use attendrix_standins::{Effect, Fault, FaultId, GoogleError, OneSignal, Provide
 use fastrand::Rng;
 use postgres::Client;
 
-use super::run::session;
+use super::site::{Hosted, Site};
 use super::verdict::Tally;
 
 /// Around the run's request timeout, so that some hanging requests get their answer and some do not.
@@ -34,6 +34,7 @@ struct Armed {
 }
 
 pub struct Saboteur<'a> {
+    site: &'a Site,
     sandbox: &'a Sandbox,
     rng: Rng,
     armed: Vec<Armed>,
@@ -41,8 +42,8 @@ pub struct Saboteur<'a> {
 }
 
 impl<'a> Saboteur<'a> {
-    pub fn new(sandbox: &'a Sandbox, rng: Rng) -> Self {
-        Self { sandbox, rng, armed: Vec::new(), tally: Tally::new() }
+    pub fn new(site: &'a Site, rng: Rng) -> Self {
+        Self { site, sandbox: &site.sandbox, rng, armed: Vec::new(), tally: Tally::new() }
     }
 
     /// Makes each provider fail a few of its coming requests.
@@ -87,7 +88,10 @@ impl<'a> Saboteur<'a> {
     }
 
     /// Now and then, ends a worker or the whole server.
-    pub fn strike(&mut self, db: &mut Client, victims: Victims) -> Result<()> {
+    pub fn strike(&mut self, app: &mut Client, db: &mut Client, victims: Victims) -> Result<()> {
+        if let Some(hosted) = &self.site.hosted {
+            self.strike_source(hosted, app, db, victims)?;
+        }
         let victim = match self.rng.u32(0..200) {
             _ if victims == Victims::None => return Ok(()),
             0..8 => "calendar worker",
@@ -95,18 +99,55 @@ impl<'a> Saboteur<'a> {
             16..17 => "launcher",
             17..21 if victims == Victims::Any => {
                 self.sandbox.server.restart(Shutdown::Immediate)?;
-                *db = session(&self.sandbox.server)?;
+                (*app, *db) = (self.site.app()?, self.site.ours()?);
                 self.count("server stopped in immediate mode".to_owned());
                 return Ok(());
             }
             _ => return Ok(()),
         };
+        self.terminate(db, &format!("attendrix {victim}"))
+    }
+
+    /// Now and then, breaks the source or the way to it. A cut lasts a few strikes.
+    fn strike_source(
+        &mut self,
+        Hosted { cable, source }: &Hosted,
+        app: &mut Client,
+        db: &mut Client,
+        victims: Victims,
+    ) -> Result<()> {
+        let fault = match self.rng.u32(0..200) {
+            0..60 => {
+                cable.mend();
+                return Ok(());
+            }
+            _ if victims == Victims::None => return Ok(()),
+            60..66 => return self.terminate(db, "attendrix source worker"),
+            66..72 => return self.terminate(db, "logical replication%worker"),
+            72..78 => {
+                cable.cut();
+                "link cut"
+            }
+            78..81 if victims == Victims::Any => {
+                source.server.restart(Shutdown::Immediate)?;
+                *app = source.connect()?;
+                "source stopped in immediate mode"
+            }
+            81..83 if source.drop_slot()? => "slot dropped",
+            _ => return Ok(()),
+        };
+        self.count(fault.to_owned());
+        Ok(())
+    }
+
+    fn terminate(&mut self, db: &mut Client, kind: &str) -> Result<()> {
         let signalled = db.query(
-            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE backend_type = $1",
-            &[&format!("attendrix {victim}")],
+            "SELECT pg_terminate_backend(pid), backend_type FROM pg_stat_activity
+             WHERE backend_type LIKE $1",
+            &[&kind],
         )?;
-        if signalled.iter().any(|row| row.get(0)) {
-            self.count(format!("{victim} terminated"));
+        if let Some(row) = signalled.iter().find(|row| row.get(0)) {
+            self.count(format!("{} terminated", row.get::<_, &str>(1)));
         }
         Ok(())
     }

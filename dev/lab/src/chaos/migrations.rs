@@ -4,10 +4,9 @@ use std::thread;
 
 use anyhow::{Result, anyhow};
 
-use super::campus::SETUP;
 use super::edits::{SEVERAL, commit, one_class, script, send_note};
 use super::faults::Victims;
-use super::run::{Deed, Run, session, sweep};
+use super::run::{Deed, Run};
 
 pub const MIGRATIONS: [Deed; 10] = [
     ("users rewritten", |run| rewrite(run, "users")),
@@ -29,9 +28,9 @@ fn rewrite(run: &mut Run, table: &str) -> Result<()> {
     run.sql(&format!(
         "BEGIN; ALTER TABLE {table} ALTER updated_at TYPE timestamptz USING updated_at + '1 second'"
     ))?;
-    let server = &run.sandbox.server;
+    let site = run.site;
     thread::scope(|scope| {
-        let sweeper = scope.spawn(|| sweep(server));
+        let sweeper = scope.spawn(|| site.sweep());
         run.suffer(Victims::None)?;
         run.sql("COMMIT")?;
         sweeper.join().map_err(|_| anyhow!("the sweep panicked"))?
@@ -40,11 +39,11 @@ fn rewrite(run: &mut Run, table: &str) -> Result<()> {
 
 fn detach(run: &mut Run) -> Result<()> {
     send_note(run)?;
-    run.sql("SELECT attendrix.detach()")?;
+    run.ours.batch_execute("SELECT attendrix.detach()")?;
     run.suffer(Victims::Any)?;
     one_class(run, &[])?;
     run.suffer(Victims::Any)?;
-    run.sql(SETUP)
+    run.site.set_up()
 }
 
 fn swap_table(run: &mut Run) -> Result<()> {
@@ -57,16 +56,17 @@ fn swap_table(run: &mut Run) -> Result<()> {
     commit(run, &changes)?;
     run.suffer(Victims::Any)?;
     // A team's own view would still read the old table.
-    run.sql(&format!("DROP TABLE old_classes CASCADE; {SETUP}; ANALYZE classes"))
+    run.sql("DROP TABLE old_classes CASCADE; ANALYZE classes")?;
+    run.site.set_up()
 }
 
 fn wrong_view(run: &mut Run) -> Result<()> {
     let definition = "SELECT rtrim(pg_get_viewdef('attendrix_app.students'), ';')";
-    let right: String = run.db.query_one(definition, &[])?.get(0);
+    let right: String = run.ours.query_one(definition, &[])?.get(0);
     let wrong = format!("SELECT * FROM ({right}) AS student WHERE role = 'studnet'");
     for query in [wrong, right] {
-        run.sql(&format!("CREATE OR REPLACE VIEW attendrix_app.students AS {query}"))?;
-        sweep(&run.sandbox.server)?;
+        run.ours.batch_execute(&format!("CREATE OR REPLACE VIEW attendrix_app.students AS {query}"))?;
+        run.site.sweep()?;
         send_note(run)?;
         one_class(run, &[])?;
         outlast_erasure_delay(run)?;
@@ -103,7 +103,7 @@ fn outlast_erasure_delay(run: &mut Run) -> Result<()> {
 /// It holds some classes and a student, and commits after edits that began later.
 fn long_transaction(run: &mut Run) -> Result<()> {
     let changes = run.timetable.changes(SEVERAL, &[]);
-    let mut other = session(&run.sandbox.server)?;
+    let mut other = run.site.app()?;
     other.batch_execute(&format!(
         "BEGIN; {} UPDATE users SET amplix_balance = amplix_balance + 1 WHERE id = '{}'",
         script(&changes, "classes"),
@@ -119,7 +119,7 @@ fn long_transaction(run: &mut Run) -> Result<()> {
 
 fn change_isolation(run: &mut Run) -> Result<()> {
     const NAME: &str = "default_transaction_isolation";
-    let server = &run.sandbox.server;
+    let server = &run.site.sandbox.server;
     let next = match server.connect()?.query_one(&format!("SHOW {NAME}"), &[])?.get(0) {
         "read committed" => "repeatable read",
         "repeatable read" => "serializable",

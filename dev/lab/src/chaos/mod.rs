@@ -9,6 +9,7 @@ mod migrations;
 mod promises;
 mod reloads;
 mod run;
+mod site;
 mod timetable;
 mod verdict;
 
@@ -18,7 +19,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use attendrix_sandbox::{Options, Sandbox, queues};
+use attendrix_sandbox::{Cable, Options, Sandbox, Source, queues, source};
 use fastrand::Rng;
 use postgres::Client;
 use xtask::lab::ChaosArgs;
@@ -27,10 +28,11 @@ use xtask::{prepare, ui};
 use self::campus::Campus;
 use self::faults::Victims;
 use self::run::{Deed, Run};
+use self::site::{Hosted, Site};
 
 /// Pauses are shortened so that many faults fit in a run, and the cap is lifted. Leases and
 /// visibility are as ever, so a claim that is left behind shows as a stall.
-const SETTINGS: [(&str, &str); 7] = [
+const SETTINGS: [(&str, &str); 8] = [
     BULK_DELAY,
     ("attendrix.change_window", "300ms"),
     ("attendrix.erasure_delay", "100ms"),
@@ -38,6 +40,7 @@ const SETTINGS: [(&str, &str); 7] = [
     ("attendrix.max_wait", "250ms"),
     ("attendrix.push_cap", "0"),
     ("attendrix.request_timeout", "3s"),
+    ("wal_retrieve_retry_interval", "200ms"),
 ];
 const BULK_DELAY: (&str, &str) = ("attendrix.bulk_delay", "300ms");
 /// How long nothing may happen before the run stops waiting for it.
@@ -57,15 +60,21 @@ pub fn run(pg_config: Option<&Path>, args: &ChaosArgs) -> Result<()> {
     // Stopping the server loses what it has not written; only a power cut would need fsync.
     let options = Options { durable: false, settings, ..Options::default() };
     let sandbox = Sandbox::start(&prefix, &options)?;
-    play(&sandbox, args, &after_setup).inspect_err(|_| {
-        eprintln!("\nThe end of the server's log:\n{}\n", sandbox.server.log_tail(30));
+    let hosted = args.hosted.then(|| {
+        let source = Source::start(&prefix, false)?;
+        anyhow::Ok(Hosted { cable: Cable::to(source.server.port())?, source })
+    });
+    let site = Site { sandbox, hosted: hosted.transpose()? };
+    play(&site, args, &after_setup).inspect_err(|_| {
+        eprintln!("\nThe end of the server's log:\n{}\n", site.sandbox.server.log_tail(30));
     })
 }
 
-fn play(sandbox: &Sandbox, args: &ChaosArgs, after_setup: &str) -> Result<()> {
+fn play(site: &Site, args: &ChaosArgs, after_setup: &str) -> Result<()> {
+    let sandbox = &site.sandbox;
     let wanted = args.faults as usize;
     let mut rng = Rng::with_seed(args.seed);
-    let campus = Campus::load(&sandbox.server, args.example, &mut rng)?;
+    let campus = Campus::load(site, args.example, &mut rng)?;
     println!(
         "Seed {}, on {}: {} students, {} classes.",
         args.seed,
@@ -80,7 +89,7 @@ fn play(sandbox: &Sandbox, args: &ChaosArgs, after_setup: &str) -> Result<()> {
     let spacing = (wanted / upheavals.len()).min(FAULTS_PER_UPHEAVAL);
     let everyday: Vec<Deed> =
         edits::EVERYDAY.iter().flat_map(|&(weight, deed)| vec![deed; weight]).collect();
-    let mut run = Run::new(sandbox, &campus, rng.fork())?;
+    let mut run = Run::new(site, &campus, rng.fork())?;
 
     let started = Instant::now();
     let (mut fired, mut fired_at, mut upheaved) = (0, started, 0);
@@ -108,7 +117,12 @@ fn play(sandbox: &Sandbox, args: &ChaosArgs, after_setup: &str) -> Result<()> {
     let (meanwhile, lasted) = (sandbox.standins.counts(), started.elapsed());
 
     ui::status("Waiting", "for the workers to finish");
-    let unfinished = drain(sandbox, &mut run.db)?;
+    site.catch_up()?;
+    let mut unfinished = drain(sandbox, &mut run.ours)?;
+    if site.hosted.is_some() && unfinished == 0 {
+        source::wait_until_idle(&mut run.ours, STALL)?;
+        unfinished = drain(sandbox, &mut run.ours)?;
+    }
     verdict::print_tally("Faults that fired", &faults);
     verdict::print_tally("Edits and migrations", &run.tally);
     println!(

@@ -29,7 +29,7 @@ pub struct Findings {
 }
 
 pub fn compare(run: &Run, doubts: &Doubts) -> Findings {
-    let (campus, onesignal) = (run.campus, run.sandbox.standins.onesignal());
+    let (campus, onesignal) = (run.campus, run.site.sandbox.standins.onesignal());
     let names: HashSet<&str> = campus.first_names.values().map(String::as_str).collect();
     let mut changed = run.timetable.classes.iter().collect::<Vec<_>>();
     changed.retain(|(_, class)| class.history.len() > 1);

@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::BULK_DELAY;
 use super::edits::{Ids, SEVERAL, commit, prepare_sheet, rows_of, script};
 use super::faults::Victims;
-use super::run::{Deed, Run, sweep};
+use super::run::{Deed, Run};
 
 pub const RELOADS: [Deed; 7] = [
     ("truncate and copy", |run| reload(run, Ids::Same, false)),
@@ -21,9 +21,10 @@ pub const RELOADS: [Deed; 7] = [
 
 /// However slow the machine, what looks like an accident is still waiting when `steps` ends.
 fn within_bulk_delay(run: &mut Run, steps: impl FnOnce(&mut Run) -> Result<()>) -> Result<()> {
-    run.sandbox.server.set(BULK_DELAY.0, "-1")?;
+    run.site.sandbox.server.set(BULK_DELAY.0, "-1")?;
     steps(run)?;
-    run.sandbox.server.set(BULK_DELAY.0, BULK_DELAY.1)?;
+    run.site.catch_up()?;
+    run.site.sandbox.server.set(BULK_DELAY.0, BULK_DELAY.1)?;
     run.settle()
 }
 
@@ -50,11 +51,15 @@ fn reload(run: &mut Run, ids: Ids, in_two_transactions: bool) -> Result<()> {
 
 fn triggers_off(run: &mut Run) -> Result<()> {
     let changes = run.timetable.changes(SEVERAL, &[]);
+    // A source has no trigger of ours, and its role could switch none off.
+    if run.site.hosted.is_some() {
+        return commit(run, &changes);
+    }
     run.timetable.record(&changes);
     let edit = script(&changes, "classes");
     run.sql(&format!("BEGIN; SET LOCAL session_replication_role = replica; {edit} COMMIT"))?;
     run.suffer(Victims::Any)?;
-    sweep(&run.sandbox.server)
+    run.site.sweep()
 }
 
 /// It spares a few classes, which are changed on purpose while it waits.
@@ -96,7 +101,7 @@ fn accident(run: &mut Run) -> Result<()> {
 
 /// Nothing is recorded until the release, so a push that leaves before it is a miss.
 fn hold_and_release(run: &mut Run) -> Result<()> {
-    run.sql("SELECT attendrix.hold_changes()")?;
+    run.call("SELECT attendrix.hold_changes()")?;
     let changes = run.timetable.changes(SEVERAL, &[]);
     let detour = run.timetable.detour(&changes);
     for step in detour.iter().flatten().chain(&changes) {
@@ -104,5 +109,6 @@ fn hold_and_release(run: &mut Run) -> Result<()> {
         run.suffer(Victims::Any)?;
     }
     run.timetable.record(&changes);
-    run.sql("SELECT attendrix.release_changes()")
+    run.site.catch_up()?;
+    run.call("SELECT attendrix.release_changes()")
 }

@@ -5,23 +5,25 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use anyhow::Result;
-use attendrix_sandbox::{Sandbox, Server, example, wait};
+use attendrix_sandbox::{example, wait};
 use fastrand::Rng;
 use postgres::Client;
-use postgres::error::SqlState;
 use serde_json::Value;
 use uuid::Uuid;
 
 use super::STALL;
 use super::campus::Campus;
 use super::faults::{Saboteur, Victims};
+use super::site::Site;
 use super::timetable::Timetable;
 use super::verdict::Tally;
 
 pub struct Run<'a> {
-    pub sandbox: &'a Sandbox,
+    pub site: &'a Site,
     pub campus: &'a Campus,
+    /// Where the app's tables are, and where attendrix is.
     pub db: Client,
+    pub ours: Client,
     pub rng: Rng,
     pub saboteur: Saboteur<'a>,
     pub timetable: Timetable<'a>,
@@ -38,12 +40,13 @@ pub struct Run<'a> {
 pub type Deed = (&'static str, fn(&mut Run) -> Result<()>);
 
 impl<'a> Run<'a> {
-    pub fn new(sandbox: &'a Sandbox, campus: &'a Campus, mut rng: Rng) -> Result<Self> {
-        let mut db = session(&sandbox.server)?;
+    pub fn new(site: &'a Site, campus: &'a Campus, mut rng: Rng) -> Result<Self> {
+        let mut db = site.app()?;
         Ok(Self {
-            sandbox,
+            site,
+            ours: site.ours()?,
             campus,
-            saboteur: Saboteur::new(sandbox, rng.fork()),
+            saboteur: Saboteur::new(site, rng.fork()),
             timetable: Timetable::read(&mut db, campus, rng.fork())?,
             db,
             rng,
@@ -58,12 +61,18 @@ impl<'a> Run<'a> {
         Ok(self.db.batch_execute(statements)?)
     }
 
+    /// The same for a function of ours.
+    pub fn call(&mut self, statement: &str) -> Result<()> {
+        self.site.insist(|| Ok(self.ours.batch_execute(statement)?))
+    }
+
     /// Gives students a calendar and a feed until this many have them.
     pub fn connect(&mut self, calendars: usize) -> Result<()> {
         for &student in self.campus.students.iter().take(calendars).skip(self.feeds.len()) {
-            example::connect_student(&mut self.db, student)?;
-            let feed =
-                self.db.query_one("SELECT attendrix.create_calendar_feed($1)", &[&student])?;
+            let Self { site, ours, .. } = self;
+            site.insist(|| example::connect_student(ours, student))?;
+            let create = "SELECT attendrix.create_calendar_feed($1)";
+            let feed = site.insist(|| Ok(ours.query_one(create, &[&student])?))?;
             self.feeds.insert(student, feed.get(0));
         }
         Ok(())
@@ -72,7 +81,7 @@ impl<'a> Run<'a> {
     /// Lets a moment pass, in which things fail.
     pub fn suffer(&mut self, victims: Victims) -> Result<()> {
         sleep(Duration::from_millis(self.rng.u64(0..60)));
-        self.saboteur.strike(&mut self.db, victims)?;
+        self.saboteur.strike(&mut self.db, &mut self.ours, victims)?;
         self.saboteur.arm();
         sleep(Duration::from_millis(self.rng.u64(30..200)));
         Ok(())
@@ -84,27 +93,10 @@ impl<'a> Run<'a> {
         let is_published = "SELECT attendrix_impl.due_sources() = '{}'
                                    AND NOT EXISTS (SELECT FROM attendrix_impl.waiting)";
         self.suffer(Victims::Any)?;
+        self.site.catch_up()?;
         wait::until("the timetable is published", STALL, || {
             self.suffer(Victims::None)?;
-            Ok(self.db.query_one(is_published, &[])?.get(0))
+            Ok(self.ours.query_one(is_published, &[])?.get(0))
         })
     }
-}
-
-/// The run's own statements are never to be repeated, whatever the default isolation has become.
-pub fn session(server: &Server) -> Result<Client> {
-    let mut db = server.connect()?;
-    db.batch_execute("SET default_transaction_isolation = 'read committed'")?;
-    Ok(db)
-}
-
-/// As pg_cron would: at the default isolation, and again if that made it fail.
-pub fn sweep(server: &Server) -> Result<()> {
-    let mut cron = server.connect()?;
-    wait::until("a sweep succeeds", STALL, || {
-        match cron.batch_execute("SELECT attendrix.sweep()") {
-            Err(error) if error.code() == Some(&SqlState::T_R_SERIALIZATION_FAILURE) => Ok(false),
-            result => Ok(result.map(|()| true)?),
-        }
-    })
 }

@@ -21,9 +21,4 @@ SELECT notification_type, tone, CASE tone WHEN 'direct' THEN 'For {{ first_name 
        body
 FROM wording, unnest(ARRAY['direct', 'playful', 'roast', 'motivational']) AS tone;
 
--- Where there are no preferences, one student in eight gets pushes of their own, by name.
-INSERT INTO user_preferences (user_id, action_tone)
-SELECT id, 'direct' FROM users WHERE id < '20000000-0000-0000-0000-000000000000'
-ON CONFLICT DO NOTHING;
-
 ANALYZE;

@@ -21,14 +21,14 @@ pub fn print_tally(title: &str, tally: &Tally) {
 }
 
 pub fn judge(run: &mut Run, unfinished: i64) -> Result<()> {
-    let doubts = doubts(&mut run.db)?;
+    let doubts = doubts(&mut run.ours)?;
     let pushes = promises::compare(run, &doubts);
     let erased = wrongly_erased(run)?;
     let students: &[Uuid] = &run.feeds.keys().copied().collect::<Vec<_>>();
-    let (sandbox, standins, db) = (run.sandbox, &run.sandbox.standins, &mut run.db);
-    let timetable = oracle::timetable(db, students, Utc::now())?;
+    let (sandbox, standins, db) = (&run.site.sandbox, &run.site.sandbox.standins, &mut run.ours);
+    let timetable = oracle::timetable(&mut run.db, students, Utc::now())?;
     let events: usize = timetable.values().map(BTreeMap::len).sum();
-    let differences = oracle::differences(db, standins, students)?;
+    let differences = oracle::differences_from_source(&mut run.db, db, standins, students)?;
     let spare = students.iter().map(|&student| {
         standins.google().account(example::refresh_token(student)).calendars().len().max(1) - 1
     });
@@ -108,19 +108,19 @@ fn doubts(db: &mut Client) -> Result<Doubts> {
 
 /// Every student is in the app at the end, and none has asked to be disconnected.
 fn wrongly_erased(run: &mut Run) -> Result<Vec<String>> {
-    let kept = run.db.prepare(
+    let kept = run.ours.prepare(
         "SELECT EXISTS (SELECT FROM attendrix.calendars WHERE user_id = $1 AND status = 'active'),
-                EXISTS (SELECT FROM user_google_integrations WHERE user_id = $1),
                 attendrix.calendar_feed($2) IS NOT NULL",
     )?;
     let mut erased = Vec::new();
     for (student, secret) in &run.feeds {
-        let row = run.db.query_one(&kept, &[student, secret])?;
-        let account = run.sandbox.standins.google().account(example::refresh_token(*student));
+        let row = run.ours.query_one(&kept, &[student, secret])?;
+        let shown = "SELECT FROM user_google_integrations WHERE user_id = $1";
+        let account = run.site.sandbox.standins.google().account(example::refresh_token(*student));
         let things = [
             ("connection", row.get(0)),
-            ("Google row in the app", row.get(1)),
-            ("feed", row.get(2)),
+            ("Google row in the app", run.db.query_opt(shown, &[student])?.is_some()),
+            ("feed", row.get(1)),
             ("grant", !account.is_revoked()),
         ];
         let gone = things.iter().filter(|(_, is_kept)| !is_kept);

@@ -40,7 +40,7 @@ fn change(demo: &mut Demo, assignments: &str, push_type: &str) -> Result<()> {
     let mut attendees = oracle::attendees(&mut demo.db, class)?;
 
     let sent = SystemTime::now();
-    demo.sql(&format!("UPDATE classes SET {assignments}\nWHERE class_id = '{class}';"))?;
+    demo.edit(&format!("UPDATE classes SET {assignments}\nWHERE class_id = '{class}';"))?;
     demo.wait_until_idle()?;
     attendees.extend(oracle::attendees(&mut demo.db, class)?);
     ensure!(!attendees.is_empty(), "nobody attends class {class}");

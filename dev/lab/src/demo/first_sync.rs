@@ -36,7 +36,7 @@ pub fn connect(demo: &mut Demo) -> Result<()> {
 
     let start = Instant::now();
     demo.sql(
-        "SELECT attendrix.import_google_connection(id, email, 'ok-' || id)\n\
+        "SELECT attendrix.import_google_connection(id, id || '@example.com', 'ok-' || id)\n\
          FROM users WHERE role = 'student';",
     )?;
     let bar = ProgressBar::new(expected)

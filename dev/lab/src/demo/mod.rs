@@ -2,6 +2,7 @@
 
 mod class_changes;
 mod first_sync;
+mod hosted;
 mod picture;
 mod quiet_hours;
 mod reload;
@@ -14,10 +15,11 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use attendrix_sandbox::wait::PATIENCE;
-use attendrix_sandbox::{Options, Sandbox, oracle, queues};
+use attendrix_sandbox::{Options, Sandbox, Source, oracle, queues, source};
 use attendrix_standins::Push;
 use postgres::Client;
 use uuid::Uuid;
+use xtask::lab::SandboxArgs;
 use xtask::prepare;
 
 type Scene = fn(&mut Demo) -> Result<()>;
@@ -40,28 +42,33 @@ const LIFTED: [&str; 2] = ["attendrix.push_cap", "attendrix.change_window"];
 
 struct Demo<'a> {
     sandbox: &'a Sandbox,
+    source: Option<&'a Source>,
+    /// Where attendrix is, and where the app's tables are.
     db: Client,
+    app: Client,
     students: Vec<Uuid>,
 }
 
-pub fn run(pg_config: Option<&Path>, build: &prepare::Build) -> Result<()> {
+pub fn run(pg_config: Option<&Path>, args: &SandboxArgs) -> Result<()> {
     let pg = prepare::server(pg_config)?;
-    let prefix = prepare::stage(&pg, &build.extension(&pg)?)?;
+    let prefix = prepare::stage(&pg, &args.build.extension(&pg)?)?;
     let settings = LIFTED.map(|name| (name.to_owned(), "0".to_owned())).into();
     let sandbox = Sandbox::start(&prefix, &Options { settings, ..Options::default() })?;
+    let source = args.hosted.then(|| Source::start(&prefix, true)).transpose()?;
     println!("\nA private server is running. Local stand-ins play Google, OneSignal and NASA.");
     println!("A week's news comes in seconds here, so the cap and the wait in a burst are lifted.");
 
-    play(&sandbox).inspect_err(|_| {
+    play(&sandbox, source.as_ref()).inspect_err(|_| {
         eprintln!("\nThe end of the server's log:\n{}\n", sandbox.server.log_tail(30));
     })?;
     println!("\nThat is all, and nothing is left behind. To try your own changes: cargo xtask up");
     Ok(())
 }
 
-fn play(sandbox: &Sandbox) -> Result<()> {
-    let mut demo = Demo { sandbox, db: sandbox.server.connect()?, students: Vec::new() };
-    for (number, (title, scene)) in (1..).zip(SCENES) {
+fn play(sandbox: &Sandbox, source: Option<&Source>) -> Result<()> {
+    let app = source.map_or_else(|| sandbox.server.connect(), Source::connect)?;
+    let mut demo = Demo { sandbox, source, db: sandbox.server.connect()?, app, students: Vec::new() };
+    for (number, (title, scene)) in (1..).zip(if source.is_some() { hosted::SCENES } else { SCENES }) {
         show::heading(number, title);
         scene(&mut demo)?;
     }
@@ -77,12 +84,23 @@ impl Demo<'_> {
         Ok(self.db.batch_execute(statement)?)
     }
 
+    /// The same for a statement of the app's.
+    fn edit(&mut self, statement: &str) -> Result<()> {
+        show::sql(statement);
+        Ok(self.app.batch_execute(statement)?)
+    }
+
     fn wait_until_idle(&mut self) -> Result<()> {
-        queues::wait_until_idle(&mut self.db, PATIENCE)
+        match self.source {
+            Some(_) => source::wait_until_idle(&mut self.db, PATIENCE),
+            None => queues::wait_until_idle(&mut self.db, PATIENCE),
+        }
     }
 
     fn check_calendars(&mut self) -> Result<()> {
-        oracle::check_calendars(&mut self.db, &self.sandbox.standins, &self.students)?;
+        let Self { app, db, sandbox, students, .. } = self;
+        let found = oracle::differences_from_source(app, db, &sandbox.standins, students)?;
+        ensure!(found.is_empty(), "the calendars differ from the timetable:\n{}", found.join("\n"));
         show::checked(format!(
             "all {} calendars hold the timetable's classes",
             self.students.len()

@@ -34,8 +34,8 @@ pub enum Shutdown {
     Kill,
 }
 
-/// Stopped and removed on drop. Only a [`Sandbox`](crate::Sandbox) makes one, so that no server
-/// ever runs with a real provider's address.
+/// Stopped and removed on drop. Only a [`Sandbox`](crate::Sandbox) makes one that loads our library,
+/// so that no worker ever runs with a real provider's address.
 pub struct Server {
     prefix: Prefix,
     folder: TempDir,

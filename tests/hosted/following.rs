@@ -1,0 +1,176 @@
+//! `follow()`, what then works, and `unfollow()`.
+
+use attendrix_tests::{OrFail, World, eventually};
+
+use crate::support::{Hosted, companion};
+
+/// All that a role could have made at the source.
+const INVENTORY: &str = "
+    SELECT array_agg(name ORDER BY name) FROM (
+        SELECT 'schema ' || nspname FROM pg_namespace WHERE nspname !~ '^pg_'
+        UNION ALL SELECT 'relation ' || oid::regclass FROM pg_class WHERE relowner <> 10
+        UNION ALL SELECT 'function ' || oid::regproc FROM pg_proc WHERE proowner <> 10
+        UNION ALL SELECT 'trigger ' || tgname FROM pg_trigger WHERE NOT tgisinternal
+        UNION ALL SELECT 'extension ' || extname FROM pg_extension
+        UNION ALL SELECT 'role ' || rolname FROM pg_roles
+        UNION ALL SELECT 'publication ' || pubname FROM pg_publication
+        UNION ALL SELECT 'slot ' || slot_name FROM pg_replication_slots
+    ) AS listed (name)";
+
+#[test]
+fn the_first_copy_is_silent_and_an_edit_at_the_source_reaches_calendars_and_phones() {
+    let hosted = Hosted::following();
+    let students = hosted.students();
+    hosted.connect(&students);
+    hosted.assert_calendars(&students);
+    assert_eq!(hosted.standins.counts().onesignal.deliveries, 0);
+    assert_eq!(hosted.complaints(), [""; 0]);
+
+    let writes = hosted.standins.counts().google.writes;
+    let cancelled = hosted.cancel_a_class();
+    hosted.settle();
+    hosted.assert_told_once(&cancelled);
+    hosted.assert_calendars(&students);
+    assert_eq!(hosted.standins.counts().google.writes - writes, cancelled.1.len() as u64);
+
+    // Only what we read has left the source.
+    let columns = "information_schema.columns WHERE table_name = 'users' AND column_name";
+    assert_eq!(hosted.count(&format!("{columns} IN ('email', 'amplix_balance')")), 0);
+    hosted.sql("SET ROLE attendrix_monitor");
+    let metrics: String = hosted.value("SELECT attendrix.metrics()");
+    for name in ["lag_seconds", "lag_bytes", "retained_bytes", "writes_waiting", "streaming"] {
+        assert!(metrics.contains(&format!("\nattendrix_source_{name}{{")), "{name}:\n{metrics}");
+    }
+    assert_eq!(hosted.count("attendrix.source WHERE retained_limit_bytes = 1024 ^ 3"), 1);
+}
+
+#[test]
+fn feeds_summaries_and_erasure_work_on_the_mirrors() {
+    let hosted = Hosted::following();
+    let students = hosted.students();
+    let leaver = students[0];
+    hosted.connect(&[leaver]);
+    let secret: String = hosted.value_with("SELECT attendrix.create_calendar_feed($1)", &[&leaver]);
+    let has_feed = || -> bool {
+        hosted.value_with("SELECT attendrix.calendar_feed($1) IS NOT NULL", &[&secret])
+    };
+    assert!(has_feed());
+
+    hosted.sql("SELECT attendrix.execute_summary_job('quarterly')");
+    hosted.settle();
+    assert_eq!(hosted.count("attendrix.summary_runs WHERE status = 'success'"), 1);
+
+    hosted.at_source(&format!("DELETE FROM users WHERE id = '{leaver}'"));
+    eventually("the grant is revoked", || hosted.google_account(leaver).is_revoked());
+    assert!(!has_feed());
+}
+
+#[test]
+fn a_dry_run_and_a_rollback_leave_no_slot_and_a_repeat_makes_no_copy() {
+    let hosted = Hosted::with_example(companion());
+    let before: Vec<String> = hosted.source_value(INVENTORY);
+    let planned: Vec<String> = hosted.column(&hosted.follow_statement(", dry_run => true"));
+    assert!(planned.iter().any(|statement| statement.starts_with("CREATE PUBLICATION")));
+    assert_eq!(hosted.source_value::<Vec<String>>(INVENTORY), before);
+    assert_eq!(hosted.count("pg_tables WHERE schemaname = 'public'"), 0);
+    // They are fit to be run by hand.
+    hosted.at_source(&format!("BEGIN; {} ROLLBACK", planned.concat()));
+
+    hosted.sql(&format!("BEGIN; {}; ROLLBACK", hosted.follow_statement("")));
+    assert_eq!(hosted.source_count("pg_replication_slots"), 0);
+
+    hosted.follow();
+    let copy = hosted.copy_id();
+    hosted.follow();
+    hosted.sql(&hosted.follow_statement(", dry_run => true"));
+    let cancelled = hosted.cancel_a_class();
+    hosted.settle();
+    hosted.assert_told_once(&cancelled);
+    assert_eq!(hosted.copy_id(), copy);
+}
+
+#[test]
+fn unfollow_leaves_nothing_at_the_source_and_following_again_tells_what_changed_meanwhile() {
+    let hosted = Hosted::with_example(companion());
+    let before: Vec<String> = hosted.source_value(INVENTORY);
+    hosted.follow();
+    let students = hosted.students();
+    hosted.connect(&students[..5]);
+    let ours: Vec<String> = hosted.source_value(INVENTORY);
+    assert!(!ours.iter().any(|name| name.starts_with("trigger") || name == "extension pgmq"));
+
+    hosted.sql("SELECT attendrix.unfollow(); SELECT attendrix.unfollow()");
+    assert_eq!(hosted.source_value::<Vec<String>>(INVENTORY), before);
+    assert_eq!(hosted.count("pg_subscription") + hosted.count("attendrix.source"), 0);
+    assert_eq!(hosted.count("pg_tables WHERE schemaname IN ('public', 'attendrix_source')"), 0);
+    assert!(!hosted.server.data_dir().join("attendrix_source.pgpass").exists());
+    eventually("the source worker has gone", || hosted.worker_pid("source").is_none());
+
+    let cancelled = hosted.cancel_a_class();
+    hosted.follow();
+    hosted.assert_told_once(&cancelled);
+    hosted.assert_calendars(&students[..5]);
+}
+
+#[test]
+fn unfollow_needs_force_while_the_source_is_down() {
+    let hosted = Hosted::following();
+    hosted.source.server.stop(attendrix_tests::Shutdown::Fast).or_fail();
+    let error = hosted.assert_error("SELECT attendrix.unfollow()", "08006", "cannot reach");
+    assert!(error.hint.contains("force => true"));
+    assert_eq!(hosted.count("pg_subscription"), 1);
+    hosted.sql("SELECT attendrix.unfollow(force => true)");
+    assert_eq!(hosted.count("pg_subscription"), 0);
+    assert!(hosted.server_log().contains("pg_drop_replication_slot"));
+}
+
+#[test]
+fn only_one_companion_follows_a_source_and_one_that_was_replaced_falls_silent() {
+    let hosted = Hosted::following();
+    let second = hosted.another_server().or_fail();
+    let mut other = second.connect().or_fail();
+    other.batch_execute("CREATE EXTENSION attendrix").or_fail();
+    let take_over = format!("{}; {}", hosted.follow_statement(""), World::STOP_CRON);
+    let refusal = other.batch_execute(&take_over).unwrap_err();
+    assert!(refusal.as_db_error().unwrap().message().contains("another companion"), "{refusal:?}");
+
+    hosted.server.stop(attendrix_tests::Shutdown::Fast).or_fail();
+    eventually("the slot is idle", || {
+        hosted.source_count("pg_replication_slots WHERE active") == 0
+    });
+    other.batch_execute(&take_over).or_fail();
+    let mut settle = || {
+        attendrix_sandbox::source::wait_until_idle(&mut other, attendrix_sandbox::wait::PATIENCE)
+    };
+    settle().or_fail();
+    hosted.server.start().or_fail();
+    hosted.wait_for_state("disowned");
+    hosted.wait_for_complaint("another companion has taken it");
+
+    // Nor does it take the other's things with it.
+    hosted.sql("SELECT attendrix.unfollow()");
+    let cancelled = hosted.cancel_a_class();
+    settle().or_fail();
+    hosted.assert_told_once(&cancelled);
+    assert_eq!(hosted.source_count("pg_replication_slots"), 1);
+}
+
+#[test]
+fn a_release_waits_for_the_last_edit_that_was_made_under_the_hold() {
+    let hosted = Hosted::following();
+    hosted.sql("SELECT attendrix.hold_changes()");
+    let (class, _) = hosted.cancel_a_class();
+    hosted.settle();
+    hosted.cable.cut();
+    hosted.at_source(&format!("UPDATE classes SET is_cancelled = false WHERE class_id = '{class}'"));
+    let mut office = hosted.new_session();
+    std::thread::scope(|scope| {
+        scope.spawn(|| office.batch_execute("SELECT attendrix.release_changes()").or_fail());
+        eventually("the release waits", || {
+            hosted.count("pg_stat_activity WHERE wait_event = 'PgSleep'") == 1
+        });
+        hosted.cable.mend();
+    });
+    hosted.settle();
+    assert_eq!(hosted.standins.counts().onesignal.deliveries, 0);
+}

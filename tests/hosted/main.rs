@@ -1,0 +1,11 @@
+//! A companion that follows a second server, as a role that is no superuser there.
+
+mod following;
+mod migrations;
+mod outages;
+mod outbox;
+mod refusals;
+mod secrecy;
+mod semester;
+mod support;
+mod writing_back;

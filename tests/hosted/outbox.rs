@@ -1,0 +1,87 @@
+//! `notify()` and `request_calendar_sync()`, called at the source.
+
+use attendrix_tests::{OrFail, Shutdown, eventually};
+use uuid::Uuid;
+
+use crate::support::Hosted;
+
+fn with_notes() -> (Hosted, Uuid) {
+    let hosted = Hosted::following();
+    hosted.sql(
+        "INSERT INTO attendrix.notification_types (notification_type) VALUES ('note');
+         INSERT INTO attendrix.notification_templates (notification_type, tone, title, body)
+         SELECT 'note', tone, 'A note', '{{ words }}'
+         FROM unnest(ARRAY['direct', 'playful', 'roast', 'motivational']) AS tone",
+    );
+    let student = hosted.students()[0];
+    (hosted, student)
+}
+
+fn note(student: Uuid, words: &str) -> String {
+    format!(
+        "SELECT attendrix.notify(ARRAY['{student}'::uuid], 'note',
+                                 jsonb_build_object('words', $${words}$$), $${words}$$)"
+    )
+}
+
+fn bodies(hosted: &Hosted, student: Uuid) -> Vec<String> {
+    let mut bodies: Vec<_> = hosted.pushes(student).iter().map(|push| push.body.clone()).collect();
+    bodies.sort();
+    bodies
+}
+
+#[test]
+fn a_call_is_part_of_the_apps_transaction_and_leaves_nothing_behind() {
+    let (hosted, student) = with_notes();
+    hosted.at_source(&format!("BEGIN; {}; ROLLBACK", note(student, "undone")));
+    hosted.at_source(&format!("{0}; {0}", note(student, r"it's \ %L")));
+    hosted.settle();
+    assert_eq!(bodies(&hosted, student), [r"it's \ %L"]);
+
+    hosted.connect(&[student]);
+    let account = hosted.google_account(student);
+    account.delete_event(&account.events()[0].id);
+    hosted
+        .at_source(&format!("SELECT attendrix.request_calendar_sync('{student}', repair => true)"));
+    hosted.settle();
+    hosted.assert_calendars(&[student]);
+
+    eventually("the outbox and its marks are empty", || {
+        hosted.source_count("attendrix_source.outbox") + hosted.count("attendrix_impl.source_call")
+            == 0
+    });
+}
+
+#[test]
+fn a_bad_call_fails_at_the_source_or_is_a_dead_letter_and_a_stranger_may_make_none() {
+    let (hosted, student) = with_notes();
+    let refused = |statements: &str| {
+        hosted.app().batch_execute(statements).unwrap_err().as_db_error().unwrap().to_string()
+    };
+    assert!(refused("SELECT attendrix.notify('{NULL}', 'note', '{}', 'k')").contains("a NULL"));
+    hosted.at_source(
+        "CREATE ROLE phone; GRANT phone TO app_owner; GRANT USAGE ON SCHEMA attendrix TO phone",
+    );
+    assert!(refused(&format!("SET ROLE phone; {}", note(student, "a"))).contains("permission"));
+
+    hosted.at_source(&note(student, "a").replace("'note'", "'nope'"));
+    hosted.at_source("INSERT INTO attendrix_source.outbox (call, arguments) VALUES ('drop', '1')");
+    hosted.at_source(&note(student, "b"));
+    hosted.settle();
+    assert_eq!(bodies(&hosted, student), ["b"]);
+    assert_eq!(hosted.count("attendrix.dead_letters WHERE reason ~ 'nope'"), 1);
+    hosted.wait_for_complaint("there is no call \"drop\"");
+}
+
+#[test]
+fn calls_made_while_there_was_no_slot_arrive_with_the_fresh_copy() {
+    let (hosted, student) = with_notes();
+    hosted.server.stop(Shutdown::Fast).or_fail();
+    eventually("the slot is dropped", || hosted.source.drop_slot().or_fail());
+    let mut words: Vec<String> = (0..120).map(|number| format!("note {number}")).collect();
+    hosted.at_source(&words.iter().map(|words| note(student, words) + ";").collect::<String>());
+    hosted.server.start().or_fail();
+    hosted.settle();
+    words.sort();
+    assert_eq!(bodies(&hosted, student), words);
+}

@@ -1,0 +1,101 @@
+//! What `follow()` refuses, before it has done anything.
+
+use attendrix_tests::{OrFail, Shutdown};
+
+use crate::support::{Hosted, companion};
+
+#[track_caller]
+fn assert_refused(hosted: &Hosted, fault: &str, mend: &str) {
+    let error = hosted.assert_error(&hosted.follow_statement(""), "55000", fault);
+    assert!(error.hint.contains(mend), "{error:?}");
+    assert_eq!(hosted.source_count("pg_publication"), 0);
+}
+
+#[test]
+fn a_table_that_would_break_the_app_or_be_copied_in_part_is_named_with_its_mend() {
+    let hosted = Hosted::with_example(companion());
+    for (harm, fault, mend, undoing) in [
+        (
+            "ALTER TABLE mess_menu REPLICA IDENTITY DEFAULT",
+            "public.mess_menu has no replica identity",
+            "REPLICA IDENTITY FULL",
+            "ALTER TABLE mess_menu REPLICA IDENTITY FULL",
+        ),
+        (
+            "ALTER TABLE classes REPLICA IDENTITY NOTHING",
+            "public.classes has no replica identity",
+            "primary key",
+            "ALTER TABLE classes REPLICA IDENTITY DEFAULT",
+        ),
+        (
+            "ALTER TABLE users ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY",
+            "public.users has row security",
+            "NO FORCE ROW LEVEL SECURITY",
+            "ALTER TABLE users NO FORCE ROW LEVEL SECURITY",
+        ),
+        (
+            "ALTER TABLE apod OWNER TO CURRENT_USER",
+            "public.apod belongs to another role",
+            "owner",
+            "ALTER TABLE apod OWNER TO app_owner",
+        ),
+        ("ALTER TABLE apod SET UNLOGGED", "unlogged", "plain", "ALTER TABLE apod SET LOGGED"),
+        (
+            "ALTER TABLE messes DROP name, ADD name text GENERATED ALWAYS AS (mess_id) STORED",
+            "public.messes generates name",
+            "compute it",
+            "ALTER TABLE messes ALTER name DROP EXPRESSION",
+        ),
+        (
+            "CREATE SCHEMA attendrix",
+            "schema attendrix that is not ours",
+            "Rename",
+            "DROP SCHEMA attendrix",
+        ),
+        (
+            "ALTER ROLE app_owner NOREPLICATION",
+            "no replication connection",
+            "REPLICATION",
+            "ALTER ROLE app_owner REPLICATION",
+        ),
+    ] {
+        let mut admin = hosted.source.server.connect().or_fail();
+        admin.batch_execute(harm).or_fail();
+        assert_refused(&hosted, fault, mend);
+        admin.batch_execute(undoing).or_fail();
+    }
+    hosted.sql("CREATE TABLE tasks (mine text)");
+    assert_refused(&hosted, "has a table public.tasks of its own", "new database");
+    hosted.sql("DROP TABLE tasks");
+
+    for (tables, sqlstate, words) in [
+        ("{nope}", "55000", "public.nope is not at the source"),
+        ("{\"users(id, nope)\"}", "55000", "public.users has no column nope"),
+        ("{a.b.c}", "22023", "is not a table"),
+        ("{users,\"USERS (id)\"}", "22023", "in two ways"),
+    ] {
+        let statement = hosted.follow_statement(&format!(", tables => '{tables}'"));
+        hosted.assert_error(&statement, sqlstate, words);
+    }
+    // Row security that does not bind the owner is no obstacle.
+    hosted.follow();
+    assert_eq!(hosted.count("users"), hosted.source_count("users"));
+}
+
+#[test]
+fn a_source_without_logical_wal_is_refused_and_so_is_this_server_itself() {
+    let hosted = Hosted::with_example(companion());
+    hosted.source.server.configure("wal_level", "replica").or_fail();
+    hosted.source.server.restart(Shutdown::Fast).or_fail();
+    assert_refused(&hosted, "wal_level = replica", "wal_level = logical");
+
+    let itself = format!("SELECT attendrix.follow('{}')", hosted.server.url("postgres"));
+    hosted.assert_error(&itself, "55000", "has the attendrix extension itself");
+}
+
+#[test]
+fn a_source_without_the_apps_tables_is_left_as_it_was() {
+    let hosted = Hosted::empty(companion());
+    hosted.assert_error(&hosted.follow_statement(""), "42P01", "is not in schema");
+    assert_eq!(hosted.source_count("pg_namespace WHERE nspname ~ 'attendrix'"), 0);
+}
