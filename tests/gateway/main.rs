@@ -2,6 +2,7 @@
 
 mod support;
 
+mod companion;
 mod connect;
 mod connect_during_trouble;
 mod cors;

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::support::{AUTH, CONNECTED, DISCONNECT, SYNC, Site, WEB, consent, jwt, node};
 
 /// An empty `token` is a client that nobody has signed in to.
-fn invoke(site: &Site, url: &str, token: &str, name: &str, body: Option<Value>) -> Value {
+pub fn invoke(site: &Site, url: &str, token: &str, name: &str, body: Option<Value>) -> Value {
     let anon_key = jwt::api_key("anon", site.gateway.jwt_secret());
     let body = body.map(|body| body.to_string());
     let mut arguments = vec![url, &anon_key, token, name];

@@ -162,7 +162,8 @@ fn a_release_waits_for_the_last_edit_that_was_made_under_the_hold() {
     let (class, _) = hosted.cancel_a_class();
     hosted.settle();
     hosted.cable.cut();
-    hosted.at_source(&format!("UPDATE classes SET is_cancelled = false WHERE class_id = '{class}'"));
+    hosted
+        .at_source(&format!("UPDATE classes SET is_cancelled = false WHERE class_id = '{class}'"));
     let mut office = hosted.new_session();
     std::thread::scope(|scope| {
         scope.spawn(|| office.batch_execute("SELECT attendrix.release_changes()").or_fail());

@@ -1,6 +1,7 @@
 //! A companion that follows a second server, as a role that is no superuser there.
 
 mod following;
+mod guide;
 mod migrations;
 mod outages;
 mod outbox;

@@ -1,4 +1,4 @@
-//! `notify()` and `request_calendar_sync()`, called at the source.
+//! `notify()`, `announce()` and `request_calendar_sync()`, called at the source.
 
 use attendrix_tests::{OrFail, Shutdown, eventually};
 use uuid::Uuid;
@@ -84,4 +84,25 @@ fn calls_made_while_there_was_no_slot_arrive_with_the_fresh_copy() {
     hosted.settle();
     words.sort();
     assert_eq!(bodies(&hosted, student), words);
+}
+
+#[test]
+fn an_announcement_is_made_once_though_a_fresh_copy_brings_it_again() {
+    let hosted = Hosted::following();
+    // Stands for a deletion that is lost with the link.
+    hosted.at_source(
+        "CREATE RULE kept AS ON DELETE TO attendrix_source.outbox DO INSTEAD NOTHING;
+         SELECT attendrix.announce('Fees', 'Pay by Friday', batch_id => batch_id, urgent => true)
+         FROM batches",
+    );
+    hosted.settle();
+    let copy = hosted.copy_id();
+    eventually("the slot is dropped", || hosted.source.drop_slot().or_fail());
+    eventually("a fresh copy begins", || hosted.copy_id() != copy);
+    hosted.settle();
+    assert_eq!(hosted.count("attendrix_source.outbox"), 1);
+    assert_eq!(hosted.count("attendrix.announcements"), 1);
+    for student in hosted.students() {
+        assert_eq!(bodies(&hosted, student), ["Pay by Friday"]);
+    }
 }

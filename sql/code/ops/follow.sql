@@ -92,7 +92,6 @@ BEGIN
     IF has_views THEN
         PERFORM attendrix.setup(app_schema);
     ELSE
-        PERFORM attendrix_impl.create_adapter_schema();
         RAISE NOTICE 'the mirrors are made: create your views, then run attendrix.setup()';
     END IF;
 END $$;

@@ -13,6 +13,11 @@ BEGIN
     WHEN 'request_calendar_sync' THEN
         PERFORM attendrix.request_calendar_sync(
             (arguments ->> 'user_id')::uuid, (arguments ->> 'repair')::boolean);
+    WHEN 'announce' THEN
+        PERFORM attendrix.announce(title, body, course_id, lab_group, batch_id, not_before, urgent)
+        FROM jsonb_to_record(arguments) AS given (
+            title text, body text, course_id text, lab_group text, batch_id text,
+            not_before timestamptz, urgent boolean);
     ELSE
         RAISE invalid_parameter_value USING MESSAGE = format('there is no call "%s"', call);
     END CASE;

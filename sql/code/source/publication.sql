@@ -47,6 +47,24 @@ $sql$CREATE OR REPLACE FUNCTION attendrix.request_calendar_sync(
         'request_calendar_sync', jsonb_build_object('user_id', user_id, 'repair', repair),
         CASE WHEN user_id IS NULL THEN 'user_id must not be NULL or empty' END);
     SELECT true
+$$$sql$,
+$sql$CREATE OR REPLACE FUNCTION attendrix.announce(
+    title text, body text, course_id text DEFAULT NULL, lab_group text DEFAULT NULL,
+    batch_id text DEFAULT NULL, not_before timestamptz DEFAULT NULL, urgent boolean DEFAULT false
+) RETURNS bigint LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    SELECT attendrix_source.post(
+        'announce',
+        jsonb_build_object('title', title, 'body', body, 'course_id', course_id,
+                           'lab_group', lab_group, 'batch_id', batch_id, 'not_before', not_before,
+                           'urgent', urgent),
+        CASE WHEN (length(btrim(title)) BETWEEN 1 AND 200) IS NOT TRUE
+                 THEN 'title must have 1 to 200 characters'
+             WHEN (length(btrim(body)) BETWEEN 1 AND 1000) IS NOT TRUE
+                 THEN 'body must have 1 to 1000 characters'
+             WHEN num_nonnulls(course_id, lab_group, batch_id) = 0
+                 THEN 'an announcement needs a course_id, a lab_group or a batch_id'
+        END);
+    SELECT NULL::bigint
 $$$sql$
 ];
 COMMENT ON FUNCTION attendrix_impl.outbox_statements IS

@@ -22,7 +22,8 @@ pub fn run(bench: &mut Bench) -> Result<()> {
         }
         let mut medians = Rounds::default();
         for _ in 0..bench.args.rounds {
-            let samples = (0..count).map(|_| cancel_and_restore(&mut rig, &mut app, class, students));
+            let samples =
+                (0..count).map(|_| cancel_and_restore(&mut rig, &mut app, class, students));
             medians.push(Rounds(samples.collect::<Result<_>>()?).median());
         }
         let what = format!("ms from cancelling a class of {students} to its first push");
@@ -32,7 +33,12 @@ pub fn run(bench: &mut Bench) -> Result<()> {
 }
 
 /// Milliseconds from sending the cancellation's COMMIT to the first request's arrival.
-pub fn cancel_and_restore(rig: &mut Rig, app: &mut Client, class: &str, students: u64) -> Result<f64> {
+pub fn cancel_and_restore(
+    rig: &mut Rig,
+    app: &mut Client,
+    class: &str,
+    students: u64,
+) -> Result<f64> {
     let committed = set_cancelled(rig, app, class, true, students)?;
     let calls = rig.sandbox.standins.onesignal().calls();
     ensure!(
@@ -45,13 +51,21 @@ pub fn cancel_and_restore(rig: &mut Rig, app: &mut Client, class: &str, students
 }
 
 /// Returns, once each student has one push, when COMMIT was sent.
-fn set_cancelled(rig: &mut Rig, app: &mut Client, class: &str, to: bool, students: u64) -> Result<SystemTime> {
+fn set_cancelled(
+    rig: &mut Rig,
+    app: &mut Client,
+    class: &str,
+    to: bool,
+    students: u64,
+) -> Result<SystemTime> {
     let delivered = |rig: &Rig| rig.sandbox.standins.counts().onesignal.deliveries;
     let wanted = delivered(rig) + students;
     rig.sandbox.standins.onesignal().forget();
     // Lets the system fall idle.
     sleep(Duration::from_millis(15));
-    app.batch_execute(&format!("BEGIN; UPDATE classes SET is_cancelled = {to} WHERE class_id = {class}"))?;
+    app.batch_execute(&format!(
+        "BEGIN; UPDATE classes SET is_cancelled = {to} WHERE class_id = {class}"
+    ))?;
     let committed = SystemTime::now();
     app.batch_execute("COMMIT")?;
     rig.until("all have been told", |rig| Ok(delivered(rig) >= wanted))?;

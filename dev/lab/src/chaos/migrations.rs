@@ -65,7 +65,8 @@ fn wrong_view(run: &mut Run) -> Result<()> {
     let right: String = run.ours.query_one(definition, &[])?.get(0);
     let wrong = format!("SELECT * FROM ({right}) AS student WHERE role = 'studnet'");
     for query in [wrong, right] {
-        run.ours.batch_execute(&format!("CREATE OR REPLACE VIEW attendrix_app.students AS {query}"))?;
+        run.ours
+            .batch_execute(&format!("CREATE OR REPLACE VIEW attendrix_app.students AS {query}"))?;
         run.site.sweep()?;
         send_note(run)?;
         one_class(run, &[])?;

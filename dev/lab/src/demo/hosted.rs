@@ -75,7 +75,9 @@ fn lose_slot(demo: &mut Demo) -> Result<()> {
 
 fn unfollow(demo: &mut Demo) -> Result<()> {
     demo.sql("SELECT attendrix.unfollow();")?;
-    for ours in ["pg_replication_slots", "pg_publication", "pg_namespace WHERE nspname ~ 'attendrix'"] {
+    for ours in
+        ["pg_replication_slots", "pg_publication", "pg_namespace WHERE nspname ~ 'attendrix'"]
+    {
         ensure!(count_at_source(demo, ours)? == 0, "something is left in {ours}");
     }
     show::checked("the source has no slot, publication or schema of ours");

@@ -67,8 +67,11 @@ pub fn run(pg_config: Option<&Path>, args: &SandboxArgs) -> Result<()> {
 
 fn play(sandbox: &Sandbox, source: Option<&Source>) -> Result<()> {
     let app = source.map_or_else(|| sandbox.server.connect(), Source::connect)?;
-    let mut demo = Demo { sandbox, source, db: sandbox.server.connect()?, app, students: Vec::new() };
-    for (number, (title, scene)) in (1..).zip(if source.is_some() { hosted::SCENES } else { SCENES }) {
+    let mut demo =
+        Demo { sandbox, source, db: sandbox.server.connect()?, app, students: Vec::new() };
+    for (number, (title, scene)) in
+        (1..).zip(if source.is_some() { hosted::SCENES } else { SCENES })
+    {
         show::heading(number, title);
         scene(&mut demo)?;
     }
