@@ -56,7 +56,10 @@ fn feeds_summaries_and_erasure_work_on_the_mirrors() {
     };
     assert!(has_feed());
 
-    hosted.sql("SELECT attendrix.execute_summary_job('quarterly')");
+    hosted.sql(
+        "SELECT attendrix.enable_summaries(batch_id) FROM batches;
+         SELECT attendrix.execute_summary_job('quarterly')",
+    );
     hosted.settle();
     assert_eq!(hosted.count("attendrix.summary_runs WHERE status = 'success'"), 1);
 

@@ -56,7 +56,7 @@ pub fn build(pg: &PgConfig, profile: Profile) -> Result<Extension> {
     install_compilers()?;
     ui::status("Building", format!("attendrix for PostgreSQL {}", pg.major));
     Extension::build(pg, profile).context(
-        "cannot build the extension (it needs a C compiler, pkg-config, libclang and rustfmt)",
+        "cannot build the extension (it needs a C compiler, pkg-config, libclang, libpq and rustfmt)",
     )
 }
 
@@ -100,7 +100,8 @@ fn install_debian_server() -> Result<()> {
 }
 
 fn install_compilers() -> Result<()> {
-    system::ensure("what pgrx builds with", &["build-essential", "libclang-dev", "pkg-config"])?;
+    let packages = ["build-essential", "libclang-dev", "libpq-dev", "pkg-config"];
+    system::ensure("what the extension builds with", &packages)?;
     // pgrx formats its bindings, and rustup's minimal profile has no formatter.
     if output(Command::new("rustfmt").arg("--version")).is_err() {
         ui::status("Installing", "rustfmt");

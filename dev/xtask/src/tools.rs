@@ -11,8 +11,8 @@ use crate::{prepare, system, ui};
 
 /// Each tool, after the folders of `tests/` that use it.
 const TOOLS: &[(&[&str], Tool)] = &[
-    (&["gateway", "hosted", "install"], Tool::Gateway),
-    (&["gateway", "hosted"], Tool::Deno),
+    (&["gateway", "install"], Tool::Gateway),
+    (&["gateway"], Tool::Deno),
     (&["gateway"], Tool::Node { folder: "tests/gateway/client" }),
     (&["gateway"], Tool::Program { name: "systemd-analyze", debian: &["systemd"] }),
     (&["operations"], Tool::Promtool),

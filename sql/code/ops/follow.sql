@@ -40,7 +40,8 @@ BEGIN
             RAISE invalid_parameter_value USING MESSAGE = 'tables names a table in two ways';
         END IF;
     END IF;
-    RETURN wanted || '{"schema_name": "attendrix_source", "table_name": "outbox", "is_stock": true}';
+    RETURN wanted
+        || '{"schema_name": "attendrix_source", "table_name": "outbox", "is_stock": true}';
 END $$;
 COMMENT ON FUNCTION attendrix_impl.wanted_tables IS
     'The tables and columns to ask the source about: a team''s own, or the stock ones.';

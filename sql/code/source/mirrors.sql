@@ -7,7 +7,8 @@ COMMENT ON FUNCTION attendrix_impl.mirror_name IS 'A mirror''s name, for a state
 
 CREATE FUNCTION attendrix_impl.is_mirror(relation regclass) RETURNS boolean
 STABLE RETURN EXISTS (
-    SELECT FROM attendrix_impl.mirror WHERE to_regclass(attendrix_impl.mirror_name(mirror)) = relation
+    SELECT FROM attendrix_impl.mirror
+    WHERE to_regclass(attendrix_impl.mirror_name(mirror)) = relation
 );
 COMMENT ON FUNCTION attendrix_impl.is_mirror IS 'Whether follow() made this table.';
 
@@ -40,7 +41,8 @@ BEGIN
     ON CONFLICT (schema_name, table_name) DO UPDATE
     SET columns = excluded.columns, types = excluded.types;
 END $$;
-COMMENT ON FUNCTION attendrix_impl.add_mirror_columns IS 'Gives a mirror the columns that it lacks.';
+COMMENT ON FUNCTION attendrix_impl.add_mirror_columns IS
+    'Gives a mirror the columns that it lacks.';
 
 CREATE FUNCTION attendrix_impl.create_mirror(planned attendrix_impl.mirror, indexes jsonb)
 RETURNS void

@@ -103,7 +103,8 @@ STABLE BEGIN ATOMIC
     FROM attendrix_impl.subscription
     WHERE NOT attendrix_impl.is_following();
 END;
-COMMENT ON FUNCTION attendrix_impl.local_refusals IS 'What is wrong with this server as a companion.';
+COMMENT ON FUNCTION attendrix_impl.local_refusals IS
+    'What is wrong with this server as a companion.';
 
 CREATE FUNCTION attendrix_impl.replication_refusal(conninfo text)
 RETURNS TABLE (fault text, mend text)

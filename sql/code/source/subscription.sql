@@ -76,10 +76,10 @@ BEGIN
     UPDATE attendrix_impl.source
     SET heard_at = clock_timestamp(),
         slot_state = state,
-        errors_before = CASE WHEN state -> 'confirmed' = slot_state -> 'confirmed'
-                             THEN errors_before
-                             ELSE coalesce((SELECT apply_errors FROM attendrix_impl.subscription), 0)
-                        END,
+        errors_before = CASE
+            WHEN state -> 'confirmed' = slot_state -> 'confirmed' THEN errors_before
+            ELSE coalesce((SELECT apply_errors FROM attendrix_impl.subscription), 0)
+        END,
         current_at = CASE
             WHEN attendrix_impl.is_copying() THEN current_at
             WHEN confirmed >= wal_end THEN asked_at

@@ -85,7 +85,8 @@ STABLE RETURN format($query$
                    array_agg(name ORDER BY name) FILTER (WHERE attnum = ANY (member.prattrs))
                        AS published
             FROM (
-                SELECT attnum, attname::text COLLATE "C" AS name, attgenerated <> '' AS is_generated,
+                SELECT attnum, attname::text COLLATE "C" AS name,
+                       attgenerated <> '' AS is_generated,
                        attnum = ANY (identity.indkey[:identity.indnkeyatts - 1]) AS is_key,
                        attname = ANY (wanted.columns) AS is_named,
                        coalesce((SELECT typname::text FROM base
@@ -137,6 +138,7 @@ IMMUTABLE RETURN $query$
         'others_schemas', ARRAY(
             SELECT nspname FROM pg_namespace
             WHERE nspname IN ('attendrix', 'attendrix_source')
-              AND obj_description(oid, 'pg_namespace') IS DISTINCT FROM 'Made by attendrix.follow()'))
+              AND obj_description(oid, 'pg_namespace')
+                  IS DISTINCT FROM 'Made by attendrix.follow()'))
 $query$;
 COMMENT ON FUNCTION attendrix_impl.server_query IS 'The query that asks the source about itself.';
