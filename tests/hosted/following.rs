@@ -57,7 +57,7 @@ fn feeds_summaries_and_erasure_work_on_the_mirrors() {
     assert!(has_feed());
 
     hosted.sql(
-        "SELECT attendrix.enable_summaries(batch_id) FROM batches;
+        "SELECT attendrix.enable_summaries();
          SELECT attendrix.execute_summary_job('quarterly')",
     );
     hosted.settle();
