@@ -4,7 +4,9 @@
 \ir presence.sql
 \ir sweep.sql
 \ir setup.sql
+\ir outbox.sql
 \ir follow.sql
+\ir unfollow.sql
 \ir relay.sql
 \ir exchange.sql
 \ir views.sql

@@ -36,10 +36,10 @@ BEGIN
     IF NOT attendrix_impl.is_following() OR attendrix_impl.is_copying() THEN
         RETURN false;
     END IF;
-    FOR next IN EXECUTE
-        'SELECT id, call, arguments, made_at FROM attendrix_source.outbox '
+    FOR next IN EXECUTE format(
+        'SELECT id, call, arguments, made_at FROM %s '
         'WHERE NOT EXISTS (SELECT FROM attendrix_impl.source_call WHERE id = outbox.id OFFSET 0) '
-        'ORDER BY made_at LIMIT $1' USING most
+        'ORDER BY made_at LIMIT $1', to_regclass('attendrix_source.outbox')) USING most
     LOOP
         refusal := NULL;
         BEGIN
@@ -60,10 +60,11 @@ CREATE FUNCTION attendrix_impl.forget_calls() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF NOT attendrix_impl.is_copying() AND EXISTS (SELECT FROM attendrix_impl.source_call) THEN
-        EXECUTE
+        EXECUTE format(
             'DELETE FROM attendrix_impl.source_call WHERE is_deleted '
             'AND (refusal IS NULL OR taken_at < now() - interval ''7 days'') '
-            'AND NOT EXISTS (SELECT FROM attendrix_source.outbox WHERE id = source_call.id)';
+            'AND NOT EXISTS (SELECT FROM %s WHERE id = source_call.id)',
+            to_regclass('attendrix_source.outbox'));
     END IF;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.forget_calls IS
