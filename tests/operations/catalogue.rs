@@ -36,7 +36,7 @@ const WORKER: &str = "
         release_run_lock request_calendar_sync
     write attendrix: gcal_user_sync_leases notification_log scheduler_locks summaries summary_courses summary_events summary_runs
     write attendrix_impl: announcement attendance_fall belief calendar_event calendar_switch connection consent dead_letter enrolment farewell
-        feed missing_student news_cursor notice offering published publishing push_call revision tally told touch waiting
+        feed missing_student news_cursor notice offering published publishing push_call revision source_write tally told touch waiting
     write pgmq: a_gcal_sync_queue a_notification_queue a_scheduled_job_queue q_gcal_sync_queue q_notification_queue q_scheduled_job_queue";
 
 /// A role's rights in the form of the lists above.

@@ -30,25 +30,28 @@ DECLARE
     -- Each takes a subtransaction, and Postgres keeps 64 in memory.
     most constant integer := 50;
     taken integer := 0;
-    next record;
+    call_id uuid;
+    call text;
+    arguments jsonb;
+    made_at timestamptz;
     refusal text;
 BEGIN
     IF NOT attendrix_impl.is_following() OR attendrix_impl.is_copying() THEN
         RETURN false;
     END IF;
-    FOR next IN EXECUTE format(
+    FOR call_id, call, arguments, made_at IN EXECUTE format(
         'SELECT id, call, arguments, made_at FROM %s '
         'WHERE NOT EXISTS (SELECT FROM attendrix_impl.source_call WHERE id = outbox.id OFFSET 0) '
         'ORDER BY made_at LIMIT $1', to_regclass('attendrix_source.outbox')) USING most
     LOOP
         refusal := NULL;
         BEGIN
-            PERFORM attendrix_impl.relay(next.call, next.arguments, next.made_at);
+            PERFORM attendrix_impl.relay(call, arguments, made_at);
         EXCEPTION WHEN data_exception OR program_limit_exceeded OR no_data_found THEN
-            refusal := format('%s(): %s', next.call, SQLERRM);
+            refusal := format('%s(): %s', call, SQLERRM);
             RAISE WARNING 'attendrix refused a call made at the source: %', refusal;
         END;
-        INSERT INTO attendrix_impl.source_call (id, refusal) VALUES (next.id, refusal);
+        INSERT INTO attendrix_impl.source_call (id, refusal) VALUES (call_id, refusal);
         taken := taken + 1;
     END LOOP;
     RETURN taken = most;
