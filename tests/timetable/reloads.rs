@@ -54,6 +54,20 @@ fn a_load_of_one_row_to_a_transaction_in_any_order_yields_only_its_changes() {
 }
 
 #[test]
+fn the_first_row_of_a_load_waits_even_if_it_is_seen_together_with_the_truncate() {
+    let office = Office::new();
+    office.edit_sheet();
+    // Whoever holds this row is taken to be publishing.
+    let mut publisher = office.new_session();
+    publisher.batch_execute("BEGIN; SELECT FROM attendrix_impl.publishing FOR UPDATE").unwrap();
+    office.sql(&format!("{NEW_IDS}; {TRUNCATE}"));
+    office
+        .sql("INSERT INTO classes SELECT * FROM sheet ORDER BY scheduled_start::time DESC LIMIT 1");
+    publisher.batch_execute("COMMIT").unwrap();
+    office.assert_silence();
+}
+
+#[test]
 fn a_reload_that_changes_nothing_is_silent_and_a_push_names_the_new_id() {
     let office = Office::new();
     office.add_extra_class(&office.algebra, 600);

@@ -80,7 +80,14 @@ BEGIN
         END IF;
 
         RETURN QUERY
-        SELECT found.was, found.becomes, (cause ->> 'xact')::bigint, (cause ->> 'announce')::boolean
+        SELECT found.was, found.becomes,
+               coalesce(
+                   -- A row under a new id is judged with the write that took the old one.
+                   CASE WHEN (found.was).app_id <> (found.becomes).app_id THEN
+                       coalesce(causes -> (found.was).app_id::text, causes -> '') ->> 'xact'
+                   END,
+                   cause ->> 'xact')::bigint,
+               (cause ->> 'announce')::boolean
         FROM attendrix_impl.differences(of_kind, ids) AS found,
              coalesce(causes -> (found.becomes).app_id::text, causes -> (found.was).app_id::text)
                  AS own,
