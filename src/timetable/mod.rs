@@ -20,6 +20,8 @@ pub struct Publisher {
     /// What has failed is left alone for a while, so that it costs other work little.
     resting: Vec<(String, Instant)>,
     busy_since: Option<Instant>,
+    /// Since when every look has found something to publish.
+    behind_since: Option<Instant>,
 }
 
 /// How a round of publishing went.
@@ -28,12 +30,17 @@ pub struct Round {
     pub again_in: Option<Duration>,
     /// For how long someone else has been publishing.
     busy_for: Option<Duration>,
+    /// It has published, which takes long enough for the app to write more and then ask for a job.
+    may_be_behind: bool,
     pub error: Option<Error>,
 }
 
 impl Round {
-    /// Whether a worker's own work had better wait for what someone else is publishing.
+    /// Whether a worker's own work had better wait for what is being published.
     pub fn holds_back(&self, worker: Kind) -> bool {
+        if worker == Kind::Job && self.may_be_behind {
+            return true;
+        }
         self.busy_for.is_some_and(|time| match worker {
             // A summary is made once, and a push cannot be taken back. A calendar is put right.
             Kind::Job => true,
@@ -66,8 +73,11 @@ impl Publisher {
         self.together_or_apart(&accounts, &mut round, |part| {
             transaction::run("following accounts", || store::follow_accounts(part))
         });
+        self.behind_since =
+            (!sources.is_empty()).then(|| self.behind_since.unwrap_or_else(Instant::now));
+        round.may_be_behind = self.behind_since.is_some_and(|since| since.elapsed() < PATIENCE);
         // A course's touch leaves others behind, and an erasure may have more to do.
-        if is_busy || !accounts.is_empty() || sources.iter().any(|name| name == "course") {
+        if !sources.is_empty() || !accounts.is_empty() {
             round.again_in = Some(BUSY);
         }
         self.busy_since = is_busy.then(|| self.busy_since.unwrap_or_else(Instant::now));
