@@ -103,3 +103,27 @@ fn burst_after(earlier: u64) {
     quadratic.dedup();
     assert!(quadratic.is_empty(), "{}", quadratic.join("\n\n"));
 }
+
+/// Rows of these tables that the statement read by scanning.
+fn scanned_by(world: &World, statement: &str, tables: &str) -> i64 {
+    let mut session = world.new_session();
+    session.batch_execute(&format!("BEGIN; {statement}")).or_fail();
+    let scanned = format!(
+        "SELECT sum(seq_tup_read)::bigint FROM pg_stat_xact_user_tables WHERE relname IN ({tables})"
+    );
+    session.query_one(&scanned, &[]).or_fail().get(0)
+}
+
+#[test]
+fn a_mass_import_and_a_tick_in_a_holiday_scan_no_table_of_students() {
+    let world = World::new();
+    world.sql(
+        "INSERT INTO users (id, email, full_name)
+         SELECT gen_random_uuid(), n || '@example.edu', 'Student' FROM generate_series(1, 300) AS n;
+         ANALYZE",
+    );
+    world.wait_until_idle();
+    let import = "SELECT attendrix.import_google_connection(id, email, 'ok-' || id) FROM users";
+    assert_eq!(scanned_by(&world, import, "'connection', 'user_google_integrations'"), 0);
+    assert!(scanned_by(&world, "SELECT attendrix.evaluate_notifications()", "'users'") < 300);
+}

@@ -27,7 +27,8 @@ COMMENT ON FUNCTION attendrix_impl.bid_farewell IS 'Hands a grant to the worker 
 CREATE FUNCTION attendrix_impl.connect(
     student uuid, email text, subject text, sealed_token text, calendar text DEFAULT NULL
 ) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+-- One statement may import a college into tables that were last analysed as empty.
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     earlier attendrix_impl.connection;
     is_same_account boolean;

@@ -82,11 +82,34 @@ END $$;
 COMMENT ON FUNCTION attendrix_impl.task_occasions IS
     'Reminders a day before a deadline, and three days, a day and an hour before an exam.';
 
+CREATE FUNCTION attendrix_impl.is_holiday(at timestamptz, until timestamptz) RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
+DECLARE
+    -- A weekly summary that is still worth sending looks furthest back, and a brief ahead.
+    since timestamptz := at - interval '8 days' - (
+        SELECT coalesce(max(lifetime), '0') FROM attendrix.active_notification_types
+        WHERE notification_type = 'weekly_summary');
+    horizon timestamptz := until + interval '26 hours';
+BEGIN
+    RETURN NOT EXISTS (
+        SELECT FROM attendrix_impl.published
+        WHERE kind = 'class' AND starts_at BETWEEN since AND horizon
+    ) AND NOT EXISTS (
+        SELECT FROM attendrix_impl.published
+        WHERE kind = 'task' AND starts_at BETWEEN at - interval '26 hours' AND horizon
+    );
+END $$;
+COMMENT ON FUNCTION attendrix_impl.is_holiday IS
+    'Whether no class or task is near enough for a brief or a weekly summary, in any zone.';
+
 CREATE FUNCTION attendrix_impl.daily_occasions(at timestamptz, until timestamptz, only_for uuid)
 RETURNS SETOF attendrix_impl.occasion
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 SET plan_cache_mode = force_custom_plan AS $$
 BEGIN
+    IF attendrix_impl.is_holiday(at, until) AND NOT EXISTS (SELECT FROM attendrix_app.messes) THEN
+        RETURN;
+    END IF;
     RETURN QUERY
     -- Students who share their settings share the working out of local times.
     WITH habit AS MATERIALIZED (
