@@ -3,8 +3,8 @@
 use std::fs;
 use std::path::PathBuf;
 
-use attendrix_sandbox::queues;
 use attendrix_sandbox::wait::PATIENCE;
+use attendrix_sandbox::{queues, workspace};
 use attendrix_tests::command::output;
 use attendrix_tests::{OrFail, Server, Shutdown, World};
 
@@ -155,4 +155,26 @@ fn every_table_and_sequence_is_dumped_unless_it_is_stock_or_short_lived() {
     world.sql("CREATE EXTENSION pgmq");
     let dumped: Vec<String> = world.column(DATA_TABLES);
     assert_eq!(stock.iter().find(|table| dumped.contains(table)), None);
+}
+
+#[test]
+fn a_teams_own_views_indexes_and_watches_are_restored() {
+    let world = World::builder().empty_database().start();
+    let example = |file: &str| fs::read_to_string(workspace::root().join("example").join(file));
+    world.sql(&example("own-tables.sql").or_fail());
+    world.sql(
+        "CREATE EXTENSION attendrix; CREATE INDEX ON college.person (attendrix.id(person_no))",
+    );
+    world.sql(&example("own-views.sql").or_fail());
+    world.setup();
+    world.wait_until_idle();
+    let backup = back_up(&world);
+
+    let copy = world.another_server().or_fail();
+    restore(&backup, &copy);
+    let mut db = copy.connect().or_fail();
+    db.batch_execute("UPDATE college.lesson SET state = 'called off' WHERE lesson_no = 12")
+        .or_fail();
+    queues::wait_until_idle(&mut db, PATIENCE).or_fail();
+    assert_eq!(world.standins.onesignal().deliveries("person-101").len(), 1);
 }
