@@ -101,3 +101,39 @@ groups:
         annotations:
           summary: "Many students are missing from the app, and get nothing"
           runbook: docs/operations.md#deleting-a-user
+
+      - alert: AttendrixSourceNotStreaming
+        expr: attendrix_source_streaming == 0
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "The companion is not receiving the source's changes"
+          runbook: docs/hosted.md#lag-and-retained-wal
+
+      - alert: AttendrixSourceLagging
+        expr: attendrix_source_lag_seconds > 60
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The companion is over a minute behind the source"
+          runbook: docs/hosted.md#lag-and-retained-wal
+
+      - alert: AttendrixSourceRetainsWal
+        expr: attendrix_source_retained_bytes > 1e9
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "The source keeps over 1 GB of WAL for the companion"
+          runbook: docs/hosted.md#lag-and-retained-wal
+
+      - alert: AttendrixSourceWritesWaiting
+        expr: attendrix_source_writes_waiting > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Writes to the app are not reaching the source"
+          runbook: docs/hosted.md#lag-and-retained-wal

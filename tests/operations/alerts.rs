@@ -175,6 +175,10 @@ fn the_other_rules_wait_their_time_and_end_with_their_cause() {
             9.0,
             90.0,
         ),
+        ("SourceNotStreaming", "attendrix_source_streaming", 1.0, 0.0),
+        ("SourceLagging", "attendrix_source_lag_seconds", 9.0, 90.0),
+        ("SourceRetainsWal", "attendrix_source_retained_bytes", 5e7, 2e9),
+        ("SourceWritesWaiting", "attendrix_source_writes_waiting", 0.0, 3.0),
     ] {
         let at = |value| Scrape::from([(series.to_owned(), value)]);
         history.stays(&at(healthy), 20).fires(&[]).stays(&at(troubled), 2).fires(&[]);
