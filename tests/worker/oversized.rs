@@ -164,8 +164,6 @@ fn names_menus_and_preferences_are_cut() {
          INSERT INTO attendrix.meal_times VALUES ('lunch', now() AT TIME ZONE 'Asia/Kolkata' + '20 minutes');
          UPDATE user_google_integrations SET calendar_color_id = words FROM huge"
     ));
-    // In the morning the tick would add a brief, which names the course too.
-    world.sql("UPDATE user_preferences SET notif_daily_brief = false");
     world.change_class(class.id, "venue = 'Room 2'");
     world.sql("SELECT attendrix.evaluate_notifications(), attendrix.sweep()");
     world.wait_until_idle();
