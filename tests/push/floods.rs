@@ -121,3 +121,34 @@ fn age_by_twenty_minutes(world: &World) {
     );
     world.terminate_worker("notify");
 }
+
+#[test]
+fn a_lone_cancellation_overtakes_a_flood_of_digests_among_them_its_students_own() {
+    let world = World::builder().set("attendrix.push_rate", "20").start();
+    let (algebra, botany) = (world.add_course("Algebra"), world.add_course("Botany"));
+    world.add_crowd(1200);
+    world.sql(&format!("UPDATE users SET enrolled_courses = '[\"{}\"]'", algebra.id));
+    let asha = world.add_student("Asha Nair", &[&algebra, &botany]);
+    let outing = world.add_class(&botany, 3000);
+    for day in 1..=2 {
+        world.add_class(&algebra, day * 1440);
+    }
+
+    // A minute's worth of calls, in which Asha's is the last.
+    world.pause_pushes();
+    world.sql(&format!("UPDATE classes SET venue = 'Annexe' WHERE course_id = '{}'", algebra.id));
+    eventually("it is published", || {
+        world.count("attendrix_impl.revision WHERE verb = 'moved'") == 2
+    });
+    world.sql(&format!(
+        "SELECT attendrix_impl.log_news();
+         UPDATE attendrix.notification_log SET due_at = now() WHERE user_id = '{asha}'"
+    ));
+    world.resume_pushes();
+    eventually("digests are leaving", || world.standins.counts().onesignal.deliveries > 0);
+
+    world.cancel_class(outing);
+    eventually("Asha is told", || !world.pushes(asha).is_empty());
+    assert!(world.pushes(asha)[0].body.contains("1 cancelled"));
+    assert!(world.count("attendrix.notification_log WHERE outcome = 'pending'") > 600);
+}

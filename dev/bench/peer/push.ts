@@ -77,3 +77,15 @@ export const pushAll: Task = async (payload, helpers): Promise<void> => {
     [payload],
   );
 };
+
+/** A changed class becomes a job for each of its students. */
+export const classChanged: Task = async (payload, helpers): Promise<void> => {
+  const { course_id, dedup_key } = payload as { course_id: string; dedup_key: string };
+  await helpers.query(
+    `SELECT count(*) FROM graphile_worker.add_jobs(ARRAY(
+         SELECT ROW('push', json_build_object('user_id', id, 'dedup_key', $2::text, 'vars', json_build_object('topic', $1::text)),
+                    NULL, NULL, NULL, NULL, NULL, NULL)::graphile_worker.job_spec
+         FROM users WHERE enrolled_courses @> jsonb_build_array(jsonb_build_object('courseId', $1::text))))`,
+    [course_id, dedup_key],
+  );
+};

@@ -62,7 +62,7 @@ pub enum Part {
     Hosted,
     Slots,
     Broadcast,
-    Reminders,
+    University,
     FirstSync,
     FirstWeek,
     WriteCost,

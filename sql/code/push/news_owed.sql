@@ -103,8 +103,11 @@ BEGIN
     INSERT INTO attendrix.notification_log AS log (
         user_id, dedup_key, notification_type, urgent, created_at, due_at, expires_at, subject,
         change)
-    SELECT user_id, noted.dedup_key, notification_type, (kind -> 'urgent')::boolean, changed_at,
-           changed_at, changed_at + (kind ->> 'lifetime')::interval, 'news',
+    SELECT user_id, noted.dedup_key, notification_type,
+           -- A flood of digests waits among the bulk, so that reminders and later news overtake it.
+           (kind -> 'urgent')::boolean
+           AND (notification_type <> 'timetable_changed' OR (SELECT count(*) FROM owed) <= 1000),
+           changed_at, changed_at, changed_at + (kind ->> 'lifetime')::interval, 'news',
            (SELECT change FROM latest)
     FROM noted
     FULL JOIN owed USING (user_id)

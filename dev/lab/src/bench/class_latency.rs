@@ -7,69 +7,93 @@ use anyhow::{Context, Result, ensure};
 use postgres::Client;
 
 use super::Bench;
+use super::peer::Peer;
+use super::push::{CONCURRENCY, Side};
 use super::report::Rounds;
 use super::rig::{LARGE_CLASS, Rig, SMALL_CLASS};
 
-/// Not counted: they fill caches.
-pub const WARM_UP: u32 = 6;
+/// Not counted: they fill caches and let Node compile.
+const WARM_UP: usize = 20;
 
-pub fn run(bench: &mut Bench) -> Result<()> {
+/// A class, and how often a round cancels it.
+pub struct Case {
+    class: &'static str,
+    students: u64,
+    samples: usize,
+}
+
+pub const SMALL: Case = Case { class: SMALL_CLASS, students: 5, samples: 50 };
+const LARGE: Case = Case { class: LARGE_CLASS, students: 525, samples: 10 };
+
+/// Our time over the peer's, for each size of class.
+pub fn run(bench: &mut Bench) -> Result<Vec<Rounds>> {
     let mut rig = Rig::with_faculties(&bench.prefix, 1)?;
+    let _peer = Peer::start(&mut rig, CONCURRENCY)?;
+    rig.sql(include_str!("../../../bench/peer/classes.sql"))?;
     let mut app = rig.sandbox.server.connect()?;
-    for (class, students, count) in [(SMALL_CLASS, 5, 50), (LARGE_CLASS, 525, 10)] {
-        for _ in 0..WARM_UP {
-            cancel_and_restore(&mut rig, &mut app, class, students)?;
-        }
-        let mut medians = Rounds::default();
-        for _ in 0..bench.args.rounds {
-            let samples =
-                (0..count).map(|_| cancel_and_restore(&mut rig, &mut app, class, students));
-            medians.push(Rounds(samples.collect::<Result<_>>()?).median());
-        }
-        let what = format!("ms from cancelling a class of {students} to its first push");
-        bench.report.figure(&what, &medians);
+    let mut ratios = Vec::new();
+    for side in [Side::Ours, Side::Peer] {
+        warm_up(&mut rig, &mut app, side)?;
     }
-    rig.check_requests()
+    for case in [SMALL, LARGE] {
+        let [mut ours, mut peers] = <[Rounds; 2]>::default();
+        for _ in 0..bench.args.rounds {
+            ours.push(case.median(&mut rig, &mut app, Side::Ours)?);
+            peers.push(case.median(&mut rig, &mut app, Side::Peer)?);
+        }
+        let what = format!("ms from cancelling a class of {} to a push", case.students);
+        bench.report.figure(&what, &ours);
+        bench.report.figure(&format!("{what}, the peer"), &peers);
+        ratios.push(ours.over(&peers));
+    }
+    rig.check_requests().map(|()| ratios)
 }
 
-/// Milliseconds from sending the cancellation's COMMIT to the first request's arrival.
-pub fn cancel_and_restore(
-    rig: &mut Rig,
-    app: &mut Client,
-    class: &str,
-    students: u64,
-) -> Result<f64> {
-    let committed = set_cancelled(rig, app, class, true, students)?;
-    let calls = rig.sandbox.standins.onesignal().calls();
-    ensure!(
-        calls.iter().all(|call| call.data["type"] == "class_cancelled"),
-        "the cancellation gave another push"
-    );
-    let first = calls.iter().map(|call| call.arrived).min().context("no push")?;
-    set_cancelled(rig, app, class, false, students)?;
-    Ok(first.duration_since(committed)?.as_secs_f64() * 1000.0)
+pub fn warm_up(rig: &mut Rig, app: &mut Client, side: Side) -> Result<()> {
+    Case { samples: WARM_UP, ..SMALL }.median(rig, app, side).map(drop)
 }
 
-/// Returns, once each student has one push, when COMMIT was sent.
-fn set_cancelled(
-    rig: &mut Rig,
-    app: &mut Client,
-    class: &str,
-    to: bool,
-    students: u64,
-) -> Result<SystemTime> {
-    let delivered = |rig: &Rig| rig.sandbox.standins.counts().onesignal.deliveries;
-    let wanted = delivered(rig) + students;
-    rig.sandbox.standins.onesignal().forget();
-    // Lets the system fall idle.
-    sleep(Duration::from_millis(15));
-    app.batch_execute(&format!(
-        "BEGIN; UPDATE classes SET is_cancelled = {to} WHERE class_id = {class}"
-    ))?;
-    let committed = SystemTime::now();
-    app.batch_execute("COMMIT")?;
-    rig.until("all have been told", |rig| Ok(delivered(rig) >= wanted))?;
-    rig.until_idle()?;
-    ensure!(delivered(rig) == wanted, "a student of the class got a second push");
-    Ok(committed)
+impl Case {
+    /// Milliseconds from sending the cancellation's COMMIT to the first request's arrival.
+    pub fn median(&self, rig: &mut Rig, app: &mut Client, side: Side) -> Result<f64> {
+        let mut samples = Rounds::default();
+        for _ in 0..self.samples {
+            let committed = self.set_cancelled(rig, app, side, true)?;
+            let calls = rig.sandbox.standins.onesignal().calls();
+            ensure!(
+                matches!(side, Side::Peer)
+                    || calls.iter().all(|call| call.data["type"] == "class_cancelled"),
+                "the cancellation gave another push"
+            );
+            let first = calls.iter().map(|call| call.arrived).min().context("no push")?;
+            samples.push(first.duration_since(committed)?.as_secs_f64() * 1000.0);
+            self.set_cancelled(rig, app, side, false)?;
+        }
+        Ok(samples.median())
+    }
+
+    /// Returns, once each student has one push, when COMMIT was sent.
+    fn set_cancelled(
+        &self,
+        rig: &mut Rig,
+        app: &mut Client,
+        side: Side,
+        to: bool,
+    ) -> Result<SystemTime> {
+        let delivered = |rig: &Rig| rig.sandbox.standins.counts().onesignal.deliveries;
+        let wanted = delivered(rig) + self.students;
+        rig.sandbox.standins.onesignal().forget();
+        // Lets the system fall idle.
+        sleep(Duration::from_millis(15));
+        let (table, class) = (["classes", "peer_classes"][side as usize], self.class);
+        app.batch_execute(&format!(
+            "BEGIN; UPDATE {table} SET is_cancelled = {to} WHERE class_id = {class}"
+        ))?;
+        let committed = SystemTime::now();
+        app.batch_execute("COMMIT")?;
+        rig.until("all have been told", |rig| Ok(delivered(rig) >= wanted))?;
+        rig.until_idle()?;
+        ensure!(delivered(rig) == wanted, "a student of the class got a second push");
+        Ok(committed)
+    }
 }

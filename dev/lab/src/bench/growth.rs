@@ -54,14 +54,14 @@ pub fn run(bench: &mut Bench) -> Result<()> {
         push::drain(&mut large, Side::Ours, Shape::MessageForAll, &(1..=10 * FACULTY_STUDENTS))
             .map(drop)
     })?;
-    for (rig, name) in [(&mut usual, ""), (&mut large, ", at ten times the size")] {
-        let start = Instant::now();
-        rig.sql("SELECT attendrix.evaluate_notifications()")?;
-        bench.report.single(
-            &format!("ms of a tick with nothing due{name}"),
-            start.elapsed().as_secs_f64() * 1e3,
-        );
+    let [mut before, mut after] = <[Rounds; 2]>::default();
+    for _ in 0..bench.args.rounds {
+        before.push(an_idle_tick(&mut usual)?);
+        after.push(an_idle_tick(&mut large)?);
     }
+    bench.report.figure("ms of a tick with nothing due", &before);
+    bench.report.figure("ms of a tick with nothing due, at ten times the size", &after);
+    bench.report.key("idle_growth_10x", &[after.over(&before)], Target::AtMost(2.0));
     bench.report.key("growth_10x", &ratios, Target::AtMost(1.3));
     bench.report.key("worker_mb", &[Rounds(vec![peak])], Target::AtMost(100.0));
     Ok(())
@@ -118,4 +118,18 @@ fn a_tick(rig: &mut Rig, _: u32, _: u32) -> Result<f64> {
     }
     ensure!(reminders > 0.0, "the ticks found no reminder");
     Ok(seconds * 1e6 / reminders)
+}
+
+/// In the night of a teaching day, since in a holiday a tick has less to look at.
+fn an_idle_tick(rig: &mut Rig) -> Result<f64> {
+    let mut samples = Rounds::default();
+    for _ in 0..9 {
+        let start = Instant::now();
+        let logged = rig.number(
+            "SELECT attendrix.evaluate_notifications((start_date + 2 + time '03:00') AT TIME ZONE 'Asia/Kolkata') FROM semesters",
+        )?;
+        samples.push(start.elapsed().as_secs_f64() * 1e3);
+        ensure!(logged == 0.0, "the tick found {logged} pushes due");
+    }
+    Ok(samples.median())
 }

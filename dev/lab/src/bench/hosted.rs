@@ -4,11 +4,10 @@ use anyhow::Result;
 use attendrix_sandbox::Source;
 
 use super::Bench;
-use super::class_latency::{WARM_UP, cancel_and_restore};
+use super::class_latency::{SMALL, warm_up};
+use super::push::Side;
 use super::report::{Rounds, Target};
-use super::rig::{Rig, SMALL_CLASS};
-
-const SAMPLES: usize = 50;
+use super::rig::Rig;
 
 pub fn run(bench: &mut Bench) -> Result<()> {
     let source = Source::start(&bench.prefix, true)?;
@@ -18,12 +17,12 @@ pub fn run(bench: &mut Bench) -> Result<()> {
         (alone.sandbox.server.connect()?, alone, Rounds::default()),
         (source.connect()?, companion, Rounds::default()),
     ];
-    for round in 0..=bench.args.rounds {
+    for (app, rig, _) in &mut sides {
+        warm_up(rig, app, Side::Ours)?;
+    }
+    for _ in 0..bench.args.rounds {
         for (app, rig, medians) in &mut sides {
-            let count = if round == 0 { WARM_UP as usize } else { SAMPLES };
-            let samples = (0..count).map(|_| cancel_and_restore(rig, app, SMALL_CLASS, 5));
-            let median = Rounds(samples.collect::<Result<_>>()?).median();
-            medians.0.extend((round > 0).then_some(median));
+            medians.push(SMALL.median(rig, app, Side::Ours)?);
         }
     }
     let [(_, alone, on_one), (_, companion, on_two)] = sides;

@@ -13,6 +13,7 @@ mod report;
 mod rig;
 mod soak;
 mod sync;
+mod university;
 mod write_cost;
 
 use std::path::Path;
@@ -47,7 +48,7 @@ pub fn run(pg_config: Option<&Path>, args: &BenchArgs) -> Result<()> {
             Part::Hosted => hosted::run,
             Part::Slots => push::slots,
             Part::Broadcast => push::broadcast,
-            Part::Reminders => push_timing::reminders,
+            Part::University => university::run,
             Part::FirstSync => sync::first_sync,
             Part::FirstWeek => sync::first_week,
             Part::WriteCost => write_cost::run,

@@ -140,7 +140,7 @@ pub fn rate(bench: &mut Bench) -> Result<()> {
         "calls a second that the stand-in takes from a bare client",
         bare_rate(rig.sandbox.standins.url())?,
     );
-    bench.report.key("push_rate_vs_peer", &ratios, Target::AtLeast(3.0));
+    bench.report.key("push_rate_vs_peer", &ratios, Target::AtLeast(5.0));
     Ok(())
 }
 
@@ -226,6 +226,6 @@ pub fn broadcast(bench: &mut Bench) -> Result<()> {
     }
     bench.report.figure("seconds for one text to 100,000 students", &ours);
     bench.report.figure("seconds to insert and update those log rows in plain SQL", &floor);
-    bench.report.key("broadcast_vs_floor", &[ours.over(&floor)], Target::AtMost(3.0));
+    bench.report.key("broadcast_vs_floor", &[ours.over(&floor)], Target::AtMost(2.2));
     Ok(())
 }

@@ -164,7 +164,7 @@ impl Rig {
     }
 }
 
-fn faculties(count: u32) -> String {
+pub fn faculties(count: u32) -> String {
     format!("CALL add_students(1, {}); CALL add_faculties({count})", count * FACULTY_STUDENTS)
 }
 

@@ -25,7 +25,7 @@ pub fn run(bench: &mut Bench) -> Result<()> {
             .figure(&format!("ms to move a class of {students}, without triggers"), &without);
         ratios.push(with.over(&without));
     }
-    bench.report.key("write_cost", &ratios, Target::AtMost(2.0));
+    bench.report.key("write_cost", &ratios, Target::AtMost(1.3));
     Ok(())
 }
 
