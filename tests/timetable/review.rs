@@ -132,3 +132,38 @@ fn a_feeds_revision_moves_with_its_event_and_only_then() {
     assert_eq!((&before[3]["revision"], &after[3]["revision"]), (&0.into(), &1.into()));
     assert!(after[3]["revised_at"].as_str() > before[3]["revised_at"].as_str());
 }
+
+#[test]
+fn a_look_at_everything_finds_a_change_to_any_column_that_is_published() {
+    let office = Office::new();
+    office.sql(&format!(
+        "UPDATE classes SET is_cancelled = true WHERE class_id = '{}'",
+        office.classes[1]
+    ));
+    office.wait_until_idle();
+    let pending_after = |edit: &str| {
+        office.sql(&format!("BEGIN; SET LOCAL session_replication_role = replica; {edit}"));
+        let pending = office.count("attendrix.pending_changes");
+        office.sql("ROLLBACK");
+        pending
+    };
+    for (class, assignment) in [
+        (0, "course_id = 'T999_B1'"),
+        (0, "lab_group = 'L1'"),
+        (0, "venue = NULL"),
+        (0, "scheduled_start = scheduled_start - '1 minute'::interval"),
+        (0, "scheduled_end = scheduled_end + '1 minute'"),
+        (0, "scheduled_end = scheduled_start"),
+        (0, "is_extra_class = true"),
+        (0, "is_cancelled = true"),
+        (1, "cancellation_reason = 'Rain'"),
+    ] {
+        let class = office.classes[class];
+        let edit = format!("UPDATE classes SET {assignment} WHERE class_id = '{class}'");
+        assert_eq!(pending_after(&edit), 1, "{assignment}");
+    }
+    assert_eq!(pending_after("UPDATE courses SET course_name = 'Geometry'"), 37);
+    assert_eq!(pending_after("UPDATE attendrix_impl.offering SET course_code = 'T999'"), 37);
+    assert_eq!(pending_after("DELETE FROM classes"), 37);
+    assert_eq!(pending_after("UPDATE classes SET venue = venue || ' '"), 0);
+}

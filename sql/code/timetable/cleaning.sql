@@ -51,6 +51,46 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION attendrix_impl.cleaned_classes IS 'The app''s classes, fit to be published.';
 
+-- It must look at all that cleaned_classes() and course() do, at a fraction of the cost.
+CREATE FUNCTION attendrix_impl.suspect_classes() RETURNS uuid[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_custom_plan SET enable_seqscan = on SET enable_hashjoin = on AS $$
+DECLARE
+    most constant integer := 2000;
+    ids uuid[];
+BEGIN
+    ids := ARRAY(
+        SELECT coalesce(class.class_id, item.app_id)
+        FROM attendrix_app.classes AS class
+        FULL JOIN (SELECT * FROM attendrix_impl.published WHERE kind = 'class' AND NOT is_gone)
+            AS item ON item.app_id = class.class_id
+        WHERE item.is_faulty IS NOT FALSE OR class.class_id IS NULL OR (
+            class.course_id, attendrix_impl.cut(class.lab_group, 500),
+            CASE WHEN is_cancelled THEN attendrix_impl.cut(cancellation_reason, 1000) END,
+            attendrix_impl.cut(class.venue, 500), class.starts_at, class.ends_at,
+            is_extra_class IS TRUE, is_cancelled IS NOT TRUE
+        ) IS DISTINCT FROM (
+            item.course_id, item.lab_group, item.description, item.venue, item.starts_at,
+            item.ends_at, item.is_extra, item.is_on)
+        UNION ALL
+        SELECT app_id FROM attendrix_impl.published
+        WHERE kind = 'class' AND course_id = ANY (ARRAY(
+            SELECT course_id
+            FROM (SELECT DISTINCT course_id, course_code, course_name FROM attendrix_impl.published
+                  WHERE kind = 'class' AND NOT is_gone) AS named
+            LEFT JOIN attendrix_impl.offering USING (course_id)
+            LEFT JOIN attendrix_app.courses AS course ON course.course_code = named.course_code
+            WHERE (named.course_code, named.course_name) IS DISTINCT FROM (
+                coalesce(offering.course_code, split_part(course_id, '_', 1)),
+                coalesce(attendrix_impl.cut(course.course_name, 1000), named.course_code))))
+        LIMIT most + 1);
+    RETURN CASE WHEN cardinality(ids) <= most THEN array_remove(ids, NULL) END;
+EXCEPTION WHEN data_exception THEN
+    RETURN NULL;
+END $$;
+COMMENT ON FUNCTION attendrix_impl.suspect_classes IS
+    'The few classes outside which the app is as published; NULL if they are not few.';
+
 CREATE FUNCTION attendrix_impl.is_sound_task(
     due_at timestamptz, exam_starts_at timestamptz, exam_ends_at timestamptz
 ) RETURNS boolean

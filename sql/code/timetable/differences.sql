@@ -49,6 +49,9 @@ DECLARE
     named_zone text := btrim(current_setting('attendrix.default_time_zone', true));
     zone text := CASE WHEN attendrix_impl.is_time_zone(named_zone) THEN named_zone ELSE 'UTC' END;
 BEGIN
+    IF ids IS NULL AND of_kind = 'class' THEN
+        ids := attendrix_impl.suspect_classes();
+    END IF;
     RETURN QUERY
     WITH compared AS MATERIALIZED (
         SELECT was, becomes, was.app_id IS NULL AS has_come, becomes.app_id IS NULL AS has_gone

@@ -55,6 +55,25 @@ STABLE RETURN attendrix_impl.verb(one, other) = 'edited' AND
 COMMENT ON FUNCTION attendrix_impl.is_alike IS
     'Whether two items read the same, up to letter case, spaces and their course''s name.';
 
+CREATE FUNCTION attendrix_impl.touched_ids(of_kind text) RETURNS uuid[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    most constant integer := 2000;
+    ids uuid[];
+BEGIN
+    IF (SELECT sum(cardinality(keys)) FROM attendrix_impl.touch WHERE source = of_kind) > most THEN
+        RETURN NULL;
+    END IF;
+    ids := ARRAY(
+        SELECT id FROM attendrix_impl.touches(ARRAY[of_kind])
+        UNION
+        -- Which row replaces which is worked out afresh for all that waits.
+        SELECT app_id FROM attendrix_impl.waiting WHERE kind = of_kind);
+    RETURN CASE WHEN cardinality(ids) <= most AND array_position(ids, NULL) IS NULL THEN ids END;
+END $$;
+COMMENT ON FUNCTION attendrix_impl.touched_ids IS
+    'The ids of a kind that have a touch or are waiting; NULL if it is better to look at all.';
+
 CREATE FUNCTION attendrix_impl.touched_differences(kinds text[], everywhere boolean)
 RETURNS TABLE (
     was attendrix_impl.published, becomes attendrix_impl.published, xact bigint, announce boolean
@@ -62,41 +81,42 @@ RETURNS TABLE (
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     of_kind text;
-    ids uuid[];
     -- The last transaction that touched each id, and under '' that touched all.
     causes jsonb;
+    cause jsonb;
+    differing attendrix_impl.difference;
 BEGIN
     FOREACH of_kind IN ARRAY kinds LOOP
-        WITH cause AS (
-            SELECT touch.id, max(touch.xact) AS xact, bool_or(touch.announce) AS announce
-            FROM attendrix_impl.touches(ARRAY[of_kind]) AS touch
-            GROUP BY touch.id
-        )
-        SELECT array_agg(id), jsonb_object_agg(concat(id), cause) INTO ids, causes FROM cause;
-        -- Which row replaces which is worked out afresh for all that waits.
-        ids := ids || ARRAY(SELECT app_id FROM attendrix_impl.waiting WHERE kind = of_kind);
-        IF everywhere OR causes ? '' OR cardinality(ids) > 2000 THEN
-            ids := NULL;
-        END IF;
-
-        RETURN QUERY
-        SELECT found.was, found.becomes,
-               coalesce(
-                   -- A row under a new id is judged with the write that took the old one.
-                   CASE WHEN (found.was).app_id <> (found.becomes).app_id THEN
-                       coalesce(causes -> (found.was).app_id::text, causes -> '') ->> 'xact'
-                   END,
-                   cause ->> 'xact')::bigint,
-               (cause ->> 'announce')::boolean
-        FROM attendrix_impl.differences(of_kind, ids) AS found,
-             coalesce(causes -> (found.becomes).app_id::text, causes -> (found.was).app_id::text)
-                 AS own,
-             coalesce(
-                 -- A TRUNCATE names no row, and also took those that were edited just before it.
-                 CASE WHEN (found.becomes).is_gone AND causes -> '' -> 'xact' > own -> 'xact'
-                      THEN causes -> ''
-                 END,
-                 own, causes -> '') AS cause;
+        causes := NULL;
+        FOR differing IN
+            SELECT * FROM attendrix_impl.differences(
+                of_kind, CASE WHEN NOT everywhere THEN attendrix_impl.touched_ids(of_kind) END)
+        LOOP
+            was := differing.was;
+            becomes := differing.becomes;
+            -- Only now, since a reload touches every row and may change none.
+            IF causes IS NULL THEN
+                SELECT coalesce(jsonb_object_agg(concat(id), last), '{}') INTO causes
+                FROM (
+                    SELECT id, max(touch.xact) AS xact, bool_or(touch.announce) AS announce
+                    FROM attendrix_impl.touches(ARRAY[of_kind]) AS touch
+                    GROUP BY id
+                ) AS last;
+            END IF;
+            cause := coalesce(causes -> becomes.app_id::text, causes -> was.app_id::text);
+            -- A TRUNCATE names no row, and also took those that were edited just before it.
+            IF cause IS NULL OR becomes.is_gone AND causes -> '' -> 'xact' > cause -> 'xact' THEN
+                cause := causes -> '';
+            END IF;
+            announce := cause ->> 'announce';
+            xact := coalesce(
+                -- A row under a new id is judged with the write that took the old one.
+                CASE WHEN was.app_id <> becomes.app_id
+                     THEN coalesce(causes -> was.app_id::text, causes -> '') ->> 'xact'
+                END,
+                cause ->> 'xact');
+            RETURN NEXT;
+        END LOOP;
     END LOOP;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.touched_differences IS

@@ -13,7 +13,7 @@ use super::rig::{FACULTY_STUDENTS, LIMIT, Rig, faculties};
 const FACULTIES: u32 = 19;
 const REMINDERS: u64 = 6200;
 const BUSY_COURSES: u64 = 150;
-const PUSH_RATE: u32 = 150;
+const PUSH_RATE: usize = 150;
 
 pub fn run(bench: &mut Bench) -> Result<()> {
     let load = format!(

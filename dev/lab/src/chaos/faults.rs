@@ -133,7 +133,8 @@ impl<'a> Saboteur<'a> {
                 *app = source.connect()?;
                 "source stopped in immediate mode"
             }
-            81..83 if source.drop_slot()? => "slot dropped",
+            // The subscription may take it again before it is dropped.
+            81..83 if (0..10).any(|_| source.drop_slot().unwrap_or(false)) => "slot dropped",
             _ => return Ok(()),
         };
         self.count(fault.to_owned());
