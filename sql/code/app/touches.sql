@@ -18,10 +18,13 @@ COMMENT ON FUNCTION attendrix_impl.look_at IS
     'Has a worker look at these rows of a source, or at all, as if a trigger had seen them change.';
 
 CREATE FUNCTION attendrix_impl.touched(sources text[]) RETURNS text[]
-STABLE RETURN ARRAY(
-    SELECT wanted FROM unnest(sources) AS wanted
-    WHERE (SELECT true FROM attendrix_impl.touch WHERE source = wanted LIMIT 1)
-);
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT wanted FROM unnest(sources) AS wanted
+        WHERE (SELECT true FROM attendrix_impl.touch WHERE source = wanted LIMIT 1)
+    );
+END $$;
 COMMENT ON FUNCTION attendrix_impl.touched IS 'Those of these sources that have a touch.';
 
 CREATE FUNCTION attendrix_impl.touches(sources text[])

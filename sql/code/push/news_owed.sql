@@ -61,7 +61,10 @@ COMMENT ON FUNCTION attendrix_impl.news_since IS
     'The students whom the changes after this one may concern.';
 
 CREATE FUNCTION attendrix_impl.news_logged_through() RETURNS bigint
-STABLE RETURN coalesce((SELECT change FROM attendrix_impl.news_cursor), 0);
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN coalesce((SELECT change FROM attendrix_impl.news_cursor), 0);
+END $$;
 COMMENT ON FUNCTION attendrix_impl.news_logged_through IS
     'The last change whose students have their log rows.';
 

@@ -26,7 +26,10 @@ COMMENT ON FUNCTION attendrix_impl.at_source IS
     'Statements for the source, under settings that its role cannot change. NULLs are left out.';
 
 CREATE FUNCTION attendrix_impl.is_following() RETURNS boolean
-STABLE RETURN EXISTS (SELECT FROM attendrix_impl.source);
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM attendrix_impl.source);
+END $$;
 COMMENT ON FUNCTION attendrix_impl.is_following IS 'Whether this database is a companion.';
 
 -- src/app/reads.rs looks for the same sign, and needs one that no snapshot can be too old to see.
@@ -47,17 +50,21 @@ END $$;
 COMMENT ON FUNCTION attendrix_impl.set_copying IS 'Puts up the sign of a copy, or takes it down.';
 
 CREATE FUNCTION attendrix_impl.source_obstacle() RETURNS text
-STABLE RETURN (
-    SELECT CASE
-        WHEN is_disowned THEN 'the source has no publication for this companion; see doctor()'
-        WHEN attendrix_impl.is_copying() THEN 'the app''s tables are being copied from the source'
-        -- What was due while the server was down may have been cancelled since.
-        WHEN current_at < pg_postmaster_start_time()
-         AND now() < pg_postmaster_start_time() + interval '30 seconds'
-            THEN 'the mirrors are catching up with the source'
-    END
-    FROM attendrix_impl.source
-);
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN (
+        SELECT CASE
+            WHEN is_disowned THEN 'the source has no publication for this companion; see doctor()'
+            WHEN attendrix_impl.is_copying()
+                THEN 'the app''s tables are being copied from the source'
+            -- What was due while the server was down may have been cancelled since.
+            WHEN current_at < pg_postmaster_start_time()
+             AND now() < pg_postmaster_start_time() + interval '30 seconds'
+                THEN 'the mirrors are catching up with the source'
+        END
+        FROM attendrix_impl.source
+    );
+END $$;
 COMMENT ON FUNCTION attendrix_impl.source_obstacle IS
     'Why a companion''s workers may not go by its mirrors, or NULL.';
 
