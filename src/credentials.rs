@@ -5,6 +5,8 @@ use std::path::Path;
 use attendrix_clients::google::Google;
 use attendrix_clients::http::Http;
 use attendrix_clients::onesignal::OneSignal;
+use attendrix_clients::smtp::{self, Smtp};
+use attendrix_rules::endpoint;
 use attendrix_rules::seal::Keyring;
 use attendrix_rules::secrets::{Secret, Secrets};
 
@@ -42,6 +44,22 @@ impl Credentials {
             client_id: self.require("GOOGLE_CLIENT_ID")?.expose().to_owned(),
             client_secret: self.require("GOOGLE_CLIENT_SECRET")?,
         })
+    }
+
+    pub fn smtp(&self) -> Result<Smtp> {
+        let server = settings::SMTP_URL.parse(endpoint::mail_server)?;
+        let from = settings::EMAIL_FROM.parse(smtp::sender)?;
+        // Every mail links to the gateway, to unsubscribe.
+        settings::PUBLIC_URL.url()?;
+        // The login is optional but the file is not, so that a restored copy mails nobody.
+        let secrets = self.secrets()?;
+        let login = match secrets.get("SMTP_USER").or(secrets.get("SMTP_PASSWORD")) {
+            Some(_) => Some((self.require("SMTP_USER")?, self.require("SMTP_PASSWORD")?)),
+            None => None,
+        };
+        let (timeout, ca_file) = (settings::REQUEST_TIMEOUT.get(), settings::CA_FILE.get());
+        Smtp::new(server, from, login, timeout, ca_file.as_deref().map(Path::new))
+            .map_err(Error::not_ready)
     }
 
     pub fn onesignal(&self, http: Http) -> Result<OneSignal> {

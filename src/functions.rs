@@ -73,6 +73,7 @@ fn configuration_faults() -> JsonB {
         "secrets_file": fault(credentials.secrets()),
         "google": fault(http.clone().and_then(|http| credentials.google(http))),
         "onesignal": fault(http.and_then(|http| credentials.onesignal(http))),
+        "smtp": fault(credentials.smtp()),
         "token_key": fault(credentials.keyring()),
         "redirect_uri": fault(settings::GOOGLE_REDIRECT_URI.url()),
         "time_zone": fault(settings::default_zone()),

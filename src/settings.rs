@@ -5,6 +5,7 @@
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::time::Duration;
 
+use attendrix_clients::smtp;
 use attendrix_rules::endpoint;
 use attendrix_rules::retry::Policy;
 use attendrix_rules::zone::{HINT, Zone};
@@ -42,12 +43,14 @@ impl Text {
             .ok_or_else(|| Error::not_ready(format!("{} is not set", self.1.to_string_lossy())))
     }
 
+    pub fn parse<T>(&self, parse: impl FnOnce(&str) -> Result<T, String>) -> Result<T> {
+        parse(&self.require()?)
+            .map_err(|why| Error::not_ready(format!("{}: {why}", self.1.to_string_lossy())))
+    }
+
     /// The value as an address that may be sent credentials, without a final slash.
     pub fn url(&self) -> Result<String> {
-        let url = self.require()?;
-        endpoint::check(&url)
-            .map_err(|why| Error::not_ready(format!("{}: {why}", self.1.to_string_lossy())))?;
-        Ok(url.trim_end_matches('/').to_owned())
+        self.parse(|url| endpoint::check(url).map(|()| url.trim_end_matches('/').to_owned()))
     }
 }
 
@@ -86,6 +89,7 @@ settings! {
         BULK_THRESHOLD c"attendrix.bulk_threshold" = 20, 0..=100_000_000, c"A transaction that removes or changes more coming items than this may be an accident.";
         CALENDAR_CONCURRENCY c"attendrix.calendar_concurrency" = 16, 1..=256, c"Requests to Google in flight at once.";
         CALENDAR_READ_SIZE c"attendrix.calendar_read_size" = 10, 1..=1000, c"Messages claimed from the calendar queue at a time.";
+        EMAIL_RATE c"attendrix.email_rate" = 30, 0..=1_000_000, c"Mails sent in a minute; 0 lifts pacing.";
         GOOGLE_QUOTA c"attendrix.google_quota" = 10_000, 0..=10_000_000, c"The project's Calendar API quota a minute; 0 lifts pacing.";
         GOOGLE_USER_QUOTA c"attendrix.google_user_quota" = 600, 0..=10_000_000, c"One student's Calendar API quota a minute; 0 lifts pacing.";
         MAX_ATTEMPTS c"attendrix.max_attempts" = 5, 1..=100, c"Failed attempts that make a dead letter.";
@@ -113,6 +117,7 @@ settings! {
         c"attendrix.dead_letter_retention" = 30, 1.., c"How long dead letters and PGMQ's archives are kept.";
         c"attendrix.history_retention" = 1095, 400.., c"How long summaries and ended enrolments are kept.";
         c"attendrix.log_retention" = 30, 3.., c"How long a push stays in the log, and its dedup key in force, after it expires.";
+        c"attendrix.report_link_lifetime" = 90, 1.., c"How long a new link to a report works.";
     }
     texts {
         ANDROID_CHANNEL_ID c"attendrix.android_channel_id" = c"", None, c"The id of an Android category in OneSignal's dashboard.";
@@ -123,12 +128,15 @@ settings! {
         CA_FILE c"attendrix.ca_file" = c"", None, c"PEM certificates to trust in place of the built-in roots.";
         CALENDAR_NAME c"attendrix.calendar_name" = c"Attendrix", None, c"The name given to a student's new calendar.";
         DEFAULT_TIME_ZONE c"attendrix.default_time_zone" = c"Asia/Kolkata", Some(check_zone), c"The zone of students and organisations that have no valid one.";
+        EMAIL_FROM c"attendrix.email_from" = c"", Some(check_sender), c"The sender of reports, such as Reports <reports@example.edu>.";
         GOOGLE_API_URL c"attendrix.google_api_url" = c"https://www.googleapis.com", Some(check_url), c"The base address of Google's Calendar API.";
         GOOGLE_AUTH_URL c"attendrix.google_auth_url" = c"https://accounts.google.com/o/oauth2/v2/auth", Some(check_url), c"Google's consent page.";
         GOOGLE_OAUTH_URL c"attendrix.google_oauth_url" = c"https://oauth2.googleapis.com", Some(check_url), c"The base address of Google's token service.";
         GOOGLE_REDIRECT_URI c"attendrix.google_redirect_uri" = c"", Some(check_url), c"The gateway's callback, exactly as registered with Google.";
         ONESIGNAL_URL c"attendrix.onesignal_url" = c"https://api.onesignal.com", Some(check_url), c"The base address of OneSignal's API.";
+        PUBLIC_URL c"attendrix.public_url" = c"", Some(check_url), c"The gateway's address, for links to reports.";
         SECRETS_FILE c"attendrix.secrets_file" = c"", None, c"The file of KEY=value credentials.";
+        SMTP_URL c"attendrix.smtp_url" = c"", Some(check_mail_server), c"The mail server: smtps://, or smtp:// with STARTTLS. Unset means no e-mail.";
     }
 }
 
@@ -197,6 +205,8 @@ macro_rules! check_hook {
 }
 
 check_hook!(check_url, endpoint::check);
+check_hook!(check_mail_server, |address| endpoint::mail_server(address).map(drop));
+check_hook!(check_sender, |address| smtp::sender(address).map(drop));
 check_hook!(check_zone, |name| zone::parse(name)
     .map(drop)
     .map_err(|bad| format!("{bad}. {}", HINT)));

@@ -76,6 +76,7 @@ INSERT INTO attendrix_impl.api (name, privileges, roles) VALUES
 ('attendrix.attendance_summary', '{EXECUTE}', '{worker, app}'),
 ('attendrix.schedule_half_year_run', '{EXECUTE}', '{app}'),
 ('attendrix.schedule_quarterly_run', '{EXECUTE}', '{app}'),
+('attendrix.schedule_semester_run', '{EXECUTE}', '{app}'),
 ('attendrix.set_organisation_time_zone', '{EXECUTE}', '{app}'),
 ('attendrix.enable_summaries', '{EXECUTE}', '{app}'),
 ('attendrix.disable_summaries', '{EXECUTE}', '{app}'),
@@ -97,6 +98,18 @@ INSERT INTO attendrix_impl.api (name, privileges, roles) VALUES
 ('attendrix.summary_runs', '{UPDATE}', '{worker}'),
 ('attendrix.summary_events', '{SELECT}', '{app, monitor}'),
 ('attendrix.summary_events', '{INSERT}', '{worker}'),
+
+-- Reports and e-mail
+('attendrix.report_link', '{EXECUTE}', '{app}'),
+('attendrix.revoke_report_links', '{EXECUTE}', '{app}'),
+('attendrix.report', '{EXECUTE}', '{app, gateway}'),
+('attendrix.set_report_email', '{EXECUTE}', '{app}'),
+('attendrix.subscribe_to_reports', '{EXECUTE}', '{gateway}'),
+('attendrix.unsubscribe_from_reports', '{EXECUTE}', '{gateway}'),
+('attendrix.email_log', '{SELECT}', '{app}'),
+('attendrix.email_log', '{UPDATE, DELETE}', '{worker}'),
+('attendrix_impl.email_choice', '{INSERT, UPDATE, DELETE}', '{worker}'),
+('attendrix_impl.report', '{UPDATE, DELETE}', '{worker}'),
 
 -- Operating
 ('attendrix.setup', '{EXECUTE}', '{}'),

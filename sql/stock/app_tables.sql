@@ -5,11 +5,12 @@ DELETE FROM attendrix_impl.app_table;
 
 INSERT INTO attendrix_impl.app_table (name, required, feature, columns) VALUES
 ('users', true, 'everything',
-    'id uuid, full_name text, role text, batch_id text, lab_group text, enrolled_courses jsonb'),
+    'id uuid, full_name text, role text, batch_id text, lab_group text, enrolled_courses jsonb, '
+    'email text, department_id text'),
 ('classes', true, 'everything',
     'class_id uuid, course_id text, lab_group text, scheduled_start timestamptz, '
     'scheduled_end timestamptz, venue text, is_cancelled boolean, is_extra_class boolean, '
-    'cancellation_reason text, semester_id uuid'),
+    'cancellation_reason text, semester_id uuid, batch_id text'),
 ('user_preferences', false, 'students'' own preferences',
     'user_id uuid, action_tone text, timezone text, language text, time_format text, '
     'attendance_threshold integer, user_mess text, notifications_enabled boolean, '
@@ -22,7 +23,7 @@ INSERT INTO attendrix_impl.app_table (name, required, feature, columns) VALUES
 ('elective_courses', false, 'the names of electives',
     'course_id text, course_code text'),
 ('batches', false, 'summaries and academic events',
-    'batch_id text, department_name text, semester_id uuid'),
+    'batch_id text, department_name text, semester_id uuid, department_id text'),
 ('semesters', false, 'counting attendance by semester',
     'semester_id uuid, is_active boolean, start_date date, end_date date'),
 ('absences', false, 'attendance figures',

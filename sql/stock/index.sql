@@ -4,6 +4,7 @@
 \ir ticks.sql
 \ir app_tables.sql
 \ir adapter_views.sql
+\ir adapter_reports.sql
 \ir adapter_functions.sql
 \ir types.sql
 \ir wording/index.sql

@@ -79,7 +79,19 @@ fn scheduled_runs(
 
 #[pg_extern(sql = false)]
 fn checked_period_type(period_type: &str) -> &'static str {
-    boundary(|| kind(period_type).map(PeriodType::name))
+    if period_type.trim().eq_ignore_ascii_case("semester") {
+        return "semester";
+    }
+    let hint = "Use half_year, quarterly or semester.";
+    boundary(|| kind(period_type).map(PeriodType::name).map_err(|error| error.hint(hint)))
+}
+
+#[pg_extern(sql = false)]
+fn first_run(cron_expression: &str, start: Timestamptz, time_zone: &str) -> Option<Timestamptz> {
+    boundary(|| {
+        let run = schedule(cron_expression)?.first_run(instant(start)?, zone::parse(time_zone)?);
+        run.map(timestamptz).transpose()
+    })
 }
 
 #[pg_extern(sql = false)]

@@ -1,5 +1,6 @@
 //! The job worker's statements. `sql/code/jobs/` is their other half.
 
+use attendrix_report::Report;
 use attendrix_rules::apod::Picture;
 use chrono::NaiveDate;
 use pgrx::{PgSqlErrorCode, Spi};
@@ -7,8 +8,8 @@ use serde::Deserialize;
 use serde_json::Value;
 use uuid::Uuid;
 
-use super::RunName;
 use super::generator::SqlGenerator;
+use super::{MailName, RunName};
 use crate::datum::JsonbText;
 use crate::db::{self, Json};
 use crate::error::{Error, Result};
@@ -19,6 +20,7 @@ use crate::worker::claims::{Message, Ruling, Ticket};
 pub struct Room {
     pub for_nasa: bool,
     pub for_service: bool,
+    pub for_mail: bool,
     /// The messages in flight.
     pub busy: Vec<i64>,
     pub suspects_only: bool,
@@ -27,8 +29,9 @@ pub struct Room {
 pub fn claim_job(room: &Room) -> Result<Option<Message>> {
     db::query(
         "SELECT attendrix_impl.claim_job(
-             room_for_nasa => $1, room_for_service => $2, busy => $3, suspects_only => $4)",
-        &[&room.for_nasa, &room.for_service, &room.busy, &room.suspects_only],
+             room_for_nasa => $1, room_for_service => $2, room_for_mail => $3, busy => $4,
+             suspects_only => $5)",
+        &[&room.for_nasa, &room.for_service, &room.for_mail, &room.busy, &room.suspects_only],
     )
 }
 
@@ -60,14 +63,10 @@ pub fn begin_summary(ticket: &Ticket, run: &RunName) -> Result<Next> {
         "SELECT attendrix_impl.begin_summary(
              msg_id => $1, claim => $2,
              run => attendrix_impl.summary_message(
-                 organisation_id => $3, period_type => $4, period_key => $5))",
-        &[
-            &ticket.msg_id,
-            &ticket.claim,
-            &run.organisation_id,
-            &run.period_type.name(),
-            &run.period_key,
-        ],
+                 organisation_id => $3 ->> 'organisation_id',
+                 period_type => $3 ->> 'period_type',
+                 period_key => $3 ->> 'period_key'))",
+        &[&ticket.msg_id, &ticket.claim, &Json(run)],
     )
 }
 
@@ -109,6 +108,52 @@ pub fn note_summary_setback(Ruling { ticket, verdict, .. }: &Ruling) -> Result<(
         "SELECT attendrix_impl.note_summary_setback(
              msg_id => $1, attempts => $2, reason => $3, delay_seconds => $4)",
         &[&ticket.msg_id, &verdict.history.attempts, &verdict.reason, &verdict.delay],
+    )
+}
+
+/// What the worker is to do with a mail that it has claimed.
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum NextMail {
+    /// It is no longer wanted, or no longer ours.
+    Nothing,
+    Wait {
+        reason: String,
+    },
+    Send(Box<Letter>),
+}
+
+#[derive(Deserialize)]
+pub struct Letter {
+    pub id: Uuid,
+    pub address: String,
+    pub subject: String,
+    pub opening: String,
+    pub report_url: String,
+    pub unsubscribe_url: String,
+    pub report: Report,
+}
+
+pub fn begin_email(ticket: &Ticket, mail: &MailName) -> Result<NextMail> {
+    db::query(
+        "SELECT attendrix_impl.begin_email(msg_id => $1, claim => $2, reader => $3, period => $4)",
+        &[&ticket.msg_id, &ticket.claim, &mail.user_id, &mail.period_key],
+    )
+}
+
+pub fn finish_email(ticket: &Ticket, reply: &str) -> Result<()> {
+    db::run(
+        "SELECT attendrix_impl.close_email(
+             msg_id => $1, claim => $2, verdict => 'accepted', cause => $3)",
+        &[&ticket.msg_id, &ticket.claim, &reply],
+    )
+}
+
+pub fn note_email_setback(Ruling { ticket, verdict, .. }: &Ruling) -> Result<()> {
+    db::run(
+        "SELECT attendrix_impl.note_email_setback(
+             msg_id => $1, failures => $2, cause => $3, gave_up => $4)",
+        &[&ticket.msg_id, &verdict.history.attempts, &verdict.reason, &verdict.delay.is_none()],
     )
 }
 

@@ -19,8 +19,11 @@ fn its_role_may_call_its_own_functions_and_read_no_table() {
         "disconnect_google",
         "google_connect_status",
         "metrics",
+        "report",
         "request_calendar_sync",
         "revoke_calendar_feed",
+        "subscribe_to_reports",
+        "unsubscribe_from_reports",
     ];
     assert_eq!(functions, expected);
 

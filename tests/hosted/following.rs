@@ -35,7 +35,7 @@ fn the_first_copy_is_silent_and_an_edit_at_the_source_reaches_calendars_and_phon
 
     // Only what we read has left the source.
     let columns = "information_schema.columns WHERE table_name = 'users' AND column_name";
-    assert_eq!(hosted.count(&format!("{columns} IN ('email', 'amplix_balance')")), 0);
+    assert_eq!(hosted.count(&format!("{columns} IN ('updated_at', 'amplix_balance')")), 0);
     hosted.sql("SET ROLE attendrix_monitor");
     let metrics: String = hosted.value("SELECT attendrix.metrics()");
     for name in ["lag_seconds", "lag_bytes", "retained_bytes", "writes_waiting", "streaming"] {
@@ -45,7 +45,7 @@ fn the_first_copy_is_silent_and_an_edit_at_the_source_reaches_calendars_and_phon
 }
 
 #[test]
-fn feeds_summaries_and_erasure_work_on_the_mirrors() {
+fn feeds_summaries_mail_and_erasure_work_on_the_mirrors() {
     let hosted = Hosted::following();
     let students = hosted.students();
     let leaver = students[0];
@@ -56,12 +56,21 @@ fn feeds_summaries_and_erasure_work_on_the_mirrors() {
     };
     assert!(has_feed());
 
+    hosted.set("attendrix.public_url", hosted.standins.url());
+    hosted.set("attendrix.email_from", "reports@example.edu");
+    hosted.set("attendrix.smtp_url", hosted.standins.smtp_url());
+    hosted.at_source(include_str!("../../example/history.sql"));
+    hosted.settle();
     hosted.sql(
         "SELECT attendrix.enable_summaries();
+         SELECT attendrix.execute_summary_job('semester');
          SELECT attendrix.execute_summary_job('quarterly')",
     );
     hosted.settle();
-    assert_eq!(hosted.count("attendrix.summary_runs WHERE status = 'success'"), 1);
+    assert_eq!(hosted.count("attendrix.summary_runs WHERE status = 'success'"), 2);
+    let mails = hosted.standins.mails();
+    assert_eq!(Vec::from_iter(mails.iter().map(|mail| &mail.to)), ["coordinator@example.edu"; 2]);
+    assert!(mails.iter().all(|mail| mail.text.contains("* Databases: ")), "{mails:?}");
 
     hosted.at_source(&format!("DELETE FROM users WHERE id = '{leaver}'"));
     eventually("the grant is revoked", || hosted.google_account(leaver).is_revoked());

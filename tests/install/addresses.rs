@@ -18,7 +18,7 @@ fn only_a_superuser_sets_an_address_and_only_to_https_or_loopback() {
         0
     );
     let addresses: Vec<String> =
-        world.column(&format!("SELECT name FROM {ours} AND name ~ '_ur[li]$'"));
+        world.column(&format!("SELECT name FROM {ours} AND name ~ '_ur[li]$' AND name !~ 'smtp'"));
     assert!(addresses.len() >= 7, "{addresses:?}");
 
     for name in addresses {

@@ -10,7 +10,7 @@ const PUBLIC: &str = "
 
 const GATEWAY: &str = "
     call attendrix: begin_google_connect calendar_feed complete_google_connect create_calendar_feed disconnect_google
-        google_connect_status metrics request_calendar_sync revoke_calendar_feed";
+        google_connect_status metrics report request_calendar_sync revoke_calendar_feed subscribe_to_reports unsubscribe_from_reports";
 
 /// A view's functions are called with its reader's rights, so those in `attendrix_impl` are here too.
 const MONITOR: &str = "
@@ -23,10 +23,10 @@ const APP: &str = "
         cancel_announcement complete_google_connect create_calendar_feed disable_summaries disconnect_google edit_announcement enable_summaries evaluate_notifications
         execute_summary_job explain_notifications fetch_apod google_connect_status hold_changes import_google_connection notify
         plan_calendar_sync preview_changes preview_notification prune register_summary_generator release_changes release_gcal_user_sync_lease release_run_lock
-        request_calendar_sync reset_summary_generator revoke_calendar_feed run_due_summaries schedule_half_year_run
-        schedule_quarterly_run set_calendar_kind set_organisation_time_zone sweep
+        report report_link request_calendar_sync reset_summary_generator revoke_calendar_feed revoke_report_links run_due_summaries schedule_half_year_run
+        schedule_quarterly_run schedule_semester_run set_calendar_kind set_organisation_time_zone set_report_email sweep
     call attendrix_impl: find_pending_changes find_problems upcoming_summaries
-    read attendrix: announcements calendars meal_times notification_log notification_templates notification_types pending_changes problems summaries
+    read attendrix: announcements calendars email_log meal_times notification_log notification_templates notification_types pending_changes problems summaries
         summary_below_target summary_courses summary_events summary_generator summary_runs summary_schedule
     write attendrix: meal_times notification_templates notification_types summary_generator";
 
@@ -34,9 +34,9 @@ const APP: &str = "
 const WORKER: &str = "
     call attendrix: acquire_gcal_user_sync_lease acquire_run_lock announce attendance_summary disconnect_google notify release_gcal_user_sync_lease
         release_run_lock request_calendar_sync
-    write attendrix: gcal_user_sync_leases notification_log scheduler_locks summaries summary_courses summary_events summary_runs
-    write attendrix_impl: announcement attendance_fall belief calendar_event calendar_switch connection consent dead_letter enrolment farewell
-        feed missing_student news_cursor notice offering published publishing push_call revision source_write tally told touch waiting
+    write attendrix: email_log gcal_user_sync_leases notification_log scheduler_locks summaries summary_courses summary_events summary_runs
+    write attendrix_impl: announcement attendance_fall belief calendar_event calendar_switch connection consent dead_letter email_choice enrolment farewell
+        feed missing_student news_cursor notice offering published publishing push_call report revision source_write tally told touch waiting
     write pgmq: a_gcal_sync_queue a_notification_queue a_scheduled_job_queue q_gcal_sync_queue q_notification_queue q_scheduled_job_queue";
 
 /// A role's rights in the form of the lists above.

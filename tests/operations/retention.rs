@@ -104,7 +104,13 @@ fn each_table_is_kept_for_its_own_retention() {
     assert_eq!(world.count("pgmq.a_gcal_sync_queue"), 0);
     assert_eq!(
         prune(&world, "now() + interval '1096 days'"),
-        ["attendrix.summaries 1", "attendrix.summary_courses 1", "attendrix_impl.enrolment 1"]
+        [
+            "attendrix.summaries 1",
+            "attendrix.summary_courses 1",
+            "attendrix_impl.enrolment 1",
+            "attendrix_impl.report 1",
+            "attendrix_impl.summary_sheet 1"
+        ]
     );
 
     let writes = world.standins.counts().google.writes;
@@ -171,7 +177,7 @@ fn every_table_is_pruned_or_has_a_reason_not_to_grow() {
         ),
         (
             "goes with its student",
-            "attendance_fall calendar_switch connection feed missing_student told",
+            "attendance_fall calendar_switch connection email_choice feed missing_student told",
         ),
         ("added up by the sweep", "tally"),
         ("mirrors the app", "offering"),

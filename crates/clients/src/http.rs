@@ -9,7 +9,7 @@ use attendrix_rules::text::one_line;
 use serde::de::DeserializeOwned;
 use ureq::Agent;
 use ureq::http::{HeaderMap, request};
-use ureq::tls::{PemItem, RootCerts, TlsConfig, parse_pem};
+use ureq::tls::{Certificate, PemItem, RootCerts, TlsConfig, parse_pem};
 use ureq::unversioned::transport::DefaultConnector;
 
 pub use ureq::http::Request;
@@ -42,9 +42,10 @@ impl Http {
             reason = "only for lacking post-quantum key exchange; the alternative is a large C library"
         )]
         let crypto = rustls::crypto::ring::default_provider();
+        let roots = ca_file.map(read_roots).transpose()?;
         let tls = TlsConfig::builder()
             .unversioned_rustls_crypto_provider(Arc::new(crypto))
-            .root_certs(ca_file.map_or(Ok(RootCerts::WebPki), read_roots)?)
+            .root_certs(roots.as_deref().map_or(RootCerts::WebPki, RootCerts::new_with_certs))
             .build();
         let config = Agent::config_builder()
             .tls_config(tls)
@@ -88,7 +89,7 @@ impl Http {
     }
 }
 
-fn read_roots(path: &Path) -> Result<RootCerts, String> {
+pub(crate) fn read_roots(path: &Path) -> Result<Vec<Certificate<'static>>, String> {
     let pem =
         std::fs::read(path).map_err(|error| format!("CA file \"{}\": {error}", path.display()))?;
     let roots: Vec<_> = parse_pem(&pem)
@@ -99,7 +100,7 @@ fn read_roots(path: &Path) -> Result<RootCerts, String> {
     if roots.is_empty() {
         return Err(format!("CA file \"{}\" holds no PEM certificate", path.display()));
     }
-    Ok(RootCerts::new_with_certs(&roots))
+    Ok(roots)
 }
 
 impl Reply {

@@ -1,4 +1,4 @@
-//! HTTP clients for the providers. Each call turns whatever came back, or failed to, into a value
+//! Clients for the providers. Each call turns whatever came back, or failed to, into a value
 //! that says what to do next. Nothing here retries or sleeps.
 
 pub mod google;
@@ -6,6 +6,7 @@ pub mod http;
 pub mod nasa;
 pub mod onesignal;
 mod resolver;
+pub mod smtp;
 pub mod summary_service;
 
 use std::time::Duration;

@@ -14,9 +14,11 @@ use crate::refusal::Refusal;
 pub struct Limits {
     pub student: Rate,
     pub feed: Rate,
+    pub report: Rate,
     // Apart, so that busy calendar apps behind a campus address never stop anyone connecting.
     pub callback_address: Rate,
     pub feed_address: Rate,
+    pub report_address: Rate,
 }
 
 impl Limits {
@@ -24,8 +26,10 @@ impl Limits {
         Self {
             student: Rate::per_minute(options.student_rate),
             feed: Rate::per_minute(options.student_rate),
+            report: Rate::per_minute(options.student_rate),
             callback_address: Rate::per_minute(options.address_rate),
             feed_address: Rate::per_minute(options.address_rate),
+            report_address: Rate::per_minute(options.address_rate),
         }
     }
 }

@@ -16,6 +16,7 @@ mod secrets;
 mod serve;
 mod state;
 mod tokens;
+mod turns;
 
 use std::process::ExitCode;
 use std::sync::Arc;

@@ -5,8 +5,12 @@ pub const SYNC: &str = "/functions/v1/google-calendar-sync-worker";
 pub const DISCONNECT: &str = "/functions/v1/google-calendar-disconnect";
 pub const MANAGE_FEED: &str = "/functions/v1/calendar-feed";
 pub const FEEDS: &str = "/calendar/";
+/// `sql/code/jobs/` writes links to these two.
+pub const REPORTS: &str = "/reports/";
+pub const UNSUBSCRIBE: &str = "/unsubscribe/";
 pub const HEALTH: &str = "/health";
 
 pub fn is_taken(path: &str) -> bool {
-    [AUTH, SYNC, DISCONNECT, MANAGE_FEED, HEALTH].contains(&path) || path.starts_with(FEEDS)
+    [AUTH, SYNC, DISCONNECT, MANAGE_FEED, HEALTH].contains(&path)
+        || [FEEDS, REPORTS, UNSUBSCRIBE].iter().any(|folder| path.starts_with(folder))
 }

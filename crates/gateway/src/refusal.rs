@@ -44,7 +44,7 @@ impl Refusal {
         }))
     }
 
-    fn parts(&self) -> (StatusCode, &str) {
+    pub fn parts(&self) -> (StatusCode, &str) {
         use StatusCode as S;
         match self {
             Self::BadBody(why) => (S::BAD_REQUEST, why),

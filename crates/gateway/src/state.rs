@@ -6,11 +6,11 @@ use anyhow::Result;
 use axum::extract::State;
 
 use crate::database::Database;
-use crate::feeds::Turns;
 use crate::landing::Landings;
 use crate::limits::Limits;
 use crate::options::Options;
 use crate::tokens::Tokens;
+use crate::turns::Turns;
 
 pub type Shared = State<Arc<Gateway>>;
 
@@ -20,7 +20,7 @@ pub struct Gateway {
     pub tokens: Tokens,
     pub landings: Landings,
     pub limits: Limits,
-    pub feed_turns: Turns,
+    pub turns: Turns,
 }
 
 impl Gateway {
@@ -30,7 +30,7 @@ impl Gateway {
             tokens: Tokens::new(&options)?,
             landings: Landings::new(&options.origins),
             limits: Limits::new(&options),
-            feed_turns: Turns::new(&options),
+            turns: Turns::new(&options),
             options,
         })
     }

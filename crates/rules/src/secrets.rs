@@ -10,12 +10,14 @@ use attendrix_envfile::{self as envfile, Line};
 
 const MAX_FILE_BYTES: u64 = 64 * 1024;
 /// The file may be shared with other programs, whose lines are neither judged nor kept.
-const KEYS: [&str; 8] = [
+const KEYS: [&str; 10] = [
     "GOOGLE_CLIENT_ID",
     "GOOGLE_CLIENT_SECRET",
     "NASA_API_KEY",
     "ONESIGNAL_API_KEY",
     "ONESIGNAL_APP_ID",
+    "SMTP_PASSWORD",
+    "SMTP_USER",
     "SUMMARY_SERVICE_TOKEN",
     "TOKEN_ENCRYPTION_KEY",
     "TOKEN_ENCRYPTION_KEY_OLD",

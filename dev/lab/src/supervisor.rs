@@ -50,6 +50,7 @@ pub fn run(pg_config: Option<&Path>, hosted: bool) -> Result<()> {
     fs::write(file("json"), serde_json::to_vec(&record)?)?;
     let sandbox = Sandbox::start(&prefix, &Options::default())?;
     let gateway = Gateway::start(&sandbox.server, &[])?;
+    sandbox.deliver_reports(&gateway)?;
 
     let source = hosted.then(|| Source::start(&prefix, true)).transpose()?;
     source.iter().for_each(|source| sandbox.open_office_at(source));

@@ -12,7 +12,7 @@ use data_encoding::BASE64;
 use tempfile::{NamedTempFile, TempDir};
 
 use crate::server::Settings;
-use crate::{DATABASE, Prefix, Server, Source, office};
+use crate::{DATABASE, Gateway, Prefix, Server, Source, office};
 
 /// The default is a preloaded server with Postgres's own durability and no pacing.
 #[derive(Clone, Debug)]
@@ -72,6 +72,13 @@ impl Sandbox {
         self.standins.set_office(office::Database { ours, source });
     }
 
+    /// Has reports linked to on this gateway, and mailed to the stand-ins.
+    pub fn deliver_reports(&self, gateway: &Gateway) -> Result<()> {
+        self.server.set("attendrix.public_url", gateway.url())?;
+        self.server.set("attendrix.email_from", "Attendrix <reports@example.edu>")?;
+        self.server.set("attendrix.smtp_url", self.standins.smtp_url())
+    }
+
     pub fn secrets_file(&self) -> PathBuf {
         self.files.path().join(SECRETS)
     }
@@ -125,6 +132,7 @@ fn server_settings(prefix: &Prefix, options: &Options) -> Settings {
         ("cron.use_background_workers", "on"),
         ("cron.max_running_jobs", "10"),
         ("attendrix.database", DATABASE),
+        ("attendrix.email_rate", "0"),
         ("attendrix.google_quota", "0"),
         ("attendrix.google_user_quota", "0"),
         ("attendrix.push_rate", "0"),

@@ -19,6 +19,7 @@ mod control;
 mod faults;
 mod google;
 mod http;
+mod mailbox;
 mod nasa;
 pub mod office;
 mod onesignal;
@@ -33,6 +34,7 @@ use std::{io, sync::Arc, time::Duration};
 pub use faults::{Effect, Fault, FaultId};
 pub use google::{Account, Calendar, Consent, Event, Google, GoogleError, GoogleOptions};
 pub use http::Reply;
+pub use mailbox::Mail;
 pub use nasa::Nasa;
 pub use onesignal::{OneSignal, Push, PushOutcome};
 pub use record::{Counts, GoogleCounts, OneSignalCounts, RecordedRequest, Traffic};
@@ -74,6 +76,16 @@ impl Standins {
     /// The base of every provider's paths, such as `http://127.0.0.1:4010`.
     pub fn url(&self) -> &str {
         &self.server.url
+    }
+
+    /// A mail server that keeps all that it is given, such as `smtp://127.0.0.1:4025`.
+    pub fn smtp_url(&self) -> &str {
+        &self.server.smtp_url
+    }
+
+    /// What that server was given, oldest first.
+    pub fn mails(&self) -> Vec<Mail> {
+        self.world.mails.lock().clone()
     }
 
     /// The certificate to trust, after [`Self::start_tls`].

@@ -28,6 +28,7 @@ use tokio_rustls::{
 
 use crate::{
     http::{Outcome, Request},
+    mailbox,
     world::World,
 };
 
@@ -37,6 +38,7 @@ const MAX_BODY: usize = 16 << 20;
 
 pub(crate) struct Server {
     pub url: String,
+    pub smtp_url: String,
     pub ca_pem: Option<String>,
     running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
 }
@@ -53,13 +55,16 @@ impl Server {
             socket.listen(4096)?
         };
         let url = format!("{}://{}", if tls { "https" } else { "http" }, listener.local_addr()?);
+        let smtp = runtime.block_on(TcpListener::bind((Ipv4Addr::LOCALHOST, 0)))?;
+        let smtp_url = format!("smtp://{}", smtp.local_addr()?);
+        runtime.spawn(mailbox::accept(smtp, world.clone()));
         runtime.spawn(accept(listener, acceptor, world));
         let (stop, stopped) = oneshot::channel();
         // Dropping the runtime at the end of the thread closes the listener and every connection.
         let thread = std::thread::Builder::new().name("standins".into()).spawn(move || {
             let _ = runtime.block_on(stopped);
         })?;
-        Ok(Server { url, ca_pem, running: Some((stop, thread)) })
+        Ok(Server { url, smtp_url, ca_pem, running: Some((stop, thread)) })
     }
 }
 

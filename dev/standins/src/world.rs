@@ -6,8 +6,8 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::{
-    Counts, Google, GoogleCounts, Nasa, OneSignal, OneSignalCounts, Provider, RecordedRequest,
-    Reply, Route, control,
+    Counts, Google, GoogleCounts, Mail, Nasa, OneSignal, OneSignalCounts, Provider,
+    RecordedRequest, Reply, Route, control,
     faults::Script,
     google::batch,
     http::{Answer, Outcome, Request},
@@ -28,6 +28,7 @@ pub(crate) struct World {
     pub onesignal: OneSignal,
     pub nasa: Nasa,
     pub summaries: Mutex<Vec<RecordedRequest>>,
+    pub mails: Mutex<Vec<Mail>>,
     pub journal: Journal,
     pub script: Script,
     pub latency: Mutex<Latency>,

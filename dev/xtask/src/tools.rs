@@ -11,15 +11,16 @@ use crate::{prepare, system, ui};
 
 /// Each tool, after the folders of `tests/` that use it.
 const TOOLS: &[(&[&str], Tool)] = &[
-    (&["gateway", "install"], Tool::Gateway),
+    (&["gateway", "install", "reports"], Tool::Gateway),
     (&["gateway"], Tool::Deno),
     (&["gateway"], Tool::Node { folder: "tests/gateway/client" }),
     (&["gateway"], Tool::Program { name: "systemd-analyze", debian: &["systemd"] }),
     (&["operations"], Tool::Promtool),
     (&["install"], Tool::Python { package: "pgspot", version: "0.9.4" }),
     (&["install"], Tool::Extension { name: "plpgsql_check", debian: "plpgsql-check" }),
-    (&["install"], Tool::Program { name: "chromium", debian: &["chromium"] }),
-    (&["install"], Tool::Node { folder: "tests/install/browser" }),
+    (&["install", "reports"], Tool::Program { name: "chromium", debian: &["chromium"] }),
+    (&["install", "reports"], Tool::Node { folder: "tests/install/browser" }),
+    (&["reports"], Tool::Python { package: "aiosmtpd", version: "1.4.6" }),
 ];
 
 enum Tool {

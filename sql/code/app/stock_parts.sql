@@ -64,7 +64,8 @@ COMMENT ON FUNCTION attendrix_impl.part_shape IS
     'A stock view over no table at all: only its columns and their types are left.';
 
 CREATE FUNCTION attendrix_impl.is_optional(part attendrix_impl.adapter_part) RETURNS boolean
-IMMUTABLE RETURN (part).name = 'earlier_classes';
+IMMUTABLE RETURN (part).name
+    IN ('earlier_classes', 'department_admins', 'email_addresses', 'semesters');
 COMMENT ON FUNCTION attendrix_impl.is_optional IS
     'Whether a view reads columns that 0.1.0 did not ask for. It is empty where it does not fit.';
 

@@ -1,7 +1,8 @@
 -- The job worker's claims on its messages. src/jobs/store.rs is the other half.
 
 CREATE FUNCTION attendrix_impl.claim_job(
-    room_for_nasa boolean, room_for_service boolean, busy bigint[], suspects_only boolean
+    room_for_nasa boolean, room_for_service boolean, room_for_mail boolean, busy bigint[],
+    suspects_only boolean
 ) RETURNS json
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -15,6 +16,8 @@ DECLARE
         SELECT 'summary' WHERE NOT room_for_summary
         UNION ALL
         SELECT 'apod' WHERE NOT room_for_nasa
+        UNION ALL
+        SELECT 'email' WHERE NOT room_for_mail
     );
     due bigint[] := attendrix_impl.due_job(barred_jobs, busy, suspects_only);
 BEGIN

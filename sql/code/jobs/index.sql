@@ -1,7 +1,8 @@
--- Summaries and the picture of the day.
+-- Summaries, reports, e-mail and the picture of the day.
 
 \ir claims.sql
 \ir periods.sql
+\ir semesters.sql
 \ir organisations.sql
 \ir summary_schedule.sql
 \ir summary_runs.sql
@@ -11,4 +12,10 @@
 \ir summary_generator.sql
 \ir summary_work.sql
 \ir summary_attendance.sql
+\ir summary_sheets.sql
+\ir report_contents.sql
+\ir report_links.sql
+\ir email_choices.sql
+\ir report_telling.sql
+\ir email_work.sql
 \ir apod.sql

@@ -89,8 +89,9 @@ BEGIN
             request.organisation_id, request.period_start, request.period_end)
     ), last_period AS MATERIALIZED (
         SELECT counted.*
-        FROM attendrix.summary_period(
-            request.period_type, request.period_start, request.time_zone) AS period
+        FROM attendrix_impl.last_period(
+            request.organisation_id, request.period_type, request.period_start, request.time_zone
+        ) AS period
         CROSS JOIN attendrix_impl.count_attendance(
             request.organisation_id, period.period_start, period.period_end) AS counted
     ), course AS MATERIALIZED (
@@ -129,12 +130,10 @@ BEGIN
         FROM total
         WHERE user_id IS NOT NULL
         UNION ALL
-        SELECT person.user_id, 'coordinator', total.attended, total.held, total.last_percent
+        SELECT coordinator, 'coordinator', total.attended, total.held, total.last_percent
         FROM total
-        CROSS JOIN attendrix_app.students AS person
+        CROSS JOIN attendrix_impl.coordinators(request.organisation_id) AS coordinator
         WHERE total.user_id IS NULL
-          AND person.batch_id = request.organisation_id
-          AND person.role IN ('faculty', 'admin')
     )
     INSERT INTO attendrix.summaries (
         user_id, organisation_id, period_key, period_type, audience, attended, held, percent, change
@@ -165,27 +164,19 @@ BEGIN
     SELECT array_agg(user_id) INTO readers FROM deleted;
     DELETE FROM attendrix.summary_courses
     WHERE organisation_id = request.organisation_id AND period_key = request.period_key;
+    DELETE FROM attendrix_impl.summary_sheet
+    WHERE organisation_id = request.organisation_id AND period_key = request.period_key;
     RETURN readers;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.delete_summaries IS
-    'Deletes a period''s summaries and their lines, and returns who had one.';
-
-CREATE FUNCTION attendrix_impl.waking_time(at timestamptz, time_zone text) RETURNS timestamptz
-STABLE RETURN greatest(at, attendrix_impl.local_instant(
-    -- From 21:00, three hours on is the next day.
-    (attendrix_impl.local_clock(at, time_zone)::timestamp + interval '3 hours')::date
-        + time '08:00',
-    time_zone
-));
-COMMENT ON FUNCTION attendrix_impl.waking_time IS
-    'This instant, or the next 08:00 if clocks in the zone show 21:00 to 08:00.';
+    'Deletes a period''s summaries, lines and sheet, and returns who had one.';
 
 CREATE FUNCTION attendrix.attendance_summary(request jsonb) RETURNS jsonb
 LANGUAGE plpgsql STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     asked attendrix_impl.summary_request;
     told uuid[];
-    untold uuid[];
+    readers uuid[];
     students bigint;
     coordinators bigint;
 BEGIN
@@ -203,27 +194,27 @@ BEGIN
     told := attendrix_impl.delete_summaries(asked);
     WITH stored AS MATERIALIZED (
         SELECT user_id, audience FROM attendrix_impl.store_summaries(asked)
+    ), reported AS (
+        INSERT INTO attendrix_impl.report (user_id, period_key, is_told)
+        SELECT user_id, asked.period_key, user_id IN (SELECT unnest(told)) FROM stored
+        ON CONFLICT DO NOTHING
     )
-    SELECT ARRAY(SELECT user_id FROM stored EXCEPT SELECT unnest(told)),
+    SELECT array_agg(user_id),
            count(*) FILTER (WHERE audience = 'student'),
            count(*) FILTER (WHERE audience = 'coordinator')
-    INTO untold, students, coordinators
+    INTO readers, students, coordinators
     FROM stored;
+    PERFORM attendrix_impl.store_sheet(asked);
 
-    PERFORM attendrix.notify(
-        untold,
-        'summary_ready',
-        jsonb_build_object(
-            'id', asked.period_key,
-            'period_name', right(asked.period_key, 2) || ' ' || left(asked.period_key, 4)),
-        'summary:' || asked.period_key,
-        attendrix_impl.waking_time(clock_timestamp(), asked.time_zone));
+    PERFORM attendrix_impl.correct_waiting_pushes(told || readers, asked.period_key);
     RETURN jsonb_build_object(
-        'students', students, 'coordinators', coordinators, 'notified', cardinality(untold));
+        'students', students,
+        'coordinators', coordinators,
+        'notified', attendrix_impl.tell_readers(asked.organisation_id));
 END $$;
 COMMENT ON FUNCTION attendrix.attendance_summary IS
     'The default summary generator: stores each student''s and coordinator''s attendance figures, '
-    'and queues their push for the morning.';
+    'and queues their push and their mail.';
 
 CREATE VIEW attendrix.summary_below_target AS
 SELECT summary.user_id AS coordinator_id, organisation_id, period_key,

@@ -9,9 +9,10 @@ BEGIN
         status, revision, idempotency_key
     )
     SELECT run ->> 'organisation_id', run ->> 'period_type',
-           period.key, period.period_start, period.period_end, zone,
+           period.period_key, period.period_start, period.period_end, zone,
            'queued', run_revision, attendrix_impl.summary_idempotency_key(run, run_revision)
-    FROM attendrix_impl.named_period(run ->> 'period_type', run ->> 'period_key', zone) AS period
+    FROM attendrix_impl.period_of(
+        run ->> 'organisation_id', run ->> 'period_type', run ->> 'period_key', zone) AS period
     ON CONFLICT (organisation_id, period_type, period_key) DO UPDATE
     SET period_start = excluded.period_start,
         period_end = excluded.period_end,
@@ -75,22 +76,21 @@ CREATE FUNCTION attendrix.execute_summary_job(
 ) RETURNS TABLE (organisation_id text, period_key text, outcome text)
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    -- A bad type or period is an error even where there is no organisation.
     kind text := attendrix_impl.checked_period_type(period_type);
-    named_key text := (SELECT key FROM attendrix_impl.named_period(kind, period, 'UTC'));
     organisation record;
     ends_at timestamptz;
     run jsonb;
 BEGIN
     PERFORM attendrix_impl.require('period_type', kind IS NOT NULL);
+    -- A bad period is an error even where there is no organisation.
+    PERFORM attendrix_impl.period_of(NULL, kind, period, 'UTC');
     FOR organisation IN SELECT * FROM attendrix_impl.organisations(organisation_ids) LOOP
         organisation_id := organisation.organisation_id;
-        period_key := coalesce(named_key, (
-            SELECT ended.period_key
-            FROM attendrix.summary_period(kind, now(), organisation.time_zone) AS ended
-        ));
-        SELECT period_end INTO ends_at
-        FROM attendrix_impl.named_period(kind, period_key, organisation.time_zone);
+        SELECT chosen.period_key, chosen.period_end INTO period_key, ends_at
+        FROM attendrix_impl.period_of(organisation_id, kind, coalesce(period, (
+            SELECT ended.period_key FROM attendrix_impl.last_period(
+                organisation_id, kind, now(), organisation.time_zone) AS ended
+        )), organisation.time_zone) AS chosen;
         IF ends_at > now() THEN
             RAISE invalid_parameter_value USING
                 MESSAGE = format('period %s has not ended for organisation "%s"',
@@ -98,7 +98,9 @@ BEGIN
                 DETAIL = format('It ends at %s.', ends_at);
         END IF;
         run := attendrix_impl.summary_message(organisation_id, kind, period_key);
-        IF organisation.enabled_since IS NULL THEN
+        IF period_key IS NULL THEN
+            outcome := 'no_such_semester';
+        ELSIF organisation.enabled_since IS NULL THEN
             outcome := attendrix_impl.log_summary(run, 'manual', 'flag_off');
         ELSE
             outcome := attendrix_impl.queue_summary(

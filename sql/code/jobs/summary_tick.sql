@@ -11,17 +11,25 @@ BEGIN
     RETURN QUERY
     WITH organisation AS MATERIALIZED (
         SELECT * FROM attendrix_impl.organisations()
-    ), fired AS MATERIALIZED (
-        SELECT time_zone, period_type, period_key, due_at, set_at,
-               due_at = max(due_at) OVER (PARTITION BY time_zone, period_type) AS is_latest
-        FROM (SELECT DISTINCT time_zone FROM organisation) AS zone_in_use
-        CROSS JOIN attendrix_impl.active_summary_cron
-        CROSS JOIN attendrix_impl.scheduled_runs(
-            period_type, cron_expression, time_zone, due_by, upcoming => 0)
-    ), scheduled AS (
-        SELECT organisation.organisation_id, organisation.enabled_since, fired.*, recorded.status
+    ), alike AS MATERIALIZED (
+        -- Organisations in one zone share their periods, but for semesters.
+        SELECT time_zone, period_type, cron_expression, set_at,
+               array_agg(organisation_id) AS organisation_ids
         FROM organisation
-        JOIN fired USING (time_zone)
+        CROSS JOIN attendrix_impl.active_summary_cron
+        GROUP BY time_zone, period_type, cron_expression, set_at,
+                 CASE WHEN period_type = 'semester' THEN organisation_id END
+    ), fired AS MATERIALIZED (
+        SELECT unnest(organisation_ids) AS organisation_id,
+               time_zone, period_type, period_key, due_at, set_at,
+               due_at = max(due_at) OVER (PARTITION BY organisation_ids, period_type) AS is_latest
+        FROM alike
+        CROSS JOIN attendrix_impl.runs_of(
+            organisation_ids[1], period_type, cron_expression, time_zone, due_by, upcoming => 0)
+    ), scheduled AS (
+        SELECT organisation.enabled_since, fired.*, recorded.status
+        FROM organisation
+        JOIN fired USING (organisation_id)
         LEFT JOIN attendrix.summary_runs AS recorded
             USING (organisation_id, period_type, period_key)
     ), unmade AS (
@@ -93,6 +101,8 @@ BEGIN
             queued := queued + 1;
         END IF;
     END LOOP;
+    -- An admin may have waited for a run that was then given up or cancelled.
+    PERFORM attendrix_impl.tell_readers();
     PERFORM attendrix.release_run_lock('run_due_summaries');
     RETURN queued;
 END $$;

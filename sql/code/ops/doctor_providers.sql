@@ -62,6 +62,13 @@ BEGIN
         if_well => current_setting('attendrix.default_time_zone'),
         mend => 'Set attendrix.default_time_zone to a region name such as Asia/Kolkata, and '
                 'reload.');
+    IF attendrix_impl.email_is_on() THEN
+        RETURN NEXT attendrix_impl.setting_finding('e-mail', faults ->> 'smtp',
+            is_needed => true,
+            if_well => 'it is set up',
+            mend => 'Set attendrix.smtp_url, attendrix.email_from and attendrix.public_url, and '
+                    'put both or neither of SMTP_USER and SMTP_PASSWORD in the secrets file.');
+    END IF;
     IF faults ->> 'google' IS NOT NULL
        AND coalesce(current_setting('attendrix.google_redirect_uri'), '') = ''
        AND NOT EXISTS (SELECT FROM attendrix_impl.connection)

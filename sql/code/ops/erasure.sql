@@ -98,6 +98,9 @@ BEGIN
     DELETE FROM attendrix_impl.attendance_fall WHERE user_id = ANY (students);
     DELETE FROM attendrix.summaries WHERE user_id = ANY (students);
     DELETE FROM attendrix.summary_courses WHERE user_id = ANY (students);
+    DELETE FROM attendrix_impl.report WHERE user_id = ANY (students);
+    DELETE FROM attendrix_impl.email_choice WHERE user_id = ANY (students);
+    DELETE FROM attendrix.email_log WHERE user_id = ANY (students);
     PERFORM attendrix_impl.forget_pushes(students);
     PERFORM attendrix_impl.delete_dead_letters(
         ARRAY(SELECT id FROM attendrix_impl.dead_letter WHERE user_id = ANY (students)));
@@ -110,5 +113,5 @@ BEGIN
     END LOOP;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.forget_students IS
-    'Erases these students'' tokens, events, enrolments, summaries, dead letters and '
+    'Erases these students'' tokens, events, enrolments, summaries, mail, dead letters and '
     'rendered text, and revokes their grants.';

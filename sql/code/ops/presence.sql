@@ -37,6 +37,7 @@ BEGIN
         UNION SELECT user_id FROM attendrix_impl.enrolment
         UNION SELECT user_id FROM attendrix_impl.feed
         UNION SELECT user_id FROM attendrix.summaries
+        UNION SELECT user_id FROM attendrix_impl.email_choice
     );
 END $$;
 COMMENT ON FUNCTION attendrix_impl.remembered_students IS 'Everyone we hold something about.';

@@ -52,6 +52,14 @@ BEGIN
                   AND summary.period_key = aged.period_key
             )
         $condition$),
+        ('attendrix_impl.summary_sheet', history_cutoff, 'aged.generated_at < $1'),
+        ('attendrix_impl.report', history_cutoff, $condition$
+            NOT EXISTS (
+                SELECT FROM attendrix.summaries AS summary
+                WHERE summary.user_id = aged.user_id AND summary.period_key = aged.period_key
+            )
+        $condition$),
+        ('attendrix.email_log', log_cutoff, 'aged.expires_at < $1'),
         ('cron.job_run_details', cron_cutoff, $condition$
             coalesce(aged.end_time, aged.start_time) < $1 AND (
                 EXISTS (

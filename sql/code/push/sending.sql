@@ -20,6 +20,8 @@ BEGIN
                 SELECT concat(tableoid, xmin, ctid) FROM attendrix.notification_types
                 UNION ALL
                 SELECT concat(tableoid, xmin, ctid) FROM attendrix.notification_templates
+                UNION ALL
+                SELECT current_setting('attendrix.public_url')
             ) AS team (version)));
 END $$;
 COMMENT ON FUNCTION attendrix_impl.push_outlook IS

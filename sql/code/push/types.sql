@@ -9,9 +9,14 @@ SELECT notification_type,
        coalesce(team.lifetime, stock.lifetime, '1 day') AS lifetime,
        coalesce(left(team.preference, 63), stock.preference) AS preference,
        coalesce(left(team.deep_link, 2000),
+                CASE WHEN notification_type = 'summary_ready' AND gateway.url <> ''
+                     THEN '{% if report_secret %}' || gateway.url || '/reports/{{ report_secret }}'
+                          || '{% else %}attendrix://attendrix.app/' || stock.path || '{% endif %}'
+                END,
                 'attendrix://attendrix.app/' || coalesce(stock.path, 'dashboard')) AS deep_link
 FROM attendrix_impl.stock_type AS stock
-FULL JOIN attendrix.notification_types AS team USING (notification_type);
+FULL JOIN attendrix.notification_types AS team USING (notification_type)
+CROSS JOIN rtrim(btrim(current_setting('attendrix.public_url', true)), '/') AS gateway (url);
 COMMENT ON VIEW attendrix.active_notification_types IS 'Every notification type as it is in force.';
 
 CREATE FUNCTION attendrix_impl.known_type(name text) RETURNS attendrix.active_notification_types

@@ -1,6 +1,17 @@
-INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, title, body) VALUES
+-- Each ends with the same figures. The first is also the subject and opening of a report's mail.
+
+INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, title, body)
+SELECT notification_type, tone, variant, title, body ||
+     '{% if percent is defined %} '
+     '{% if is_coordinator %}Attendance was {{ percent }}%'
+     '{% if batch_count > 1 %} over {{ batch_count }} batches{% endif %}'
+     '; students below a target: {{ students_below }}.'
+     '{% else %}You attended {{ attended }} of {{ held }} classes ({{ percent }}%)'
+     '{% if courses_below %}; courses below target: {{ courses_below }}{% endif %}.'
+     '{% endif %}{% endif %}'
+FROM (VALUES
     ('summary_ready', 'direct', 1,
-     'Your summary is ready',
+     'Your {% if by_email %}{{ period_name }} attendance {% endif %}summary is ready',
      -- body
      '{% if first_name %}{{ first_name }}: {% endif %}'
      'Your '
@@ -13,7 +24,7 @@ INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, tit
      '{% if first_name %}{{ first_name }}: {% endif %}'
      'Your '
      '{% if period_name %}{{ period_name }} {% endif %}'
-     'summary is ready in the app.'),
+     'summary is ready to read.'),
 
     ('summary_ready', 'playful', 1,
      '📦 Your summary is ready',
@@ -67,4 +78,5 @@ INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, tit
      '{% if first_name %}, {{ first_name }}{% endif %}'
      ': your '
      '{% if period_name %}{{ period_name }} {% endif %}'
-     'summary is ready.');
+     'summary is ready.')
+) AS wording (notification_type, tone, variant, title, body);

@@ -3,14 +3,7 @@
 // A step is next, previous, student=ID, zone=NAME, width=PIXELS or screenshot=FILE; or, in the office,
 // class=TEXT to open a class, start=TIME and room=NAME to fill it in, and press=BUTTON.
 "use strict";
-const fs = require("node:fs");
-const path = require("node:path");
-const { chromium } = require("playwright-core");
-
-const FLAGS = [
-  "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
-  "--disable-component-update", "--disable-sync", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-];
+const { launch } = require("./launch.cjs");
 
 /** Runs in the page. @returns {object} */
 function onScreen() {
@@ -71,10 +64,7 @@ async function take(page, step) {
 
 /** @type {(url: string, ...steps: string[]) => Promise<void>} */
 async function main(url, ...steps) {
-  const executablePath = process.env.PATH.split(path.delimiter)
-    .map((folder) => path.join(folder, "chromium"))
-    .find((file) => fs.existsSync(file));
-  const browser = await chromium.launch({ executablePath, args: FLAGS });
+  const browser = await launch();
   try {
     // The page's own policy is set aside, so that escaping alone has to keep text harmless.
     const page = await browser.newPage({ viewport: { width: 1280, height: 720 }, bypassCSP: true });

@@ -2,6 +2,7 @@
 
 mod pool;
 
+use serde::de::DeserializeOwned;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 use tokio_postgres::Row;
@@ -10,7 +11,6 @@ use tracing::error;
 use uuid::Uuid;
 
 use self::pool::{Argument, Pool};
-use crate::ical::Event;
 use crate::options::Options;
 use crate::refusal::Refusal;
 
@@ -33,13 +33,13 @@ pub enum Progress {
     Failed(String),
 }
 
-/// A feed as it arrived. Reading it takes too long for a thread that serves requests.
-pub struct FeedRow(Row);
+/// A feed or a report as it arrived. Reading it takes too long for a thread that serves requests.
+pub struct Document(Row);
 
-impl FeedRow {
-    /// `None` if no feed has the secret.
-    pub fn events(&self) -> Result<Option<Vec<Event>>, Refusal> {
-        Ok(column::<Option<Json<_>>>(&self.0, 0)?.map(|Json(events)| events))
+impl Document {
+    /// Not found, if nothing has the secret.
+    pub fn read<T: DeserializeOwned>(&self) -> Result<T, Refusal> {
+        column::<Option<Json<T>>>(&self.0, 0)?.map(|Json(read)| read).ok_or(Refusal::NotFound)
     }
 }
 
@@ -91,9 +91,30 @@ impl Database {
         self.value("SELECT attendrix.revoke_calendar_feed($1)", vec![id(student)]).await
     }
 
-    pub async fn feed(&self, secret: &str, deadline: Instant) -> Result<FeedRow, Refusal> {
+    pub async fn feed(&self, secret: &str, deadline: Instant) -> Result<Document, Refusal> {
         let sql = "SELECT attendrix.calendar_feed($1)";
-        self.pool.call_until(deadline, sql, vec![text(Some(secret))]).await.map(FeedRow)
+        self.pool.call_until(deadline, sql, vec![text(Some(secret))]).await.map(Document)
+    }
+
+    pub async fn report(
+        &self,
+        secret: &str,
+        whole: bool,
+        deadline: Instant,
+    ) -> Result<Document, Refusal> {
+        let arguments = vec![text(Some(secret)), (Box::new(whole) as _, Type::BOOL)];
+        let sql = "SELECT attendrix.report($1, $2)";
+        self.pool.call_until(deadline, sql, arguments).await.map(Document)
+    }
+
+    /// False if no report has the secret.
+    pub async fn subscribe(&self, secret: &str) -> Result<bool, Refusal> {
+        self.value("SELECT attendrix.subscribe_to_reports($1)", vec![text(Some(secret))]).await
+    }
+
+    /// False if no mail had the secret.
+    pub async fn unsubscribe(&self, secret: &str) -> Result<bool, Refusal> {
+        self.value("SELECT attendrix.unsubscribe_from_reports($1)", vec![text(Some(secret))]).await
     }
 
     pub async fn metrics(&self) -> Result<String, Refusal> {

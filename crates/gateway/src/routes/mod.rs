@@ -4,6 +4,7 @@ mod call;
 mod callback;
 mod feed;
 mod phone;
+mod report;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -20,7 +21,7 @@ use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
 use tower_http::set_header::SetResponseHeaderLayer;
 use tracing::info;
 
-use crate::paths::{AUTH, DISCONNECT, FEEDS, HEALTH, MANAGE_FEED, SYNC};
+use crate::paths::{AUTH, DISCONNECT, FEEDS, HEALTH, MANAGE_FEED, REPORTS, SYNC, UNSUBSCRIBE};
 use crate::refusal::{Reason, Refusal};
 use crate::state::{Gateway, Shared};
 
@@ -36,6 +37,11 @@ pub fn public(gateway: &Arc<Gateway>) -> Router {
         .route(MANAGE_FEED, post(feed::manage))
         .route(&gateway.options.callback_path, get(callback::land))
         .route(&format!("{FEEDS}{{file}}"), get(feed::serve))
+        .route(&format!("{REPORTS}{{file}}"), get(report::serve).post(report::subscribe))
+        .route(
+            &format!("{UNSUBSCRIBE}{{secret}}"),
+            get(report::offer_to_unsubscribe).post(report::unsubscribe),
+        )
         .route(HEALTH, get(health))
         .fallback(async || Refusal::NotFound)
         .method_not_allowed_fallback(async || Refusal::WrongMethod)
@@ -73,7 +79,7 @@ fn cors(origins: &[String]) -> CorsLayer {
         .max_age(Duration::from_secs(3600))
 }
 
-/// Logs the route's pattern and never the address, which may hold a code or a feed's secret.
+/// Logs the route's pattern and never the address, which may hold a code or a secret.
 async fn log(route: Option<MatchedPath>, request: Request, next: Next) -> Response {
     let (method, began) = (request.method().clone(), Instant::now());
     let response = next.run(request).await;

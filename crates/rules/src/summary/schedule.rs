@@ -49,6 +49,11 @@ impl Schedule {
         (0..PERIODS_SEARCHED).filter_map(move |ahead| self.run_of(first.plus(ahead), zone))
     }
 
+    /// The first time that the expression names from `start` on.
+    pub fn first_run(&self, start: Instant, zone: Zone) -> Option<Instant> {
+        self.first_from(zone.local(start)).map(|local| zone.instant(local))
+    }
+
     fn first_from(&self, local: NaiveDateTime) -> Option<NaiveDateTime> {
         self.0.find_next_occurrence(&local, true).ok()
     }

@@ -7,6 +7,7 @@ mod picture;
 mod quiet_hours;
 mod reload;
 mod reminder;
+mod report;
 mod show;
 mod summary;
 
@@ -15,7 +16,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use attendrix_sandbox::wait::PATIENCE;
-use attendrix_sandbox::{Options, Sandbox, Source, oracle, queues, source};
+use attendrix_sandbox::{Gateway, Options, Profile, Sandbox, Source, oracle, queues, source};
 use attendrix_standins::Push;
 use postgres::Client;
 use uuid::Uuid;
@@ -34,8 +35,9 @@ const SCENES: &[(&str, Scene)] = &[
     ("The whole timetable is loaded again", reload::with_two_differences),
     ("A class is about to begin", reminder::in_four_tones),
     ("A task is published during one student's quiet hours", quiet_hours::hold),
-    ("A quarter is summarised", summary::last_quarter),
     ("NASA's picture of the day arrives", picture::fetch),
+    ("A quarter is summarised", summary::last_quarter),
+    ("Its reports are delivered", report::deliver),
 ];
 
 const LIFTED: [&str; 2] = ["attendrix.push_cap", "attendrix.change_window"];
@@ -52,20 +54,27 @@ struct Demo<'a> {
 pub fn run(pg_config: Option<&Path>, args: &SandboxArgs) -> Result<()> {
     let pg = prepare::server(pg_config)?;
     let prefix = prepare::stage(&pg, &args.build.extension(&pg)?)?;
+    prepare::gateway(Profile::Dev)?;
     let settings = LIFTED.map(|name| (name.to_owned(), "0".to_owned())).into();
     let sandbox = Sandbox::start(&prefix, &Options { settings, ..Options::default() })?;
     let source = args.hosted.then(|| Source::start(&prefix, true)).transpose()?;
-    println!("\nA private server is running. Local stand-ins play Google, OneSignal and NASA.");
+    println!(
+        "\nA private server is running. Local stand-ins play Google, OneSignal, NASA and a mail server."
+    );
     println!("A week's news comes in seconds here, so the cap and the wait in a burst are lifted.");
 
     play(&sandbox, source.as_ref()).inspect_err(|_| {
         eprintln!("\nThe end of the server's log:\n{}\n", sandbox.server.log_tail(30));
     })?;
-    println!("\nThat is all, and nothing is left behind. To try your own changes: cargo xtask up");
+    println!(
+        "\nThat is all, and only that copy is left behind. To try your own changes: cargo xtask up"
+    );
     Ok(())
 }
 
 fn play(sandbox: &Sandbox, source: Option<&Source>) -> Result<()> {
+    let gateway = Gateway::start(&sandbox.server, &[])?;
+    sandbox.deliver_reports(&gateway)?;
     let app = source.map_or_else(|| sandbox.server.connect(), Source::connect)?;
     let mut demo =
         Demo { sandbox, source, db: sandbox.server.connect()?, app, students: Vec::new() };

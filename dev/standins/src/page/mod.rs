@@ -18,6 +18,7 @@ use crate::{
 };
 
 const MAX_PUSHES: usize = 50;
+const MAX_MAILS: usize = 20;
 
 /// The account `ok-ID` pairs with the external id `ID`; any other account goes by its own name.
 pub(crate) fn account_of<'a>(world: &'a World, student: &str) -> Account<'a> {
@@ -116,6 +117,7 @@ async fn render(world: &World, view: &View<'_>, refusal: Option<String>) -> Answ
         "hours": (week.first_hour..week.last_hour).map(|hour| format!("{hour:02}:00")).collect::<Vec<_>>(),
         "days": week.days.iter().map(|day| week.column(day, today)).collect::<Vec<_>>(),
         "phone": phone(world, student, zone),
+        "mails": world.mails.lock().iter().rev().take(MAX_MAILS).collect::<Vec<_>>(),
         "desk": desk.as_ref().ok().map(|desk| desk::context(desk, zone)),
         "refresh": desk.as_ref().ok().and_then(|desk| desk::refresh_after(desk, now)),
         "closed": desk.as_ref().err(), "refusal": refusal,
