@@ -64,6 +64,8 @@ BEGIN
     IF attendrix_impl.hold_job(msg_id, claim) IS NULL THEN
         RETURN nothing_to_do;
     END IF;
+    -- An enrolment may have been written, and the run queued, since this turn's publishing.
+    PERFORM attendrix_impl.catch_up();
     is_locked := attendrix.acquire_run_lock(
         attendrix_impl.summary_lock(run),
         ceil(extract(epoch FROM attendrix_impl.setting('visibility_timeout')))::integer,
