@@ -66,9 +66,7 @@ pub fn run(pg_config: Option<&Path>, args: &SandboxArgs) -> Result<()> {
     play(&sandbox, source.as_ref()).inspect_err(|_| {
         eprintln!("\nThe end of the server's log:\n{}\n", sandbox.server.log_tail(30));
     })?;
-    println!(
-        "\nThat is all, and only that copy is left behind. To try your own changes: cargo xtask up"
-    );
+    println!("\nThat is all, and nothing is left running. To try your own changes: cargo xtask up");
     Ok(())
 }
 
