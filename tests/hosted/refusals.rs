@@ -89,6 +89,10 @@ fn a_source_without_logical_wal_is_refused_and_so_is_this_server_itself() {
     hosted.source.server.restart(Shutdown::Fast).or_fail();
     assert_refused(&hosted, "wal_level = replica", "wal_level = logical");
 
+    hosted.source.server.stop(Shutdown::Fast).or_fail();
+    let error = hosted.assert_error(&hosted.follow_statement(""), "08006", "cannot reach");
+    assert!(error.hint.contains("not a pooler's"), "{error:?}");
+
     let itself = format!("SELECT attendrix.follow('{}')", hosted.server.url("postgres"));
     hosted.assert_error(&itself, "55000", "has the attendrix extension itself");
 }

@@ -46,6 +46,19 @@ END $$;
 COMMENT ON FUNCTION attendrix_impl.wanted_tables IS
     'The tables and columns to ask the source about: a team''s own, or the stock ones.';
 
+CREATE FUNCTION attendrix_impl.first_contact(conninfo text) RETURNS jsonb
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN attendrix_impl.ask_source(
+        conninfo, attendrix_impl.at_source(attendrix_impl.server_query()));
+EXCEPTION WHEN connection_failure THEN
+    -- A pooler may refuse even this, for the options that we send.
+    RAISE connection_failure USING MESSAGE = SQLERRM, HINT =
+        'Use the direct address of the database, not a pooler''s. Check the password, and that '
+        'this server may reach that address, which may be IPv6 only.';
+END $$;
+COMMENT ON FUNCTION attendrix_impl.first_contact IS 'What the source says of itself.';
+
 CREATE FUNCTION attendrix_impl.require_followable(
     conninfo text, server jsonb, survey jsonb, our_slot text
 ) RETURNS void
@@ -138,8 +151,7 @@ BEGIN
         followed.slot := 'attendrix_' || replace(gen_random_uuid()::text, '-', '');
     END IF;
 
-    server := attendrix_impl.ask_source(
-        address, attendrix_impl.at_source(attendrix_impl.server_query()));
+    server := attendrix_impl.first_contact(address);
     IF (server ->> 'version')::integer >= 150000 THEN
         followed.survey := attendrix_impl.ask_source(
             address, attendrix_impl.at_source(attendrix_impl.survey_query(followed.wanted)));
