@@ -14,8 +14,8 @@ use super::{Demo, show};
 const LEAD: Duration = Duration::from_secs(10 * 60);
 
 pub fn in_four_tones(demo: &mut Demo) -> Result<()> {
-    let statement = "INSERT INTO classes (course_id, batch_id, semester_id, venue, scheduled_start, scheduled_end)\n\
-         SELECT 'HS210_E', batch_id, semester_id, 'Auditorium',\n       \
+    let statement = "INSERT INTO classes (course_id, lab_group, batch_id, semester_id, venue, scheduled_start, scheduled_end)\n\
+         SELECT 'CS291_A', 'L1', batch_id, semester_id, 'Auditorium',\n       \
                 now() + '10 minutes 2 seconds', now() + '1 hour' FROM batches;\n\
          SELECT attendrix.evaluate_notifications();  -- pg_cron does this every minute";
     demo.sql(statement)?;
@@ -38,7 +38,7 @@ pub fn in_four_tones(demo: &mut Demo) -> Result<()> {
         for push in pushes {
             ensure!(push.data["type"] == "class_reminder", "{name} got {push:?}");
             ensure!(push.arrived >= due, "{name} was reminded early");
-            for words in [&name, "Film Studies", "Auditorium"] {
+            for words in [&name, "Systems Lab", "Auditorium"] {
                 ensure!(push.body.contains(words), "{name}'s reminder lacks {words}: {push:?}");
             }
             last = last.max(push.arrived);
