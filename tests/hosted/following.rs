@@ -59,6 +59,7 @@ fn feeds_summaries_mail_and_erasure_work_on_the_mirrors() {
     hosted.set("attendrix.public_url", hosted.standins.url());
     hosted.set("attendrix.email_from", "reports@example.edu");
     hosted.set("attendrix.smtp_url", hosted.standins.smtp_url());
+    hosted.terminate_worker("job");
     hosted.at_source(include_str!("../../example/history.sql"));
     hosted.settle();
     hosted.sql(

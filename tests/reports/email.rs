@@ -81,13 +81,14 @@ fn an_outage_a_wrong_password_and_a_451_delay_the_mail_and_it_arrives_once() {
     let college = College::of(World::builder().set("attendrix.max_attempts", "100"));
     let mut server = MailServer::closed_for(&college, "starttls");
     college.add_staff("Uma", "faculty");
+    college.set_secret("SMTP_PASSWORD", Some("wrong-horse")).or_fail();
+    college.terminate_worker("job");
     college.ask_for(QUARTER);
     wait_for_reason(&college, "pending: the mail server could not be reached");
     eventually("the breaker opens", || {
         college.count("attendrix.providers WHERE provider = 'smtp' AND breaker <> 'closed'") == 1
     });
 
-    college.set_secret("SMTP_PASSWORD", Some("wrong-horse")).or_fail();
     server.open();
     eventually("the doctor names the refusal", || {
         college.count("attendrix.doctor() AS found WHERE found::text ~ 'provider smtp.*535'") == 1
@@ -251,6 +252,7 @@ fn mail_waits_for_a_sender_and_a_server_that_it_can_trust_and_then_expires() {
     wait_for_reason(&college, "STARTTLS is not supported");
     let mut stranger = MailServer::closed_for(&college, "starttls");
     college.set("attendrix.ca_file", "");
+    college.terminate_worker("job");
     stranger.open();
     wait_for_reason(&college, "invalid peer certificate");
 
@@ -284,6 +286,7 @@ fn mail_is_paced_and_what_waits_is_dropped_if_it_is_no_longer_the_readers() {
 fn the_sandbox_catches_mail_and_shows_it_on_its_page() {
     let college = College::new();
     college.deliver_reports(&college.gateway).or_fail();
+    college.terminate_worker("job");
     college.summarise(QUARTER);
 
     let page = ureq::Agent::config_builder().proxy(None).build().new_agent();

@@ -48,6 +48,8 @@ impl MailServer {
             _ => format!("smtp://127.0.0.1:{port}?tls=required"),
         };
         world.set("attendrix.smtp_url", &url);
+        // A worker in the middle of a turn would make a report without knowing of the server.
+        world.terminate_worker("job");
         server
     }
 
