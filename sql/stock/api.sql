@@ -165,7 +165,7 @@ INSERT INTO attendrix_impl.api (name, privileges, roles) VALUES
 ('attendrix_impl.publishing', '{INSERT, UPDATE, DELETE}', '{worker}'),
 ('attendrix_impl.push_call', '{INSERT, UPDATE, DELETE}', '{worker}'),
 ('attendrix_impl.revision', '{INSERT, UPDATE, DELETE}', '{worker}'),
-('attendrix_impl.source_write', '{INSERT}', '{worker}'),
+('attendrix_impl.source_write', '{INSERT, DELETE}', '{worker}'),
 ('attendrix_impl.told', '{INSERT, UPDATE, DELETE}', '{worker}'),
 ('attendrix_impl.touch', '{INSERT, UPDATE, DELETE}', '{worker}'),
 ('attendrix_impl.waiting', '{INSERT, UPDATE, DELETE}', '{worker}'),

@@ -1,5 +1,6 @@
 //! A companion that follows a second server, as a role that is no superuser there.
 
+mod cut_over;
 mod following;
 mod guide;
 mod migrations;

@@ -76,3 +76,16 @@ fn what_a_student_sets_at_the_source_is_obeyed() {
     hosted.settle();
     assert_eq!(hosted.source_count("user_google_integrations"), 0);
 }
+
+#[test]
+fn a_write_that_waits_is_erased_with_its_student() {
+    let hosted = Hosted::following();
+    let student = hosted.students()[0];
+    hosted.at_source("ALTER TABLE user_google_integrations ADD CHECK (false)");
+    example::connect_student(&mut hosted.new_session(), student).or_fail();
+    hosted.wait_until_idle();
+    assert!(hosted.count("attendrix_impl.source_write") > 0);
+    hosted.at_source(&format!("DELETE FROM users WHERE id = '{student}'"));
+    eventually("the grant is revoked", || hosted.google_account(student).is_revoked());
+    assert_eq!(hosted.count("attendrix_impl.source_write"), 0);
+}

@@ -92,6 +92,7 @@ BEGIN
     DELETE FROM attendrix_impl.connection WHERE user_id = ANY (students);
     DELETE FROM attendrix_impl.consent WHERE user_id = ANY (students);
     DELETE FROM attendrix_impl.feed WHERE user_id = ANY (students);
+    DELETE FROM attendrix_impl.source_write WHERE subject = ANY (students::text[]);
     DELETE FROM attendrix_impl.calendar_event WHERE user_id = ANY (students);
     DELETE FROM attendrix_impl.calendar_switch WHERE user_id = ANY (students);
     DELETE FROM attendrix_impl.enrolment WHERE user_id = ANY (students);
