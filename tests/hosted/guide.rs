@@ -5,7 +5,7 @@ use std::process::Command;
 
 use attendrix_sandbox::command::output;
 use attendrix_sandbox::workspace;
-use attendrix_tests::OrFail;
+use attendrix_tests::{OrFail, World};
 
 use crate::support::{Hosted, companion};
 
@@ -17,8 +17,11 @@ fn blocks(page: &str) -> Vec<(String, String)> {
     labelled.map(|(label, text)| (label.to_owned(), text.to_owned())).collect()
 }
 
+/// With the ticks off from the start, so that none meets a later step's locks.
 fn run(hosted: &Hosted, mut psql: Command, script: &str) -> String {
-    let file = hosted.write_file("block.sql", script).or_fail();
+    let file = hosted
+        .write_file("block.sql", &format!("BEGIN;\n{script}\n{}; COMMIT;", World::STOP_CRON))
+        .or_fail();
     psql.current_dir(workspace::root()).env("SOURCE_URL", hosted.url());
     output(psql.arg(format!("--set=source={}", hosted.url())).arg("--file").arg(file)).or_fail()
 }

@@ -119,6 +119,10 @@ fn a_companion_is_restored_from_its_dump() {
     output(second.psql().arg("--file").arg(dump.or_fail())).or_fail();
     let state: String = db.query_one("SELECT state FROM attendrix.source", &[]).or_fail().get(0);
     assert_eq!(state, "stopped");
+    eventually("its workers send nothing from the dump's timetable", || {
+        let waiting = "SELECT FROM attendrix.workers WHERE waiting_for ~ 'subscription is stopped'";
+        db.query(waiting, &[]).or_fail().len() == 3
+    });
     db.batch_execute(&format!("{}; {}", first.follow_statement(""), World::STOP_CRON)).or_fail();
     attendrix_sandbox::source::wait_until_idle(&mut db, attendrix_sandbox::wait::PATIENCE)
         .or_fail();

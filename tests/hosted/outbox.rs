@@ -106,3 +106,27 @@ fn an_announcement_is_made_once_though_a_fresh_copy_brings_it_again() {
         assert_eq!(bodies(&hosted, student), ["Pay by Friday"]);
     }
 }
+
+#[test]
+fn an_announcement_is_checked_at_the_source_and_one_that_was_long_on_its_way_has_expired() {
+    let hosted = Hosted::following();
+    for (arguments, words) in [
+        ("repeat('ക', 70), 'b', 'c'", "title is 210 bytes long"),
+        ("'t', NULL, 'c'", "body must not be NULL"),
+        ("'t', 'b', ' '", "course_id must not be blank"),
+        ("'t', 'b', 'c', not_before => 'infinity'", "not_before must be finite"),
+        ("'t', 'b'", "needs a course_id"),
+    ] {
+        let error = hosted.app().batch_execute(&format!("SELECT attendrix.announce({arguments})"));
+        assert!(error.unwrap_err().as_db_error().unwrap().message().contains(words), "{words}");
+    }
+    hosted.at_source(
+        "SELECT attendrix.announce('Lab', 'Closed today', batch_id => batch_id, urgent => true)
+         FROM batches;
+         UPDATE attendrix_source.outbox SET made_at = now() - interval '3 days'",
+    );
+    hosted.settle();
+    assert_eq!(hosted.count("attendrix.announcements"), 1);
+    assert_eq!(hosted.standins.counts().onesignal.deliveries, 0);
+    assert!(hosted.count("attendrix.notification_log WHERE outcome = 'expired'") > 0);
+}

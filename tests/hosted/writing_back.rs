@@ -43,7 +43,10 @@ fn a_row_that_is_held_or_refused_holds_up_no_other() {
     let [held, refused, other] = hosted.students()[..3] else { unreachable!() };
     hosted.connect(&[held]);
     hosted.at_source(&format!(
-        "ALTER TABLE user_google_integrations ADD CONSTRAINT barred CHECK (user_id <> '{refused}')"
+        "CREATE TABLE allowed AS SELECT id FROM users WHERE id <> '{refused}';
+         ALTER TABLE allowed ADD PRIMARY KEY (id);
+         ALTER TABLE user_google_integrations
+         ADD CONSTRAINT barred FOREIGN KEY (user_id) REFERENCES allowed INITIALLY DEFERRED"
     ));
     let mut app = hosted.app();
     app.batch_execute("BEGIN; SELECT FROM user_google_integrations FOR UPDATE").or_fail();

@@ -15,7 +15,7 @@ BEGIN
             'its publication is gone, or another companion has taken it, so nothing is sent',
             'Run attendrix.follow() to take it back, or attendrix.unfollow().')
         WHEN seen.state = 'stopped' THEN attendrix_impl.broken('source',
-            'the subscription is disabled or gone, as after a restore, so no change arrives',
+            'the subscription is disabled or gone, as after a restore, so nothing is sent',
             'Run attendrix.follow() again.')
         WHEN worker.waiting_for IS NOT NULL THEN attendrix_impl.broken('source',
             'the source worker is waiting: ' || worker.waiting_for,

@@ -163,7 +163,11 @@ BEGIN
     -- What is done here can be rolled back, so it comes before what is done at the source.
     BEGIN
         IF NOT goes_on THEN
-            PERFORM attendrix_impl.drop_subscription(), attendrix_impl.set_copying(true);
+            PERFORM attendrix_impl.set_copying(true);
+            -- A mirror that is being copied cannot be dropped. A stream is left until nothing more
+            -- can fail, since a rollback would not give it back its place.
+            PERFORM attendrix_impl.drop_subscription()
+            FROM attendrix_impl.subscription AS ours WHERE ours.tables_copied < ours.tables;
         END IF;
         PERFORM attendrix_impl.prepare_mirrors(
             plan, followed.survey, app_schema, is_stock => followed.tables IS NULL);
@@ -187,6 +191,7 @@ BEGIN
     IF goes_on THEN
         EXECUTE format('ALTER SUBSCRIPTION attendrix CONNECTION %L', address);
     ELSE
+        PERFORM attendrix_impl.drop_subscription();
         PERFORM attendrix_impl.subscribe();
     END IF;
 END $$;

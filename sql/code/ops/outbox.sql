@@ -1,11 +1,22 @@
 -- The functions that the app may call at the source. relay.sql is their other half.
 
 CREATE FUNCTION attendrix_impl.outbox_statements() RETURNS text[]
-IMMUTABLE RETURN ARRAY[
+STABLE RETURN ARRAY[
     'CREATE SCHEMA IF NOT EXISTS attendrix',
     'COMMENT ON SCHEMA attendrix IS ''Made by attendrix.follow()''',
     'CREATE SCHEMA IF NOT EXISTS attendrix_source',
-    'COMMENT ON SCHEMA attendrix_source IS ''Made by attendrix.follow()''',
+    'COMMENT ON SCHEMA attendrix_source IS ''Made by attendrix.follow()'''
+] || ARRAY(
+    -- Our own checks, so that the source accepts no announcement that we would refuse, and id() for
+    -- a team's functions.
+    SELECT rtrim(replace(pg_get_functiondef(oid), 'attendrix_impl.', 'attendrix_source.'), E'\n')
+    FROM pg_catalog.pg_proc
+    WHERE pronamespace::regnamespace::text || '.' || proname = ANY (ARRAY[
+        'attendrix.id', 'attendrix_impl.announced_text', 'attendrix_impl.announced_time',
+        'attendrix_impl.audience_part', 'attendrix_impl.is_usable_id', 'attendrix_impl.require',
+        'attendrix_impl.trimmed'])
+    ORDER BY oid
+) || ARRAY[
 $sql$CREATE TABLE IF NOT EXISTS attendrix_source.outbox (
     id uuid PRIMARY KEY DEFAULT gen_random_uuid(),
     made_at timestamptz NOT NULL DEFAULT clock_timestamp(),
@@ -53,15 +64,16 @@ $sql$CREATE OR REPLACE FUNCTION attendrix.announce(
 ) RETURNS bigint LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
     SELECT attendrix_source.post(
         'announce',
-        jsonb_build_object('title', title, 'body', body, 'course_id', course_id,
-                           'lab_group', lab_group, 'batch_id', batch_id, 'not_before', not_before,
-                           'urgent', urgent),
-        CASE WHEN (length(btrim(title)) BETWEEN 1 AND 200) IS NOT TRUE
-                 THEN 'title must have 1 to 200 characters'
-             WHEN (length(btrim(body)) BETWEEN 1 AND 1000) IS NOT TRUE
-                 THEN 'body must have 1 to 1000 characters'
-             WHEN num_nonnulls(course_id, lab_group, batch_id) = 0
-                 THEN 'an announcement needs a course_id, a lab_group or a batch_id'
+        jsonb_build_object(
+            'title', attendrix_source.announced_text('title', coalesce(title, ''), 200),
+            'body', attendrix_source.announced_text('body', coalesce(body, ''), 1000),
+            'course_id', attendrix_source.audience_part('course_id', course_id),
+            'lab_group', attendrix_source.audience_part('lab_group', lab_group),
+            'batch_id', attendrix_source.audience_part('batch_id', batch_id),
+            'not_before', attendrix_source.announced_time(not_before),
+            'urgent', urgent),
+        CASE WHEN num_nonnulls(course_id, lab_group, batch_id) = 0
+             THEN 'an announcement needs a course_id, a lab_group or a batch_id'
         END);
     SELECT NULL::bigint
 $$$sql$

@@ -2,22 +2,26 @@
 
 CREATE FUNCTION attendrix_impl.relay(call text, arguments jsonb, made_at timestamptz) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    -- A call that was long on its way is old, and may have expired.
+    due timestamptz := greatest(
+        (arguments ->> 'not_before')::timestamptz, least(made_at, clock_timestamp()));
+    made bigint;
 BEGIN
     CASE call
     WHEN 'notify' THEN
-        -- As a message, a bad one becomes a dead letter, and one that was long on its way is old.
-        PERFORM attendrix_impl.enqueue(
-            'notification_queue', arguments - 'not_before',
-            greatest((arguments ->> 'not_before')::timestamptz, least(made_at, clock_timestamp())))
+        -- As a message, a bad one becomes a dead letter.
+        PERFORM attendrix_impl.enqueue('notification_queue', arguments - 'not_before', due)
         WHERE arguments -> 'user_ids' <> '[]';
     WHEN 'request_calendar_sync' THEN
         PERFORM attendrix.request_calendar_sync(
             (arguments ->> 'user_id')::uuid, (arguments ->> 'repair')::boolean);
     WHEN 'announce' THEN
-        PERFORM attendrix.announce(title, body, course_id, lab_group, batch_id, not_before, urgent)
+        SELECT attendrix.announce(title, body, course_id, lab_group, batch_id, due, urgent)
+        INTO made
         FROM jsonb_to_record(arguments) AS given (
-            title text, body text, course_id text, lab_group text, batch_id text,
-            not_before timestamptz, urgent boolean);
+            title text, body text, course_id text, lab_group text, batch_id text, urgent boolean);
+        UPDATE attendrix_impl.announcement SET not_before = due WHERE id = made;
     ELSE
         RAISE invalid_parameter_value USING MESSAGE = format('there is no call "%s"', call);
     END CASE;

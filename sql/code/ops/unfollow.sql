@@ -32,11 +32,8 @@ BEGIN
     END IF;
     slots := attendrix_impl.drop_slots_statement(followed.slot, with_others => false);
     removal := attendrix_impl.removal_statement(followed.slot);
-    PERFORM attendrix_impl.drop_subscription();
     -- Detached, the workers wait: nobody is missed, and no calendar is emptied.
     PERFORM attendrix.detach();
-    PERFORM attendrix_impl.shape_mirrors('{}', NULL), attendrix_impl.set_copying(false);
-    DROP SCHEMA IF EXISTS attendrix_source;
     BEGIN
         PERFORM attendrix_impl.ask_source(followed.conninfo, attendrix_impl.at_source(slots));
         PERFORM attendrix_impl.flush_writes(followed.conninfo) WHERE NOT followed.is_disowned;
@@ -51,6 +48,9 @@ BEGIN
         RAISE WARNING 'the source may still keep its WAL for us: %', SQLERRM
         USING HINT = format(E'Run there:\n%s;\n%s;', slots, removal);
     END;
+    PERFORM attendrix_impl.drop_subscription();
+    PERFORM attendrix_impl.shape_mirrors('{}', NULL), attendrix_impl.set_copying(false);
+    DROP SCHEMA IF EXISTS attendrix_source;
     DELETE FROM attendrix_impl.source_write;
     GET DIAGNOSTICS unwritten = ROW_COUNT;
     IF unwritten > 0 THEN

@@ -35,7 +35,7 @@ BEGIN
         RAISE WARNING 'no student is in the audience of announcement % at present', made.id
         USING HINT = 'course_id is the id that classes have, and not the course''s code.';
     END IF;
-EXCEPTION WHEN data_exception THEN
+EXCEPTION WHEN OTHERS THEN
     RAISE WARNING 'the audience of announcement % cannot be read at present: %', made.id, SQLERRM;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.warn_if_unheard IS

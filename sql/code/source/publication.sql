@@ -10,6 +10,8 @@ DECLARE
     next record;
     failures jsonb := '[]';
 BEGIN
+    -- At the commit, one write's fault would fail them all.
+    SET CONSTRAINTS ALL IMMEDIATE;
     FOR next IN
         SELECT * FROM jsonb_to_recordset(writes) AS listed (id bigint, part text, arguments text[])
     LOOP

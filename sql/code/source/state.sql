@@ -57,6 +57,10 @@ BEGIN
             WHEN is_disowned THEN 'the source has no publication for this companion; see doctor()'
             WHEN attendrix_impl.is_copying()
                 THEN 'the app''s tables are being copied from the source'
+            -- As after a restore, whose mirrors are as old as the dump.
+            WHEN NOT EXISTS (SELECT FROM attendrix_impl.subscription
+                             WHERE is_enabled AND tables > 0)
+                THEN 'the subscription is stopped; run attendrix.follow()'
             -- What was due while the server was down may have been cancelled since.
             WHEN current_at < pg_postmaster_start_time()
              AND now() < pg_postmaster_start_time() + interval '30 seconds'
