@@ -1,6 +1,40 @@
 -- Every update begins by clearing away the old code of attendrix_impl, so that the new code may
 -- rename or reshape anything there without a line in the update's own file.
 
+-- The app's writes must end before anything of ours is locked. An old trigger that deadlocked
+-- with this script would only warn, and its change would then be published in silence.
+DO $$
+DECLARE
+    callers_limit text := pg_catalog.current_setting('lock_timeout');
+    deadline timestamptz := pg_catalog.clock_timestamp() + interval '1 minute';
+    tables text := (
+        SELECT pg_catalog.string_agg(DISTINCT relation.oid::regclass::text, ', ')
+        FROM pg_catalog.pg_trigger AS existing
+        JOIN pg_catalog.pg_proc AS routine ON routine.oid = existing.tgfoid
+        JOIN pg_catalog.pg_class AS relation ON relation.oid = existing.tgrelid
+        WHERE routine.pronamespace = 'attendrix_impl'::regnamespace
+          AND relation.relkind IN ('r', 'p')
+          AND relation.relnamespace::regnamespace::text
+              NOT IN ('attendrix', 'attendrix_impl', 'pgmq'));
+BEGIN
+    -- All or none, so that a transaction that takes them in another order is not the one to fail.
+    PERFORM pg_catalog.set_config('lock_timeout', '100ms', true);
+    WHILE tables IS NOT NULL LOOP
+        BEGIN
+            EXECUTE pg_catalog.format('LOCK TABLE %s IN SHARE ROW EXCLUSIVE MODE', tables);
+            EXIT;
+        EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
+            IF pg_catalog.clock_timestamp() > deadline THEN
+                RAISE lock_not_available USING
+                    MESSAGE = 'for a minute, some transaction was always writing to ' || tables,
+                    HINT = 'Nothing has changed. End the long transactions, and update again.';
+            END IF;
+        END;
+        PERFORM pg_catalog.pg_sleep(0.1);
+    END LOOP;
+    PERFORM pg_catalog.set_config('lock_timeout', callers_limit, true);
+END $$;
+
 CREATE SCHEMA attendrix_retired;
 
 -- privileges.sql leaves these alone: their rights are whatever the team has made them.

@@ -3,10 +3,11 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
+use std::thread;
 
 use attendrix_sandbox::workspace::{self, VERSION};
 use attendrix_sandbox::{Prefix, script};
-use attendrix_tests::{OrFail, World};
+use attendrix_tests::{OrFail, World, eventually};
 use postgres::Client;
 use serde_json::Value;
 
@@ -71,6 +72,38 @@ fn workers_that_are_not_paused_wait_for_the_update_and_then_carry_on() {
 
     world.sql("ALTER EXTENSION attendrix UPDATE; SELECT attendrix.setup()");
     fixture::assert_goes_on(&world, &mut db);
+}
+
+#[test]
+#[cfg_attr(lacks = "pg_cron", ignore = "needs pg_cron")]
+fn an_edit_whose_transaction_is_open_when_the_update_begins_is_told() {
+    let world = fixture::restored();
+    let (mut app, mut admin) = (world.new_session(), world.new_session());
+    app.batch_execute("BEGIN; LOCK TABLE classes IN ROW EXCLUSIVE MODE").or_fail();
+    let updating = thread::spawn(move || {
+        admin.batch_execute("ALTER EXTENSION attendrix UPDATE; SELECT attendrix.setup()")
+    });
+    eventually("the update waits for the app", || {
+        world.count("pg_locks WHERE relation = 'classes'::regclass AND NOT granted") > 0
+    });
+    app.batch_execute(
+        "UPDATE classes SET is_cancelled = true
+         WHERE class_id = (SELECT class_id FROM classes WHERE course_id ~ 'T105'
+                           ORDER BY scheduled_start LIMIT 1);
+         UPDATE users SET full_name = full_name;
+         COMMIT",
+    )
+    .or_fail();
+    updating.join().unwrap().or_fail();
+
+    world.sql("SELECT attendrix.resume()");
+    world.wait_until_idle();
+    let pushes = world.pushes(world.value("SELECT md5('Tara')::uuid"));
+    // It may share a digest with the task that she is owed.
+    let telling = pushes
+        .iter()
+        .filter(|push| push.data["type"] == "class_cancelled" || push.body.contains("(cancelled)"));
+    assert_eq!(telling.count(), 1, "{pushes:#?}");
 }
 
 fn rights(db: &mut Client) -> Vec<String> {
