@@ -20,6 +20,8 @@ pub const SUPERUSER: &str = "postgres";
 
 /// How `cargo xtask test` tells the tests where its prefix is.
 const VARIABLE: &str = "ATTENDRIX_PREFIX";
+/// The same for the later version that `--upgrade-to` names.
+const NEWER_VARIABLE: &str = "ATTENDRIX_NEWER_PREFIX";
 const NAME_START: &str = "attendrix-";
 
 /// Whoever [staged](Self::stage) a prefix removes it on drop, with any server still in it.
@@ -67,6 +69,19 @@ impl Prefix {
 
     pub fn export(&self, command: &mut Command) {
         command.env(VARIABLE, &self.root);
+    }
+
+    /// The prefix that a parent process [exported as the newer](Self::export_as_newer).
+    pub fn newer_from_env() -> Result<Self> {
+        let root = env::var_os(NEWER_VARIABLE).context(
+            "these tests need a later version of PostgreSQL too: run them with \
+             `cargo xtask test --upgrade-to PG_CONFIG --test pg_upgrade`",
+        )?;
+        Self::open(Path::new(&root))
+    }
+
+    pub fn export_as_newer(&self, command: &mut Command) {
+        command.env(NEWER_VARIABLE, &self.root);
     }
 
     pub fn root(&self) -> &Path {
@@ -122,16 +137,22 @@ impl Prefix {
         self.root.join("template")
     }
 
-    fn init_template(&self) -> Result<()> {
-        let template = self.template();
-        fs::create_dir(&template)?;
-        self.account.own(&template)?;
+    /// Makes a cluster that has no database of the app's.
+    pub fn initdb(&self, data: &Path) -> Result<()> {
+        fs::create_dir(data)?;
+        self.account.own(data)?;
         output(
             self.server_program("initdb")
                 .args(["--no-sync", "--auth=trust", "--encoding=UTF8", "--locale=C.UTF-8"])
                 .args(["--username", SUPERUSER])
-                .arg(&template),
-        )?;
+                .arg(data),
+        )
+        .map(drop)
+    }
+
+    fn init_template(&self) -> Result<()> {
+        let template = self.template();
+        self.initdb(&template)?;
 
         let script = self.root.join("create-database.sql");
         fs::write(&script, format!("CREATE DATABASE {DATABASE}\n"))?;

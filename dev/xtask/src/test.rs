@@ -1,12 +1,12 @@
 //! `cargo xtask test`.
 
-use std::env;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs};
 
 use anyhow::{Result, ensure};
 use attendrix_build::workspace::{self, cargo};
-use attendrix_build::{PgConfig, pgmq};
+use attendrix_build::{PgConfig, Prefix, pgmq};
 
 use crate::{prepare, tools, ui};
 
@@ -19,6 +19,9 @@ const LACKS: &str = "ATTENDRIX_LACKS";
 pub struct Args {
     #[command(flatten)]
     build: prepare::Build,
+    /// The pg_config of a later version of PostgreSQL, which `--test pg_upgrade` needs
+    #[arg(long, value_name = "PG_CONFIG")]
+    upgrade_to: Option<PathBuf>,
     /// Passed to `cargo test`, such as `--test push quiet_hours`; put them last
     #[arg(trailing_var_arg = true, allow_hyphen_values = true, value_name = "CARGO TEST ARGS")]
     rest: Vec<String>,
@@ -49,7 +52,7 @@ pub fn run(pg_config: Option<&Path>, args: &Args) -> Result<()> {
 
     let needs_server = (packages.is_empty() || packages.contains(&BLACK_BOX))
         && (targets.is_empty() || targets.iter().any(is_folder));
-    let _prefix = if needs_server {
+    let _prefixes = if needs_server {
         let pg = prepare::server(pg_config)?;
         tools::provide(&pg, |folder| targets.is_empty() || targets.contains(&folder), &mut tests)?;
         let prefix = prepare::stage(&pg, &args.build.extension(&pg)?)?;
@@ -58,14 +61,28 @@ pub fn run(pg_config: Option<&Path>, args: &Args) -> Result<()> {
         }
         pgmq::old_install_script()?.lay_down(prefix.pg())?;
         prefix.export(&mut tests);
-        declare_lacks(&pg, &mut tests);
-        Some(prefix)
+        let newer = args.upgrade_to.as_deref().map(|to| stage_newer(&prefix, to, &args.build));
+        let newer = newer.transpose()?;
+        newer.iter().for_each(|newer| newer.export_as_newer(&mut tests));
+        declare_lacks(prefix.pg(), &mut tests);
+        Some((prefix, newer))
     } else {
         None
     };
     ui::status("Testing", "once the tests are compiled");
     ensure!(tests.status()?.success(), "the tests failed");
     Ok(())
+}
+
+fn stage_newer(older: &Prefix, pg_config: &Path, build: &prepare::Build) -> Result<Prefix> {
+    let pg = prepare::server(Some(pg_config))?;
+    let (from, to) = (older.pg().major, pg.major);
+    ensure!(to > from, "--upgrade-to needs a version later than {from}, and this is {to}");
+    // pg_upgrade refuses a database with an extension that the new server lacks.
+    if older.pg().has_extension("pg_cron") && !pg.has_extension("pg_cron") {
+        fs::remove_file(older.pg().extension_dir().join("pg_cron.control"))?;
+    }
+    prepare::stage(&pg, &build.extension(&pg)?)
 }
 
 /// Tells `tests/build.rs` what this machine lacks, so that the tests that need it show as ignored.

@@ -3,10 +3,10 @@
 mod clients;
 mod settings;
 mod standby;
+mod upgrade;
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::Write;
 use std::net::TcpListener;
 use std::path::PathBuf;
 use std::process::{Child, Stdio};
@@ -49,9 +49,7 @@ impl Server {
     pub(crate) fn launch(prefix: &Prefix, settings: Settings) -> Result<Self> {
         let server = Self::empty(prefix, settings)?;
         copy_tree(&prefix.template(), &server.data_dir())?;
-        let mut conf =
-            File::options().append(true).open(server.data_dir().join("postgresql.conf"))?;
-        writeln!(conf, "include '{}'", settings::FILE)?;
+        server.include_settings()?;
         server.start()?;
         Ok(server)
     }

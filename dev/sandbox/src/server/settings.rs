@@ -1,7 +1,8 @@
 //! A server's settings. They live in a file, because `ALTER SYSTEM` refuses those of a library that
 //! is not loaded.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::Write;
 
 use anyhow::{Result, bail};
 use chrono::{DateTime, Utc};
@@ -9,7 +10,7 @@ use chrono::{DateTime, Utc};
 use super::{HOST, Server, lock};
 use crate::wait::{PATIENCE, until};
 
-pub(super) const FILE: &str = "sandbox.conf";
+const FILE: &str = "sandbox.conf";
 
 impl Server {
     /// Changes a setting and reloads. On return every process has been signalled.
@@ -46,6 +47,12 @@ impl Server {
         let before = loaded_at()?;
         self.connect_to("postgres")?.batch_execute("SELECT pg_reload_conf()")?;
         until("the server has reloaded", PATIENCE, || Ok(loaded_at()? > before))
+    }
+
+    pub(super) fn include_settings(&self) -> Result<()> {
+        let mut conf =
+            File::options().append(true).open(self.data_dir().join("postgresql.conf"))?;
+        Ok(writeln!(conf, "include '{FILE}'")?)
     }
 
     pub(super) fn write_settings(&self) -> Result<()> {
