@@ -46,8 +46,9 @@ fn a_hundred_thousand_messages_drain_in_bounded_space_and_autovacuum_hears_of_th
     println!("at most {threads} threads, {files} descriptors and {kilobytes} kB");
     let counts = world.standins.counts().onesignal;
     assert_eq!((counts.deliveries, counts.duplicates), (100_000, 0));
-    // Besides the pool there are the main thread and the one that limits its time to stop.
-    assert!(threads <= 8 + 2 && counts.peak_in_flight <= 8, "{threads} threads");
+    // Besides the pool there are the main thread and the one that limits its time to stop. A call
+    // that looks its host up has a second thread for that moment.
+    assert!(threads <= 2 * 8 + 2 && counts.peak_in_flight <= 8, "{threads} threads");
     assert!(files < 200, "{files} descriptors");
     assert!(kilobytes < 100_000, "{kilobytes} kB");
 
