@@ -10,7 +10,9 @@ COMMENT ON FUNCTION attendrix_impl.app_relation IS
 
 CREATE FUNCTION attendrix_impl.empty_relation(columns text) RETURNS text
 STABLE RETURN format(
-    '(SELECT %s WHERE false)', regexp_replace(columns, '(\w+) (\w+)', 'NULL::\2 AS \1', 'g')
+    -- Without the OFFSET, PostgreSQL 16 cannot plan some outer joins of these.
+    '(SELECT %s WHERE false OFFSET 0)',
+    regexp_replace(columns, '(\w+) (\w+)', 'NULL::\2 AS \1', 'g')
 );
 COMMENT ON FUNCTION attendrix_impl.empty_relation IS 'A subquery with these columns and no rows.';
 
