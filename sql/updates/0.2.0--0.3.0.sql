@@ -1,0 +1,1 @@
+-- What 0.3.0 changes in tables. Functions, views and stock rows follow from code/ and stock/.

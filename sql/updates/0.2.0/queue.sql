@@ -1,1 +1,0 @@
--- The tables of install/queue.sql, from 0.1.0.
