@@ -8,6 +8,7 @@ mod leaks;
 mod lint;
 mod manual;
 mod page;
+mod releases;
 mod restore;
 mod secrets_file;
 mod sources;

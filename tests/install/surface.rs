@@ -1,25 +1,40 @@
-//! All that 0.1.0 offered in public is still there. Each line of its `surface.txt` begins with its kind.
+//! All that a release offered in public is still there. Each line of its `surface.txt` begins with
+//! its kind.
 
+use std::collections::BTreeSet;
+use std::fs;
 use std::process::Command;
 
-use attendrix_sandbox::Gateway;
 use attendrix_sandbox::wait::PATIENCE;
-use attendrix_tests::{OrFail, SEMESTER, World, command, eventually};
+use attendrix_sandbox::{Gateway, Source, example, workspace};
+use attendrix_tests::{BATCH, OrFail, SEMESTER, World, command, eventually};
 use uuid::Uuid;
 
 use crate::fixture;
+use crate::releases::RELEASES;
 use crate::support::notify;
 
 const IN_THE_CATALOG: [&str; 7] =
     ["column", "function", "notification_type", "result", "right", "setting", "tick"];
-const ELSEWHERE: [&str; 4] = ["flag", "message", "metric", "route"];
+const ELSEWHERE: [&str; 5] = ["companion_metric", "flag", "message", "metric", "route"];
 
-/// The lines of these kinds.
+/// Lines that were withdrawn on purpose. The changelog must name each one's second word.
+const WITHDRAWN: [&str; 1] = ["setting attendrix.change_window integer ms = '60000'"];
+
+/// The lines of every release, each once.
+fn ever_offered() -> Vec<String> {
+    let files = RELEASES.map(|release| fixture::read_of(release, "surface.txt"));
+    let mut seen = BTreeSet::new();
+    let lines = files.iter().flat_map(|file| file.lines());
+    lines.filter(|line| seen.insert(*line)).map(str::to_owned).collect()
+}
+
+/// The lines of these kinds that still bind.
 fn promised(kinds: &[&str]) -> Vec<String> {
-    let mut lines: Vec<String> = fixture::read("surface.txt").lines().map(str::to_owned).collect();
+    let mut lines = ever_offered();
     let is_of = |line: &str, kinds: &[&str]| kinds.contains(&line.split(' ').next().unwrap());
     assert!(lines.iter().all(|line| is_of(line, &IN_THE_CATALOG) || is_of(line, &ELSEWHERE)));
-    lines.retain(|line| is_of(line, kinds));
+    lines.retain(|line| is_of(line, kinds) && !WITHDRAWN.contains(&line.as_str()));
     assert!(!lines.is_empty(), "nothing is listed for {kinds:?}");
     lines
 }
@@ -35,6 +50,18 @@ fn gone_from_the_catalog(world: &World) -> Vec<String> {
 #[test]
 fn functions_columns_rights_and_settings_remain() {
     assert_eq!(gone_from_the_catalog(&World::new()), [""; 0]);
+}
+
+#[test]
+fn what_is_listed_as_withdrawn_is_gone_and_the_changelog_says_so() {
+    let offered: Vec<String> = World::new().column(include_str!("surface.sql"));
+    let changelog = fs::read_to_string(workspace::root().join("CHANGELOG.md")).or_fail();
+    for line in WITHDRAWN.map(str::to_owned) {
+        assert!(ever_offered().contains(&line), "no release offered {line}");
+        assert!(!offered.contains(&line), "still offered: {line}");
+        let name = line.split(' ').nth(1).unwrap();
+        assert!(changelog.contains(name), "CHANGELOG.md does not name {name}");
+    }
 }
 
 #[test]
@@ -140,16 +167,43 @@ fn request(method: &str, url: &str) -> (u16, String) {
 fn each_route_answers_a_caller_who_has_no_token_as_it_did() {
     let world = World::new();
     let gateway = Gateway::start(&world.server, &[]).or_fail();
-    let asha = world.add_student("Asha Nair", &[]);
-    let feed: String = world.value_with("SELECT attendrix.create_calendar_feed($1)", &[&asha]);
+    world.set("attendrix.public_url", gateway.url());
+    let algebra = world.add_course("Algebra");
+    let asha = world.add_student("Asha Nair", &[&algebra]);
+    world.sql(&format!(
+        "INSERT INTO classes (batch_id, semester_id, course_id, scheduled_start, scheduled_end)
+         VALUES ('{BATCH}', '{SEMESTER}', '{}', '2025-05-05 09:00Z', '2025-05-05 10:00Z')",
+        algebra.id
+    ));
+    world.wait_until_idle();
+    world.sql("SELECT attendrix.enable_summaries()");
+    world.sql("SELECT attendrix.execute_summary_job('quarterly', NULL, '2025-Q2')");
+    world.wait_until_idle();
+
+    let secrets = [
+        ("SECRET", "SELECT attendrix.create_calendar_feed($1)"),
+        ("REPORT", "SELECT split_part(attendrix.report_link($1, '2025-Q2'), '/', -1)"),
+        ("MAILING", "SELECT split_part(attendrix_impl.unsubscribe_url($1), '/', -1)"),
+    ]
+    .map(|(word, query)| (word, world.value_with::<String>(query, &[&asha])));
     let status = |method: &str, path: &str| {
-        request(method, &format!("{}{}", gateway.url(), path.replace("SECRET", &feed))).0
+        let fill = |path: String, (word, secret): &(&str, String)| path.replace(word, secret);
+        let path = secrets.iter().fold(path.to_owned(), fill);
+        request(method, &format!("{}{path}", gateway.url())).0
     };
     assert_eq!(status("POST", "/functions/v1/gone"), 404);
     for line in promised(&["route"]) {
         let words: Vec<&str> = line.split(' ').collect();
         assert_eq!(status(words[1], words[2]).to_string(), words[3], "{line}");
     }
+}
+
+fn has_metric(text: &str, line: &str) -> bool {
+    let words: Vec<&str> = line.split(' ').collect();
+    let (name, kind, label) = (words[1], words[2], words[3]);
+    let series = if kind == "histogram" { "_bucket" } else { "" };
+    text.contains(&format!("# TYPE {name} {kind}\n"))
+        && text.contains(&format!("\n{name}{series}{{{label}="))
 }
 
 #[test]
@@ -163,14 +217,24 @@ fn each_metric_is_served_with_its_type_and_label() {
 
     let log = gateway.log();
     let (_, address) = log.lines().find_map(|line| line.split_once("serving metrics on ")).unwrap();
-    let is_served = |line: &String| {
-        let words: Vec<&str> = line.split(' ').collect();
-        let (name, kind, label) = (words[1], words[2], words[3]);
-        let (_, text) = request("GET", &format!("http://{address}/metrics"));
-        text.contains(&format!("# TYPE {name} {kind}\n"))
-            && text.contains(&format!("\n{name}{{{label}="))
-    };
+    let scrape = || request("GET", &format!("http://{address}/metrics")).1;
     for line in promised(&["metric"]) {
-        eventually(&format!("the gateway serves {line}"), || is_served(&line));
+        eventually(&format!("the gateway serves {line}"), || has_metric(&scrape(), &line));
+    }
+}
+
+#[test]
+fn a_companion_has_each_metric_of_its_source() {
+    let world =
+        World::builder().empty_database().set("wal_retrieve_retry_interval", "200ms").start();
+    let source = Source::start(world.server.prefix(), false).or_fail();
+    example::create_tables(&mut source.connect().or_fail()).or_fail();
+    world.sql("CREATE EXTENSION attendrix");
+    let url = source.url_at(source.server.port());
+    world.sql(&format!("SELECT attendrix.follow('{url}'); {}", World::STOP_CRON));
+
+    let scrape = || world.value::<String>("SELECT attendrix.metrics()");
+    for line in promised(&["companion_metric"]) {
+        eventually(&format!("the companion has {line}"), || has_metric(&scrape(), &line));
     }
 }

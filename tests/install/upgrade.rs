@@ -1,4 +1,4 @@
-//! A database that 0.1.0 filled updates to this version, keeps its data and equals a fresh one.
+//! A database that a release filled updates to this version, keeps its data and equals a fresh one.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -12,12 +12,33 @@ use postgres::Client;
 use serde_json::Value;
 
 use crate::catalog::differences;
-use crate::fixture::{self, RELEASE};
+use crate::fixture;
+use crate::releases::{LATEST, Release, V0_2_0, from_each_release};
 use crate::restore::{back_up, restore};
 use crate::support::{DATA_TABLES, rows_of, wait_until_worker_says};
 
-/// Tables of 0.1.0 that an update may drop, as long as students still get what they are owed.
-const RETIRED: [&str; 1] = ["attendrix_impl.class_notice"];
+from_each_release!(
+    an_old_dump_updates_loses_no_row_carries_on_and_equals_a_fresh_installation,
+    workers_that_are_not_paused_wait_for_the_update_and_then_carry_on,
+    an_edit_whose_transaction_is_open_when_the_update_begins_is_told,
+    an_updated_database_survives_a_further_dump_and_restore,
+    a_teams_view_on_internal_code_stops_the_update_and_is_named,
+);
+
+/// Tables that an update may drop, as long as students still get what they are owed.
+const RETIRED: [&str; 2] = ["attendrix_impl.belief", "attendrix_impl.class_notice"];
+
+/// Tables whose rows it may make anew, on the same terms.
+const REMADE: [&str; 3] =
+    ["attendrix_impl.notice", "attendrix_impl.told", "attendrix_impl.waiting"];
+
+/// Columns that it may drop or rewrite. The rest of each row must stay.
+const RESHAPED: [(&str, &str); 4] = [
+    ("attendrix_impl.published", "is_faulty"),
+    ("attendrix_impl.publishing", "has_begun"),
+    ("attendrix_impl.publishing", "unsettled_at"),
+    ("attendrix_impl.revision", "before"),
+];
 
 /// Updates and sets up, and returns the rows that were lost or changed on the way.
 fn update(world: &World, version: &str) -> Vec<String> {
@@ -29,41 +50,48 @@ fn update(world: &World, version: &str) -> Vec<String> {
     let after = rows_of(&mut db, &tables);
     world.setup();
 
-    // A row may gain columns.
-    let holds = |new: &Value, old: &Value| {
-        old.as_object().unwrap().iter().all(|(column, value)| new.get(column) == Some(value))
-    };
     let mut lost = Vec::new();
-    for (table, rows) in before {
-        if RETIRED.contains(&table.as_str()) && !after.contains_key(&table) {
+    for (table, rows) in &before {
+        let table = table.as_str();
+        if REMADE.contains(&table) || RETIRED.contains(&table) && !after.contains_key(table) {
             continue;
         }
-        let kept =
-            |old: &&Value| after.get(&table).into_iter().flatten().any(|new| holds(new, old));
+        // A row may gain columns.
+        let holds = |new: &Value, old: &Value| {
+            old.as_object().unwrap().iter().all(|(column, value)| {
+                new.get(column) == Some(value) || RESHAPED.contains(&(table, column))
+            })
+        };
+        let kept = |old: &&Value| after.get(table).into_iter().flatten().any(|new| holds(new, old));
         lost.extend(rows.iter().filter(|old| !kept(old)).map(|old| format!("lost: {table} {old}")));
     }
     lost
 }
 
-#[test]
-#[cfg_attr(lacks = "pg_cron", ignore = "needs pg_cron")]
-fn an_old_dump_updates_loses_no_row_carries_on_and_equals_a_fresh_installation() {
-    let world = fixture::restored();
+/// The fresh installation has only what the team added under the first release, so its later views
+/// give way to the stock ones, as the manual says. What they showed is checked before that.
+fn differences_from_fresh(world: World, release: &Release) -> Vec<String> {
+    for view in release.later_views {
+        world.sql(&format!("DROP VIEW attendrix_app.{view}; SELECT attendrix.setup()"));
+    }
+    differences(world)
+}
+
+fn an_old_dump_updates_loses_no_row_carries_on_and_equals_a_fresh_installation(release: &Release) {
+    let world = fixture::restored(release);
     let mut faults = update(&world, VERSION);
     assert_eq!(world.count("attendrix.queues WHERE state = 'paused'"), 3);
-    fixture::assert_the_teams_own_are_kept(&mut world.new_session());
-    fixture::assert_goes_on(&world, &mut world.new_session());
-    faults.extend(differences(world));
+    fixture::assert_the_teams_own_are_kept(&mut world.new_session(), release);
+    fixture::assert_goes_on(&world, &mut world.new_session(), release);
+    faults.extend(differences_from_fresh(world, release));
     assert!(faults.is_empty(), "{}", faults.join("\n"));
 }
 
-#[test]
-#[cfg_attr(lacks = "pg_cron", ignore = "needs pg_cron")]
-fn workers_that_are_not_paused_wait_for_the_update_and_then_carry_on() {
-    let world = fixture::restored();
+fn workers_that_are_not_paused_wait_for_the_update_and_then_carry_on(release: &Release) {
+    let world = fixture::restored(release);
     let mut db = world.new_session();
     world.sql("SELECT attendrix.resume()");
-    let apart = format!("the library is version {VERSION} and the extension {RELEASE}");
+    let apart = format!("the library is version {VERSION} and the extension {}", release.version);
     for worker in ["calendar", "notify", "job"] {
         wait_until_worker_says(&mut db, worker, &apart);
     }
@@ -71,13 +99,11 @@ fn workers_that_are_not_paused_wait_for_the_update_and_then_carry_on() {
     assert_eq!((counts.google.requests, counts.onesignal.calls), (0, 0));
 
     world.sql("ALTER EXTENSION attendrix UPDATE; SELECT attendrix.setup()");
-    fixture::assert_goes_on(&world, &mut db);
+    fixture::assert_goes_on(&world, &mut db, release);
 }
 
-#[test]
-#[cfg_attr(lacks = "pg_cron", ignore = "needs pg_cron")]
-fn an_edit_whose_transaction_is_open_when_the_update_begins_is_told() {
-    let world = fixture::restored();
+fn an_edit_whose_transaction_is_open_when_the_update_begins_is_told(release: &Release) {
+    let world = fixture::restored(release);
     let (mut app, mut admin) = (world.new_session(), world.new_session());
     app.batch_execute("BEGIN; LOCK TABLE classes IN ROW EXCLUSIVE MODE").or_fail();
     let updating = thread::spawn(move || {
@@ -96,14 +122,42 @@ fn an_edit_whose_transaction_is_open_when_the_update_begins_is_told() {
     .or_fail();
     updating.join().unwrap().or_fail();
 
-    world.sql("SELECT attendrix.resume()");
-    world.wait_until_idle();
+    for act in release.acts {
+        world.sql(act.statements);
+        world.wait_until_idle();
+    }
     let pushes = world.pushes(world.value("SELECT md5('Tara')::uuid"));
     // It may share a digest with the task that she is owed.
     let telling = pushes
         .iter()
-        .filter(|push| push.data["type"] == "class_cancelled" || push.body.contains("(cancelled)"));
+        .filter(|push| push.data["type"] == "class_cancelled" || push.body.contains("cancelled"));
     assert_eq!(telling.count(), 1, "{pushes:#?}");
+}
+
+/// In the fixture the hold alone would keep it back, so here there has been none.
+#[test]
+#[cfg_attr(lacks = "pg_cron", ignore = "needs pg_cron")]
+fn an_accident_that_waited_at_the_update_waits_its_whole_delay_again_and_is_then_told() {
+    let world = fixture::restored(&V0_2_0);
+    world.sql("UPDATE attendrix_impl.publishing SET held_at = NULL");
+    // Less than the day that has passed since the dump.
+    world.set("attendrix.bulk_delay", "1h");
+    world.sql("ALTER EXTENSION attendrix UPDATE; SELECT attendrix.setup()");
+    world.sql("SELECT attendrix.resume()");
+    fixture::settle(&mut world.new_session());
+
+    let omar = world.value("SELECT md5('Omar')::uuid");
+    let waiting = "attendrix.pending_changes WHERE change = 'removed' AND why = 'accident'
+                   AND publishes_at > now() + '50 minutes'";
+    assert_eq!(world.count(waiting), 21);
+    assert_eq!((world.pushes(omar).len(), world.events(omar).len()), (0, 23));
+
+    world.set("attendrix.bulk_delay", "1s");
+    eventually("Omar is told", || !world.pushes(omar).is_empty());
+    world.wait_until_idle();
+    let pushes = world.pushes(omar);
+    assert!(pushes.len() == 1 && pushes[0].body.contains("T109 Italian"), "{pushes:#?}");
+    assert_eq!(world.events(omar).len(), 2);
 }
 
 fn rights(db: &mut Client) -> Vec<String> {
@@ -118,10 +172,8 @@ fn rights(db: &mut Client) -> Vec<String> {
 }
 
 /// pg_dump leaves out a right that an update script has seen, taking it for the extension's own.
-#[test]
-#[cfg_attr(lacks = "pg_cron", ignore = "needs pg_cron")]
-fn an_updated_database_survives_a_further_dump_and_restore() {
-    let world = fixture::restored();
+fn an_updated_database_survives_a_further_dump_and_restore(release: &Release) {
+    let world = fixture::restored(release);
     update(&world, VERSION);
     let before = rights(&mut world.new_session());
     let backup = back_up(&world);
@@ -133,14 +185,12 @@ fn an_updated_database_survives_a_further_dump_and_restore() {
     let mut changed = before.iter().chain(&after).collect::<Vec<_>>();
     changed.retain(|right| before.contains(right) != after.contains(right));
     assert!(changed.is_empty(), "{changed:#?}");
-    fixture::assert_the_teams_own_are_kept(&mut db);
-    fixture::assert_goes_on(&world, &mut db);
+    fixture::assert_the_teams_own_are_kept(&mut db, release);
+    fixture::assert_goes_on(&world, &mut db, release);
 }
 
-#[test]
-#[cfg_attr(lacks = "pg_cron", ignore = "needs pg_cron")]
-fn a_teams_view_on_internal_code_stops_the_update_and_is_named() {
-    let world = fixture::restored();
+fn a_teams_view_on_internal_code_stops_the_update_and_is_named(release: &Release) {
+    let world = fixture::restored(release);
     world.sql("CREATE VIEW prying AS SELECT attendrix_impl.name_key(full_name) FROM users");
     let error = world.error("ALTER EXTENSION attendrix UPDATE");
     assert!(format!("{error:?}").contains("prying"), "{error:?}");
@@ -155,7 +205,7 @@ struct Spoilt(PathBuf);
 impl Spoilt {
     fn lay_down(version: &str, spoil: impl FnOnce(String) -> String) -> Self {
         let folder = Prefix::from_env().or_fail().pg().extension_dir();
-        let path = |version| folder.join(format!("attendrix--{RELEASE}--{version}.sql"));
+        let path = |version| folder.join(format!("attendrix--{}--{version}.sql", LATEST.version));
         fs::write(path(version), spoil(fs::read_to_string(path(VERSION)).or_fail())).or_fail();
         fs::set_permissions(path(version), Permissions::from_mode(0o644)).or_fail();
         Self(path(version))
@@ -170,16 +220,16 @@ impl Drop for Spoilt {
 
 fn faults_of(version: &str, spoil: impl FnOnce(String) -> String) -> Vec<String> {
     let _script = Spoilt::lay_down(version, spoil);
-    let world = fixture::restored();
+    let world = fixture::restored(LATEST);
     let mut faults = update(&world, version);
-    faults.extend(differences(world));
+    faults.extend(differences_from_fresh(world, LATEST));
     faults
 }
 
 #[test]
 #[cfg_attr(lacks = "pg_cron", ignore = "needs pg_cron")]
 fn an_alter_that_is_left_out_of_the_update_script_is_caught() {
-    let own = workspace::root().join(format!("sql/updates/{RELEASE}--{VERSION}.sql"));
+    let own = workspace::root().join(format!("sql/updates/{}--{VERSION}.sql", LATEST.version));
     let own = script::expand(&own).or_fail();
     let statements = own.match_indices("\nALTER TABLE ");
     let mut statements = statements.map(|(at, _)| own[at..].split_inclusive(';').next().unwrap());
