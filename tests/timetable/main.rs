@@ -1,10 +1,10 @@
 //! Students hear what changed in the timetable, however the edit was typed.
 
 mod accidents;
+mod believer;
 mod bursts;
 mod news;
 mod reloads;
 mod review;
-mod styles;
 mod support;
 mod tasks;

@@ -3,6 +3,7 @@
 //! A [`Sandbox`] is one [`Server`] of a [`Prefix`], whose providers are all stand-ins. Nothing here
 //! writes to a system folder or touches an existing cluster.
 
+pub mod believer;
 mod cable;
 pub mod example;
 mod forwarder;
