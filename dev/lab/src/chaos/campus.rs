@@ -10,14 +10,6 @@ use uuid::Uuid;
 
 use super::site::Site;
 
-/// Who hears of a change to a class.
-#[derive(Default)]
-pub struct Hearers {
-    pub sure: BTreeSet<Uuid>,
-    /// They add and drop the class during the run, so they may hear or not.
-    pub unsure: BTreeSet<Uuid>,
-}
-
 pub struct Campus {
     pub source: &'static str,
     /// In the order in which they connect.
@@ -28,7 +20,7 @@ pub struct Campus {
     /// Students who have switched all pushes off.
     pub muted: Vec<Uuid>,
     /// Each class that anyone attends.
-    pub classes: BTreeMap<Uuid, Hearers>,
+    pub classes: BTreeSet<Uuid>,
 }
 
 impl Campus {
@@ -50,6 +42,14 @@ impl Campus {
              SELECT id, 'direct' FROM users WHERE id < '20000000-0000-0000-0000-000000000000'
              ON CONFLICT DO NOTHING",
         )?;
+        // A new class is no news in a course that has not met.
+        db.batch_execute(
+            "INSERT INTO classes (batch_id, semester_id, course_id, scheduled_start, scheduled_end)
+             SELECT DISTINCT batch_id, semester_id, course_id, night, night + '1 hour'
+             FROM classes,
+                  LATERAL (SELECT (current_date - 3 + time '02:00') AT TIME ZONE 'Asia/Kolkata')
+                      AS past (night)",
+        )?;
         site.ours()?.batch_execute("CREATE EXTENSION attendrix")?;
         site.set_up()?;
         site.ours()?.batch_execute(include_str!("set_up.sql"))?;
@@ -70,20 +70,7 @@ impl Campus {
         site.catch_up()?;
 
         let timetable = oracle::timetable(&mut db, &students, Utc::now())?;
-        let classes_of = |student| -> BTreeSet<&Uuid> {
-            timetable.get(student).into_iter().flat_map(BTreeMap::keys).collect()
-        };
-        let mut classes: BTreeMap<Uuid, Hearers> = BTreeMap::new();
-        for student in students.iter().filter(|student| !muted.contains(student)) {
-            let own = classes_of(student);
-            let borrowed = classes_of(movers.get(student).unwrap_or(student));
-            for class in own.intersection(&borrowed) {
-                classes.entry(**class).or_default().sure.insert(*student);
-            }
-            for class in own.symmetric_difference(&borrowed) {
-                classes.entry(**class).or_default().unsure.insert(*student);
-            }
-        }
+        let classes = timetable.values().flat_map(BTreeMap::keys).copied().collect();
         let names = db.query("SELECT id, split_part(full_name, ' ', 1) FROM users", &[])?;
         let first_names = names.iter().map(|row| (row.get(0), row.get(1))).collect();
         Ok(Self { source, students, first_names, movers, muted, classes })

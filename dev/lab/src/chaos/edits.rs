@@ -12,7 +12,7 @@ use super::timetable::{Change, KEY};
 pub const SEVERAL: usize = 5;
 
 /// Each with its weight.
-pub const EVERYDAY: [(usize, Deed); 12] = [
+pub const EVERYDAY: [(usize, Deed); 17] = [
     (40, ("one class changed", |run| one_class(run, &[]))),
     (5, ("classes changed in one statement", one_statement)),
     (4, ("classes changed a row at a time", row_at_a_time)),
@@ -24,10 +24,15 @@ pub const EVERYDAY: [(usize, Deed); 12] = [
             delete_and_insert(run, Ids::New, true)
         }),
     ),
+    (3, ("a class replaced, old row first", |run| replace(run, false, Order::OldRowFirst))),
+    (3, ("a class replaced, new row first", |run| replace(run, false, Order::NewRowFirst))),
+    (3, ("another day and id, old row first", |run| replace(run, true, Order::OldRowFirst))),
+    (3, ("another day and id, new row first", |run| replace(run, true, Order::NewRowFirst))),
     (4, ("a detour undone in its transaction", detour_in_transaction)),
     (6, ("a detour committed and undone", committed_detour)),
     (4, ("a change rolled back", roll_back)),
     (6, ("enrolment changed", change_enrolment)),
+    (6, ("group changed", change_group)),
     (1, ("course renamed", rename_course)),
     (20, ("note sent with notify()", send_note)),
 ];
@@ -36,6 +41,12 @@ pub const EVERYDAY: [(usize, Deed); 12] = [
 pub enum Ids {
     Same,
     New,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Order {
+    OldRowFirst,
+    NewRowFirst,
 }
 
 pub fn script(changes: &[Change], table: &str) -> String {
@@ -65,8 +76,8 @@ pub fn prepare_sheet(run: &mut Run, rows: &str, changes: &[Change], ids: Ids) ->
 
 /// In one transaction.
 pub fn commit(run: &mut Run, changes: &[Change]) -> Result<()> {
-    run.timetable.record(changes);
-    run.sql(&script(changes, "classes"))
+    run.sql(&format!("BEGIN; {}", script(changes, "classes")))?;
+    run.commit(changes)
 }
 
 pub fn one_class(run: &mut Run, busy: &[Change]) -> Result<()> {
@@ -79,8 +90,8 @@ fn one_statement(run: &mut Run) -> Result<()> {
     let parts: Vec<String> = (changes.iter())
         .map(|change| format!("class_{} AS ({})", change.key, change.sql("classes")))
         .collect();
-    run.timetable.record(&changes);
-    run.sql(&format!("WITH {} SELECT", parts.join(", ")))
+    run.sql(&format!("BEGIN; WITH {} SELECT", parts.join(", ")))?;
+    run.commit(&changes)
 }
 
 fn row_at_a_time(run: &mut Run) -> Result<()> {
@@ -93,21 +104,37 @@ fn delete_and_insert(run: &mut Run, ids: Ids, in_two_transactions: bool) -> Resu
     run.sql(&format!("BEGIN; DELETE FROM classes WHERE {}", rows_of(&changes)))?;
     if in_two_transactions {
         // So few are believed to be gone.
-        changes.iter().for_each(|change| run.timetable.record_plan(&change.key, None));
-        run.sql("COMMIT")?;
+        run.commit(&[])?;
         run.suffer(Victims::Any)?;
         run.sql("BEGIN")?;
     }
-    run.timetable.record(&changes);
-    run.sql("INSERT INTO classes TABLE sheet; COMMIT")
+    run.sql("INSERT INTO classes TABLE sheet")?;
+    run.commit(&changes)
+}
+
+/// In one transaction, or in two with or without a pause.
+fn replace(run: &mut Run, on_another_day: bool, order: Order) -> Result<()> {
+    let Some(mut halves) = run.timetable.replacement(on_another_day) else { return Ok(()) };
+    if order == Order::NewRowFirst {
+        halves.reverse();
+    }
+    if run.rng.u32(0..3) == 0 {
+        return commit(run, &halves);
+    }
+    commit(run, &halves[..1])?;
+    if run.rng.bool() {
+        run.suffer(Victims::Any)?;
+    }
+    commit(run, &halves[1..])
 }
 
 /// The detour is not recorded, so a push that tells of it is a miss.
 fn detour_in_transaction(run: &mut Run) -> Result<()> {
     let changes = run.timetable.changes(1, &[]);
     let detour = run.timetable.detour(&changes).map(|detour| script(&detour, "classes"));
-    run.timetable.record(&changes);
-    run.sql(&(detour.unwrap_or_default() + &script(&changes, "classes")))
+    run.sql(&format!("BEGIN; {}", detour.unwrap_or_default()))?;
+    run.sql(&script(&changes, "classes"))?;
+    run.commit(&changes)
 }
 
 fn committed_detour(run: &mut Run) -> Result<()> {
@@ -138,17 +165,40 @@ fn change_enrolment(run: &mut Run) -> Result<()> {
             courses_of(other)?
         }
     };
+    run.sql("BEGIN")?;
     run.db.execute("UPDATE users SET enrolled_courses = $2 WHERE id = $1", &[&mover, &courses])?;
-    Ok(())
+    run.commit_seats()
+}
+
+/// Puts a student in another group of one of their courses, if any has one.
+fn change_group(run: &mut Run) -> Result<()> {
+    let student = run.campus.students[run.rng.usize(..run.campus.students.len())];
+    run.sql("BEGIN")?;
+    run.db.execute(
+        "UPDATE users SET enrolled_courses = jsonb_set(enrolled_courses, path, other_group)
+         FROM (SELECT ARRAY[(place - 1)::text, 'labSubBatch', 'sub_batch'],
+                      to_jsonb(class.lab_group)
+               FROM users,
+                    jsonb_array_elements(enrolled_courses) WITH ORDINALITY AS own (seat, place)
+               JOIN classes AS class ON class.course_id = seat ->> 'courseId'
+                                    AND class.lab_group <> seat #>> '{labSubBatch,sub_batch}'
+               WHERE id = $1 AND NOT class.is_cancelled
+               ORDER BY md5(class.course_id || class.lab_group || $2) LIMIT 1
+         ) AS chosen (path, other_group)
+         WHERE id = $1",
+        &[&student, &run.rng.u32(..).to_string()],
+    )?;
+    run.commit_seats()
 }
 
 fn rename_course(run: &mut Run) -> Result<()> {
+    run.sql("BEGIN")?;
     run.db.execute(
         "UPDATE courses SET course_name = 'Subject ' || $1 WHERE course_code =
              (SELECT course_code FROM courses ORDER BY md5(course_code || $1) LIMIT 1)",
-        &[&run.rng.u16(..).to_string()],
+        &[&run.rng.u32(..).to_string()],
     )?;
-    Ok(())
+    run.commit(&[])
 }
 
 /// One time in four, repeats the last note under its key.

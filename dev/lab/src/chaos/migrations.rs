@@ -6,6 +6,7 @@ use anyhow::{Result, anyhow};
 
 use super::edits::{SEVERAL, commit, one_class, script, send_note};
 use super::faults::Victims;
+use super::reloads::within_bulk_delay;
 use super::run::{Deed, Run};
 
 pub const MIGRATIONS: [Deed; 10] = [
@@ -14,9 +15,11 @@ pub const MIGRATIONS: [Deed; 10] = [
     ("classes rewritten", |run| rewrite(run, "classes")),
     ("detach() and setup()", detach),
     ("classes swapped for a new table", swap_table),
-    ("a wrong students view", wrong_view),
+    ("a wrong students view", |run| within_bulk_delay(run, wrong_view)),
     ("users deleted and inserted", |run| reload_users(run, false)),
-    ("users deleted and later inserted", |run| reload_users(run, true)),
+    ("users deleted and later inserted", |run| {
+        within_bulk_delay(run, |run| reload_users(run, true))
+    }),
     ("a long transaction", long_transaction),
     ("default isolation changed", change_isolation),
 ];
@@ -114,7 +117,8 @@ fn long_transaction(run: &mut Run) -> Result<()> {
         one_class(run, &changes)?;
         run.suffer(Victims::Workers)?;
     }
-    run.timetable.record(&changes);
+    run.timetable.note(&changes);
+    run.believer.record_classes(&mut other, "classes")?;
     Ok(other.batch_execute("COMMIT")?)
 }
 

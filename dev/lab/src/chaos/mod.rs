@@ -34,12 +34,12 @@ use self::site::{Hosted, Site};
 /// visibility are as ever, so a claim that is left behind shows as a stall.
 const SETTINGS: [(&str, &str); 8] = [
     BULK_DELAY,
-    ("attendrix.change_window", "300ms"),
     ("attendrix.erasure_delay", "100ms"),
     ("attendrix.max_backoff", "500ms"),
     ("attendrix.max_wait", "250ms"),
     ("attendrix.push_cap", "0"),
     ("attendrix.request_timeout", "3s"),
+    ("attendrix.settle_delay", "200ms"),
     ("wal_retrieve_retry_interval", "200ms"),
 ];
 const BULK_DELAY: (&str, &str) = ("attendrix.bulk_delay", "300ms");
@@ -123,6 +123,7 @@ fn play(site: &Site, args: &ChaosArgs, after_setup: &str) -> Result<()> {
         source::wait_until_idle(&mut run.ours, STALL)?;
         unfinished = drain(sandbox, &mut run.ours)?;
     }
+    run.look_afresh()?;
     verdict::print_tally("Faults that fired", &faults);
     verdict::print_tally("Edits and migrations", &run.tally);
     println!(
@@ -143,7 +144,8 @@ fn perform(run: &mut Run, (name, deed): Deed) -> Result<()> {
 
 /// Waits for as long as the workers get anywhere. Returns how much work is left.
 fn drain(sandbox: &Sandbox, db: &mut Client) -> Result<i64> {
-    const FOR_LATER: &str = "SELECT (SELECT count(*) FROM attendrix_impl.waiting) + count(*)
+    const FOR_LATER: &str = "SELECT (SELECT count(*) FROM attendrix_impl.waiting)
+                                 + (SELECT count(*) FROM attendrix_impl.waiting_seat) + count(*)
                              FROM attendrix.notification_log
                              WHERE due_at IS NOT NULL OR outcome = 'held'";
     let (mut last, mut moved_at) = ((0, 0), Instant::now());

@@ -20,7 +20,7 @@ pub const RELOADS: [Deed; 7] = [
 ];
 
 /// However slow the machine, what looks like an accident is still waiting when `steps` ends.
-fn within_bulk_delay(run: &mut Run, steps: impl FnOnce(&mut Run) -> Result<()>) -> Result<()> {
+pub fn within_bulk_delay(run: &mut Run, steps: impl FnOnce(&mut Run) -> Result<()>) -> Result<()> {
     run.site.sandbox.server.set(BULK_DELAY.0, "-1")?;
     steps(run)?;
     run.site.catch_up()?;
@@ -44,8 +44,7 @@ fn reload(run: &mut Run, ids: Ids, in_two_transactions: bool) -> Result<()> {
         let mut copy = run.db.copy_in("COPY classes FROM STDIN")?;
         copy.write_all(&file)?;
         copy.finish()?;
-        run.timetable.record(&changes);
-        run.sql("COMMIT")
+        run.commit(&changes)
     })
 }
 
@@ -55,15 +54,19 @@ fn triggers_off(run: &mut Run) -> Result<()> {
     if run.site.hosted.is_some() {
         return commit(run, &changes);
     }
-    run.timetable.record(&changes);
     let edit = script(&changes, "classes");
-    run.sql(&format!("BEGIN; SET LOCAL session_replication_role = replica; {edit} COMMIT"))?;
+    run.sql(&format!("BEGIN; SET LOCAL session_replication_role = replica; {edit}"))?;
+    run.commit(&changes)?;
     run.suffer(Victims::Any)?;
     run.site.sweep()
 }
 
-/// It spares a few classes, which are changed on purpose while it waits.
+/// It spares a few classes, which are changed on purpose while it waits. Only those are recorded,
+/// so a push that tells of the accident is a miss.
 fn accident(run: &mut Run) -> Result<()> {
+    const AS_MEANT: &str =
+        "(SELECT * FROM classes WHERE class_id NOT IN (SELECT class_id FROM sheet)
+                             UNION ALL TABLE sheet)";
     let shift = |by| {
         format!(
             "UPDATE classes SET scheduled_start = scheduled_start + '{by}',
@@ -92,7 +95,9 @@ fn accident(run: &mut Run) -> Result<()> {
         run.sql(&mistake)?;
         for change in changes.chunks(1) {
             run.suffer(Victims::Any)?;
-            commit(run, change)?;
+            run.sql(&format!("BEGIN; {}", script(change, "classes")))?;
+            run.record(change, AS_MEANT)?;
+            run.sql("COMMIT")?;
         }
         run.suffer(Victims::None)?;
         run.sql(&undoing)
@@ -108,7 +113,7 @@ fn hold_and_release(run: &mut Run) -> Result<()> {
         run.sql(&step.sql("classes"))?;
         run.suffer(Victims::Any)?;
     }
-    run.timetable.record(&changes);
+    run.record(&changes, "classes")?;
     run.site.catch_up()?;
     run.call("SELECT attendrix.release_changes()")
 }

@@ -5,7 +5,8 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use anyhow::Result;
-use attendrix_sandbox::{example, wait};
+use attendrix_sandbox::believer::Believer;
+use attendrix_sandbox::{example, queues, wait};
 use fastrand::Rng;
 use postgres::Client;
 use serde_json::Value;
@@ -15,7 +16,7 @@ use super::STALL;
 use super::campus::Campus;
 use super::faults::{Saboteur, Victims};
 use super::site::Site;
-use super::timetable::Timetable;
+use super::timetable::{Change, Timetable};
 use super::verdict::Tally;
 
 pub struct Run<'a> {
@@ -26,7 +27,8 @@ pub struct Run<'a> {
     pub ours: Client,
     pub rng: Rng,
     pub saboteur: Saboteur<'a>,
-    pub timetable: Timetable<'a>,
+    pub timetable: Timetable,
+    pub believer: Believer,
     /// The students of each note.
     pub notes: Vec<Vec<Uuid>>,
     /// The secret of each connected student's feed.
@@ -48,6 +50,7 @@ impl<'a> Run<'a> {
             campus,
             saboteur: Saboteur::new(site, rng.fork()),
             timetable: Timetable::read(&mut db, campus, rng.fork())?,
+            believer: Believer::new(&mut db)?,
             db,
             rng,
             notes: Vec::new(),
@@ -61,7 +64,25 @@ impl<'a> Run<'a> {
         Ok(self.db.batch_execute(statements)?)
     }
 
-    /// The same for a function of ours.
+    /// Students may hear of these changes from now on. They must have been made in `classes`.
+    pub fn record(&mut self, changes: &[Change], classes: &str) -> Result<()> {
+        self.timetable.note(changes);
+        self.believer.record_classes(&mut self.db, classes)
+    }
+
+    /// Ends the transaction that made these changes. No push can be earlier than their record.
+    pub fn commit(&mut self, changes: &[Change]) -> Result<()> {
+        self.record(changes, "classes")?;
+        self.sql("COMMIT")
+    }
+
+    /// Ends a transaction that changed enrolments.
+    pub fn commit_seats(&mut self) -> Result<()> {
+        self.believer.record_seats(&mut self.db)?;
+        self.sql("COMMIT")
+    }
+
+    /// Calls a function of ours.
     pub fn call(&mut self, statement: &str) -> Result<()> {
         self.site.insist(|| Ok(self.ours.batch_execute(statement)?))
     }
@@ -91,12 +112,29 @@ impl<'a> Run<'a> {
     /// may take them longer than they would live.
     pub fn settle(&mut self) -> Result<()> {
         let is_published = "SELECT attendrix_impl.due_sources() = '{}'
-                                   AND NOT EXISTS (SELECT FROM attendrix_impl.waiting)";
+                                   AND NOT EXISTS (SELECT FROM attendrix_impl.waiting)
+                                   AND NOT EXISTS (SELECT FROM attendrix_impl.waiting_seat)";
         self.suffer(Victims::Any)?;
         self.site.catch_up()?;
         wait::until("the timetable is published", STALL, || {
             self.suffer(Victims::None)?;
             Ok(self.ours.query_one(is_published, &[])?.get(0))
-        })
+        })?;
+        queues::wait_until_published(&mut self.ours, STALL)?;
+        self.look_afresh()
+    }
+
+    /// Once all is published, the movers look up the courses that they have joined or left. One to
+    /// whom a push is still owed looks another time, since that push may be older than the look.
+    pub fn look_afresh(&mut self) -> Result<()> {
+        let movers: Vec<Uuid> = self.campus.movers.keys().copied().collect();
+        let unowed = "SELECT unnest($1::uuid[])
+                      EXCEPT
+                      SELECT user_id FROM attendrix.notification_log
+                      WHERE user_id = ANY ($1) AND outcome IN ('pending', 'held', 'sending')";
+        for row in self.ours.query(unowed, &[&movers])? {
+            self.believer.look_afresh(row.get(0));
+        }
+        Ok(())
     }
 }

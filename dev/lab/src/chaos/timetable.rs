@@ -1,7 +1,6 @@
-//! The run's own record of each class through time, and random changes to it.
+//! The classes as the office has them now, and random changes to them.
 
 use std::collections::{BTreeMap, HashMap};
-use std::time::SystemTime;
 
 use anyhow::Result;
 use chrono::{DateTime, TimeDelta, Utc};
@@ -9,7 +8,7 @@ use fastrand::Rng;
 use postgres::Client;
 use uuid::Uuid;
 
-use super::campus::{Campus, Hearers};
+use super::campus::Campus;
 
 /// Half of all changes go to one of the last few classes, whose pushes may still be on their way.
 const RECENT: usize = 3;
@@ -17,44 +16,38 @@ const RECENT: usize = 3;
 /// A class is known by the end of its id, which it keeps when a reload gives it a new one.
 pub const KEY: &str = "right(class_id::text, 12)";
 
-pub fn key_of(id: &str) -> &str {
+fn key_of(id: &str) -> &str {
     id.get(24..).unwrap_or_default()
 }
 
 /// When and where a class takes place; none if it does not.
-pub type Plan = Option<(DateTime<Utc>, String)>;
+type Plan = Option<(DateTime<Utc>, String)>;
 
-pub struct Class<'a> {
-    pub hearers: &'a Hearers,
-    /// Each plan that a student may be told, with the time before which they may not.
-    pub history: Vec<(SystemTime, Plan)>,
+#[derive(Clone)]
+struct Class {
+    plan: Plan,
     course: String,
     /// As an SQL literal.
     group: String,
     first_start: DateTime<Utc>,
-    is_extra: bool,
-}
-
-impl Class<'_> {
-    pub fn plan(&self) -> &Plan {
-        &self.history[self.history.len() - 1].1
-    }
+    length: TimeDelta,
 }
 
 #[derive(Clone)]
 pub struct Change {
     pub key: String,
-    pub plan: Plan,
+    plan: Plan,
     /// One statement, with `{table}` for the table that it is made in.
     statement: String,
 }
 
 impl Change {
-    fn update(key: &str, plan: Plan) -> Self {
+    fn update(key: &str, plan: Plan, flag_extra: bool) -> Self {
         let assignments = match &plan {
             None => "is_cancelled = true".to_owned(),
             Some((start, room)) => format!(
                 "is_cancelled = false, venue = '{room}', scheduled_start = '{start}',
+                 is_extra_class = is_extra_class OR {flag_extra},
                  scheduled_end = '{start}'::timestamptz + (scheduled_end - scheduled_start)"
             ),
         };
@@ -67,8 +60,8 @@ impl Change {
     }
 }
 
-pub struct Timetable<'a> {
-    pub classes: BTreeMap<String, Class<'a>>,
+pub struct Timetable {
+    classes: BTreeMap<String, Class>,
     rng: Rng,
     /// The classes that may be changed.
     present: Vec<String>,
@@ -78,19 +71,19 @@ pub struct Timetable<'a> {
     rooms: u32,
 }
 
-impl<'a> Timetable<'a> {
-    pub fn read(db: &mut Client, campus: &'a Campus, rng: Rng) -> Result<Self> {
+impl Timetable {
+    pub fn read(db: &mut Client, campus: &Campus, rng: Rng) -> Result<Self> {
         let (mut classes, mut last_starts) = (BTreeMap::new(), HashMap::new());
         let query = "SELECT class_id, course_id, quote_nullable(lab_group), scheduled_start,
-                            coalesce(venue, '')
+                            coalesce(venue, ''), scheduled_end
                      FROM classes ORDER BY scheduled_start";
         for row in db.query(query, &[])? {
             let (id, course, first_start): (Uuid, String, _) = (row.get(0), row.get(1), row.get(3));
             last_starts.insert(course.clone(), first_start);
-            if let Some(hearers) = campus.classes.get(&id) {
-                let history = vec![(SystemTime::UNIX_EPOCH, Some((first_start, row.get(4))))];
-                let group = row.get(2);
-                let class = Class { hearers, history, course, group, first_start, is_extra: false };
+            if campus.classes.contains(&id) {
+                let (plan, group) = (Some((first_start, row.get(4))), row.get(2));
+                let length = row.get::<_, DateTime<Utc>>(5) - first_start;
+                let class = Class { plan, course, group, first_start, length };
                 classes.insert(key_of(&id.to_string()).to_owned(), class);
             }
         }
@@ -99,16 +92,12 @@ impl<'a> Timetable<'a> {
         Ok(Self { classes, rng, present, recent, deletions_left, last_starts, rooms: 0 })
     }
 
-    /// Students may hear of these from now on. To be called just before they are committed.
-    pub fn record(&mut self, changes: &[Change]) {
+    /// These have been made.
+    pub fn note(&mut self, changes: &[Change]) {
         for change in changes {
-            self.record_plan(&change.key, change.plan.clone());
-        }
-    }
-
-    pub fn record_plan(&mut self, key: &str, plan: Plan) {
-        if let Some(class) = self.classes.get_mut(key) {
-            class.history.push((SystemTime::now(), plan));
+            if let Some(class) = self.classes.get_mut(&change.key) {
+                class.plan.clone_from(&change.plan);
+            }
         }
     }
 
@@ -119,8 +108,8 @@ impl<'a> Timetable<'a> {
             let key = self.pick(|key| busy.iter().chain(&changes).all(|other| other.key != key));
             changes.push(match self.rng.u32(0..100) {
                 0..10 => self.add_beside(&key),
-                // A new extra class would rightly be taken for a deleted one that has moved.
-                10..14 if self.deletions_left > 0 && !self.classes[&key].is_extra => {
+                10..14 if self.deletions_left > 0 => {
+                    self.deletions_left -= 1;
                     self.delete(key)
                 }
                 _ => self.alter(&key),
@@ -132,8 +121,51 @@ impl<'a> Timetable<'a> {
     /// A change to a class that is on, and the change that takes it back.
     pub fn detour(&mut self, busy: &[Change]) -> Option<[Change; 2]> {
         let key = self.pick(|key| busy.iter().all(|other| other.key != key));
-        let plan = self.classes[&key].plan().clone()?;
-        Some([self.alter(&key), Change::update(&key, Some(plan))])
+        let plan = self.classes[&key].plan.clone()?;
+        let away = self.alter(&key);
+        let flag_extra = away.plan.is_none() && self.ends_slot(&self.classes[&key], plan.0);
+        Some([away, Change::update(&key, Some(plan), flag_extra)])
+    }
+
+    /// The end of a class that is on, and another row in its place: in another room, or in the same
+    /// room on a later day. Both must be made.
+    pub fn replacement(&mut self, on_another_day: bool) -> Option<[Change; 2]> {
+        let key = self.pick(|_| true);
+        let old = self.classes[&key].clone();
+        let (start, room) = old.plan.clone()?;
+        let (start, room) = match on_another_day {
+            true => (start + TimeDelta::days(self.rng.i64(1..=3)), room),
+            false => (start, self.new_room()),
+        };
+        // Two rows that are alike, or that form one stretch, are one class to a student.
+        let code = old.course.split('_').next();
+        let of_course =
+            self.classes.values().filter(|class| class.course.split('_').next() == code);
+        let mut plans = of_course.filter_map(|class| class.plan.as_ref());
+        if plans.any(|(at, place)| *place == room && (*at - start).num_hours().abs() < 12) {
+            return None;
+        }
+        let flag_extra = self.ends_slot(&old, start);
+        let gain = self.insert(Class { first_start: start, ..old }, room, flag_extra);
+        let loss =
+            if self.rng.bool() { self.delete(key) } else { Change::update(&key, None, false) };
+        Some([loss, gain])
+    }
+
+    /// Whether the class would be the last of a weekly slot. Unless it is flagged extra, that is
+    /// rightly kept from a student who never heard that a class of the course was off.
+    fn ends_slot(&self, class: &Class, start: DateTime<Utc>) -> bool {
+        let week = TimeDelta::weeks(1).num_seconds();
+        let (mut has_earlier, mut has_later) = (false, false);
+        for other in self.classes.values().filter(|other| other.course == class.course) {
+            if let Some((at, _)) = other.plan
+                && (at - start).num_seconds() % week == 0
+            {
+                has_earlier |= at < start;
+                has_later |= at > start && other.group == class.group;
+            }
+        }
+        has_earlier && !has_later
     }
 
     fn pick(&mut self, is_free: impl Fn(&str) -> bool) -> String {
@@ -149,18 +181,18 @@ impl<'a> Timetable<'a> {
         }
     }
 
-    /// Cancels, restores or moves. A class stays on its day, by which it is known under a new id.
+    /// Cancels, restores or moves.
     fn alter(&mut self, key: &str) -> Change {
         let class = &self.classes[key];
-        if class.plan().is_some() && self.rng.bool() {
-            return Change::update(key, None);
+        if class.plan.is_some() && self.rng.bool() {
+            return Change::update(key, None, false);
         }
         let start = class.first_start + TimeDelta::minutes(5 * self.rng.i64(0..6));
-        Change::update(key, Some((start, self.new_room())))
+        let flag_extra = class.plan.is_none() && self.ends_slot(class, start);
+        Change::update(key, Some((start, self.new_room())), flag_extra)
     }
 
     fn delete(&mut self, key: String) -> Change {
-        self.deletions_left -= 1;
         self.present.retain(|other| *other != key);
         self.recent.retain(|other| *other != key);
         let statement = format!("DELETE FROM {{table}} WHERE {KEY} = '{key}'");
@@ -169,27 +201,25 @@ impl<'a> Timetable<'a> {
 
     /// An extra class for the same students, on a day of its own.
     fn add_beside(&mut self, model: &str) -> Change {
-        let (id, room) = (Uuid::from_u128(self.rng.u128(..)).to_string(), self.new_room());
-        let Class { hearers, course, group, first_start, .. } = &self.classes[model];
-        let start = self.last_starts.entry(course.clone()).or_insert(*first_start);
-        *start += TimeDelta::days(1);
-        let (key, start) = (key_of(&id).to_owned(), *start);
+        let (model, room) = (self.classes[model].clone(), self.new_room());
+        let last = self.last_starts.entry(model.course.clone()).or_insert(model.first_start);
+        *last += TimeDelta::days(1);
+        let class = Class { first_start: *last, ..model };
+        self.insert(class, room, true)
+    }
+
+    fn insert(&mut self, class: Class, room: String, is_extra: bool) -> Change {
+        let id = Uuid::from_u128(self.rng.u128(..)).to_string();
+        let (key, start) = (key_of(&id).to_owned(), class.first_start);
+        let (course, group, end) = (&class.course, &class.group, start + class.length);
         let statement = format!(
             "INSERT INTO {{table}} (class_id, batch_id, semester_id, course_id, lab_group, venue,
                                     is_extra_class, scheduled_start, scheduled_end)
              SELECT '{id}', batch_id, semester_id, '{course}', {group}, '{room}',
-                    true, '{start}', '{start}'::timestamptz + '1 hour'
+                    {is_extra}, '{start}', '{end}'
              FROM batches LIMIT 1"
         );
-        let class = Class {
-            hearers,
-            history: vec![(SystemTime::UNIX_EPOCH, None)],
-            course: course.clone(),
-            group: group.clone(),
-            first_start: start,
-            is_extra: true,
-        };
-        self.classes.insert(key.clone(), class);
+        self.classes.insert(key.clone(), Class { plan: None, ..class });
         self.present.push(key.clone());
         self.recent.insert(0, key.clone());
         Change { key, plan: Some((start, room)), statement }

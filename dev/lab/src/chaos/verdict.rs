@@ -9,7 +9,7 @@ use chrono::{DateTime, Utc};
 use postgres::Client;
 use uuid::Uuid;
 
-use super::promises::{self, Doubts};
+use super::promises;
 use super::run::Run;
 
 /// How often each thing happened.
@@ -21,8 +21,7 @@ pub fn print_tally(title: &str, tally: &Tally) {
 }
 
 pub fn judge(run: &mut Run, unfinished: i64) -> Result<()> {
-    let doubts = doubts(&mut run.ours)?;
-    let pushes = promises::compare(run, &doubts);
+    let pushes = promises::compare(run)?;
     let erased = wrongly_erased(run)?;
     let students: &[Uuid] = &run.feeds.keys().copied().collect::<Vec<_>>();
     let (sandbox, standins, db) = (&run.site.sandbox, &run.site.sandbox.standins, &mut run.ours);
@@ -34,19 +33,20 @@ pub fn judge(run: &mut Run, unfinished: i64) -> Result<()> {
     });
 
     println!(
-        "\nChecked {} pushes against {} notes and {} changes to a student's class, of which {} were \
-         only counted in a digest,\nand {events} events in {} calendars.",
+        "\nChecked {} pushes against {} notes and {} changes to a student's class,\nand {events} \
+         events in {} calendars.",
         pushes.delivered,
         pushes.notes,
-        pushes.changes,
-        pushes.unnamed,
+        pushes.news.changes,
         students.len()
     );
     let checks = [
-        ("pushes lost", pushes.lost),
-        ("pushes doubled", pushes.doubled),
+        ("notes lost", pushes.lost),
+        ("notes doubled", pushes.doubled),
         ("pushes misdirected", pushes.misdirected),
-        ("pushes out of date", pushes.stale),
+        ("classes that a student has wrong at the end", pushes.news.lost),
+        ("changes told twice", pushes.news.doubled),
+        ("changes told that were not so", [pushes.news.untrue, pushes.news.unmoved].concat()),
         ("events that differ from the timetable", differences),
         ("connections, feeds and grants wrongly erased", erased),
         ("malformed requests", standins.violations()),
@@ -61,7 +61,7 @@ pub fn judge(run: &mut Run, unfinished: i64) -> Result<()> {
         "\nKnown limits: lost replies left {} empty second calendars, and had news of a class said \
          again {} times.",
         spare.sum::<usize>(),
-        pushes.repeated_in_doubt
+        pushes.news.repeated_in_doubt
     );
 
     let misses = checks.iter().map(|(_, misses)| misses.len()).sum::<usize>() + unfinished as usize;
@@ -92,18 +92,6 @@ fn print_story(db: &mut Client, onesignal: &OneSignal, student: Uuid) -> Result<
     println!("\nThe pushes of {student}:");
     story.iter().for_each(|(at, what)| println!("  {} {what}", at.format("%T%.3f")));
     Ok(())
-}
-
-/// The one thing that the log is asked: which pushes were overtaken before OneSignal had answered.
-/// Nobody can know whether those arrived, so the next one may say again what they said.
-fn doubts(db: &mut Client) -> Result<Doubts> {
-    let query = "SELECT user_id, created_at, decided_at FROM attendrix.notification_log
-                 WHERE outcome = 'superseded' AND idempotency_key IS NOT NULL";
-    let mut doubts = Doubts::new();
-    for row in db.query(query, &[])? {
-        doubts.entry(row.get(0)).or_default().push(row.get(1)..=row.get(2));
-    }
-    Ok(doubts)
 }
 
 /// Every student is in the app at the end, and none has asked to be disconnected.
