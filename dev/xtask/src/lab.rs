@@ -63,6 +63,8 @@ pub enum Part {
     Slots,
     Broadcast,
     University,
+    Deletion,
+    Digests,
     FirstSync,
     FirstWeek,
     WriteCost,

@@ -63,7 +63,7 @@ pub fn run(bench: &mut Bench) -> Result<()> {
     bench.report.figure("ms of a tick with nothing due, at ten times the size", &after);
     bench.report.key("idle_growth_10x", &[after.over(&before)], Target::AtMost(2.0));
     bench.report.key("growth_10x", &ratios, Target::AtMost(1.3));
-    bench.report.key("worker_mb", &[Rounds(vec![peak])], Target::AtMost(100.0));
+    bench.note_worker_mb("at ten times the size", peak);
     Ok(())
 }
 

@@ -2,6 +2,7 @@
 //! ten times the size. `docs/performance.md` has the method.
 
 mod app_failures;
+mod bulk_edits;
 mod class_latency;
 mod growth;
 mod hosted;
@@ -24,19 +25,28 @@ use clap::ValueEnum;
 use xtask::lab::{BenchArgs, Part};
 use xtask::{prepare, ui};
 
-use self::report::Report;
+use self::report::{Report, Rounds, Target};
 
 struct Bench<'a> {
     prefix: Prefix,
     args: &'a BenchArgs,
     report: Report,
+    /// The most that a worker held, in each part that watches their memory.
+    worker_mb: Vec<Rounds>,
+}
+
+impl Bench<'_> {
+    fn note_worker_mb(&mut self, during: &str, peak: f64) {
+        self.report.single(&format!("MB private to a worker, {during}"), peak);
+        self.worker_mb.push(Rounds(vec![peak]));
+    }
 }
 
 pub fn run(pg_config: Option<&Path>, args: &BenchArgs) -> Result<()> {
     let pg = prepare::server(pg_config)?;
     let profile = if args.debug { Profile::Dev } else { Profile::Release };
     let prefix = prepare::stage(&pg, &prepare::build(&pg, profile)?)?;
-    let mut bench = Bench { prefix, args, report: Report::default() };
+    let mut bench = Bench { prefix, args, report: Report::default(), worker_mb: Vec::new() };
     let chosen = |part: &&Part| {
         if args.parts.is_empty() { **part != Part::Soak } else { args.parts.contains(part) }
     };
@@ -49,6 +59,8 @@ pub fn run(pg_config: Option<&Path>, args: &BenchArgs) -> Result<()> {
             Part::Slots => push::slots,
             Part::Broadcast => push::broadcast,
             Part::University => university::run,
+            Part::Deletion => bulk_edits::deletion,
+            Part::Digests => bulk_edits::digests,
             Part::FirstSync => sync::first_sync,
             Part::FirstWeek => sync::first_week,
             Part::WriteCost => write_cost::run,
@@ -58,6 +70,9 @@ pub fn run(pg_config: Option<&Path>, args: &BenchArgs) -> Result<()> {
             Part::Soak => soak::run,
         };
         measure(&mut bench)?;
+    }
+    if !bench.worker_mb.is_empty() {
+        bench.report.key("worker_mb", &bench.worker_mb, Target::AtMost(100.0));
     }
     bench.report.print();
     if args.debug { Ok(()) } else { bench.report.save() }

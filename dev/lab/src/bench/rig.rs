@@ -44,9 +44,9 @@ impl Rig {
     }
 
     /// With Postgres's own defaults, durability too. The measures tell the same students of one
-    /// thing after another, so neither the cap nor a burst may hold a push back.
+    /// thing after another, so neither the cap nor the settle delay may hold a push back.
     fn empty(prefix: &Prefix) -> Result<Self> {
-        let lifted = ["attendrix.push_cap", "attendrix.change_window"];
+        let lifted = ["attendrix.push_cap", "attendrix.settle_delay"];
         let settings = lifted.map(|name| (name.to_owned(), "0".to_owned())).into();
         let sandbox = Sandbox::start(prefix, &Options { settings, ..Options::default() })?;
         let mut rig = Self { db: sandbox.server.connect()?, sandbox };

@@ -10,7 +10,7 @@ use super::Bench;
 use super::report::{Rounds, Target};
 use super::rig::{FACULTY_STUDENTS, LIMIT, Rig, faculties};
 
-const FACULTIES: u32 = 19;
+pub const FACULTIES: u32 = 19;
 const REMINDERS: u64 = 6200;
 const BUSY_COURSES: u64 = 150;
 const PUSH_RATE: usize = 150;
@@ -114,6 +114,8 @@ fn flood(bench: &mut Bench, rig: &mut Rig) -> Result<()> {
         "UPDATE classes SET venue = venue || ' annexe' FROM semesters
          WHERE scheduled_start BETWEEN start_date AND start_date + 7",
     )?;
+    // So many changes would wait as an accident.
+    rig.sql("SELECT attendrix.release_changes()")?;
     rig.until("the first digest has left", |rig| Ok(deliveries(rig) > before))?;
     let what = "seconds from moving a week's classes to the first digest";
     bench.report.single(what, start.elapsed().as_secs_f64());
