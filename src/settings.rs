@@ -9,7 +9,6 @@ use attendrix_clients::smtp;
 use attendrix_rules::endpoint;
 use attendrix_rules::retry::Policy;
 use attendrix_rules::zone::{HINT, Zone};
-use chrono::TimeDelta;
 use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, pg_guard, pg_sys};
 
 use crate::error::{Error, Result};
@@ -86,7 +85,7 @@ const DAY: i32 = 86_400;
 
 settings! {
     numbers {
-        BULK_THRESHOLD c"attendrix.bulk_threshold" = 20, 0..=100_000_000, c"A transaction that removes or changes more coming items than this may be an accident.";
+        BULK_THRESHOLD c"attendrix.bulk_threshold" = 20, 0..=100_000_000, c"A change that loses or moves more coming items than this waits as an accident.";
         CALENDAR_CONCURRENCY c"attendrix.calendar_concurrency" = 16, 1..=256, c"Requests to Google in flight at once.";
         CALENDAR_READ_SIZE c"attendrix.calendar_read_size" = 10, 1..=1000, c"Messages claimed from the calendar queue at a time.";
         EMAIL_RATE c"attendrix.email_rate" = 30, 0..=1_000_000, c"Mails sent in a minute; 0 lifts pacing.";
@@ -99,7 +98,6 @@ settings! {
     }
     times {
         BULK_DELAY c"attendrix.bulk_delay" = 120 * SECOND, -1..=604_800_000, c"How long a change that looks like an accident waits; -1 waits for a person.";
-        CHANGE_WINDOW c"attendrix.change_window" = 60 * SECOND, 0..=3_600_000, c"How soon after a burst of edits a student has its last push; 0 sends each change at once.";
         ERASURE_DELAY c"attendrix.erasure_delay" = 600 * SECOND, 0..=604_800_000, c"How long a student is missing from the app before they are erased.";
         GREETING_DELAY c"attendrix.greeting_delay" = 5 * SECOND, -1..=3_600_000, c"Reminders lose their greeting, and share calls, if pacing would make them later than this; -1 keeps it.";
         LEASE_TTL c"attendrix.lease_ttl" = 45 * SECOND, 1000..=3_600_000, c"How long a student's sync lease lasts between renewals.";
@@ -108,6 +106,7 @@ settings! {
         MAX_WAIT c"attendrix.max_wait" = 10 * SECOND, 10..=3_600_000, c"The longest pause between tries while waiting, as in an outage.";
         POLL_INTERVAL c"attendrix.poll_interval" = SECOND, 10..=60_000, c"How often an idle worker looks for messages that came without a wake-up.";
         REQUEST_TIMEOUT c"attendrix.request_timeout" = 60 * SECOND, 100..=3_600_000, c"The limit on one whole request to a provider.";
+        SETTLE_DELAY c"attendrix.settle_delay" = 10 * SECOND, 0..=3_600_000, c"How long the timetable must be still before a change to it leaves; 0 for no wait.";
         STATEMENT_TIMEOUT c"attendrix.statement_timeout" = 60 * SECOND, 100..=3_600_000, c"The limit on one transaction of a worker.";
         SUMMARY_TIMEOUT c"attendrix.summary_timeout" = 1800 * SECOND, 100..=86_400_000, c"The limit on one run of a summary generator.";
         VISIBILITY_TIMEOUT c"attendrix.visibility_timeout" = 180 * SECOND, 1000..=3_600_000, c"How long claimed work stays hidden between renewals.";
@@ -165,6 +164,16 @@ pub fn define(preloading: bool) {
         GucContext::Userset,
         GucFlags::default(),
     );
+    // Only SQL reads it.
+    static KEEP_CANCELLED: GucSetting<bool> = GucSetting::<bool>::new(false);
+    GucRegistry::define_bool_guc(
+        c"attendrix.keep_cancelled",
+        c"Whether a cancelled class stays in calendars and feeds, marked as cancelled and not busy.",
+        c"",
+        &KEEP_CANCELLED,
+        GucContext::Sighup,
+        GucFlags::default(),
+    );
     define_reloadable();
     // SAFETY: the name is a valid C string, which Postgres copies.
     #[cfg(not(any(feature = "pg13", feature = "pg14")))]
@@ -176,10 +185,6 @@ pub fn define(preloading: bool) {
 pub fn default_zone() -> Result<Zone> {
     zone::parse(&DEFAULT_TIME_ZONE.require()?)
         .map_err(|bad| Error::not_ready(format!("attendrix.default_time_zone: {bad}")))
-}
-
-pub fn change_window() -> TimeDelta {
-    TimeDelta::from_std(CHANGE_WINDOW.get()).unwrap_or_default()
 }
 
 pub fn retry_policy() -> Policy {

@@ -101,6 +101,7 @@ COMMENT ON TABLE attendrix_impl.known_switch IS
 SELECT pg_catalog.pg_extension_config_dump('attendrix_impl.known_switch', '');
 
 CREATE INDEX ON attendrix_impl.offering (course_code);
+CREATE INDEX enrolment_of_teacher ON attendrix_impl.enrolment (user_id) WHERE is_teacher;
 CREATE INDEX enrolment_by_prefix ON attendrix_impl.enrolment (split_part(course_id, '_', 1));
 
 CREATE TABLE attendrix_impl.attachment (

@@ -90,6 +90,7 @@ CREATE TABLE attendrix.notification_log (
     vars jsonb,
     task_finished boolean NOT NULL DEFAULT false,
     quiet_until timestamptz,
+    change_lists uuid[],
     PRIMARY KEY (user_id, dedup_key),
     CONSTRAINT outcome_is_known CHECK (outcome IN (
         'pending', 'held', 'sending', 'accepted', 'no_device', 'switched_off', 'quiet_hours',
@@ -115,6 +116,8 @@ COMMENT ON COLUMN attendrix.notification_log.task_finished IS
     'It was dropped because the student had finished its task, and gets no second chance.';
 COMMENT ON COLUMN attendrix.notification_log.quiet_until IS
     'The end of the quiet hours that held it, as they were then.';
+COMMENT ON COLUMN attendrix.notification_log.change_lists IS
+    'For news of the timetable, what attendrix.notification_changes shows of it.';
 CREATE INDEX notification_log_due ON attendrix.notification_log (urgent, due_at)
 WHERE due_at IS NOT NULL;
 CREATE INDEX notification_log_expiry ON attendrix.notification_log (expires_at);
@@ -159,38 +162,38 @@ SELECT pg_catalog.pg_extension_config_dump('attendrix_impl.news_cursor', '');
 
 CREATE TABLE attendrix_impl.told (
     user_id uuid PRIMARY KEY,
-    -- The student knows the timetable as it was after this change, but for their beliefs.
+    -- The student knows the timetable as it was after this change, but for their memory.
     through bigint NOT NULL,
-    -- At most this many items have changed for them since; 0 if no news is owed.
-    owed_items integer NOT NULL,
-    changed_at timestamptz NOT NULL,
     -- The log row that will tell them, or that last did.
     dedup_key text COLLATE "C" NOT NULL,
-    -- Burst in crates/rules/src/news/burst.rs.
-    burst jsonb
+    is_owed boolean NOT NULL DEFAULT false,
+    -- The ids and codes of the courses that their next news must look at.
+    courses text[] NOT NULL DEFAULT '{}',
+    -- What they heard is off, and what they missed: Memory in crates/rules/src/news/dossier.rs.
+    memory jsonb
 ) WITH (fillfactor = 70);
 COMMENT ON TABLE attendrix_impl.told IS 'How far each student has been told of changes.';
 SELECT pg_catalog.pg_extension_config_dump('attendrix_impl.told', '');
 
-CREATE TABLE attendrix_impl.belief (
-    user_id uuid NOT NULL,
-    item_id uuid NOT NULL,
-    stance jsonb NOT NULL,
-    PRIMARY KEY (user_id, item_id)
+CREATE TABLE attendrix_impl.change_list (
+    -- A hash of the rest.
+    id uuid PRIMARY KEY,
+    -- It is true as of this change.
+    through bigint NOT NULL,
+    item_ids uuid[] NOT NULL,
+    courses text[] NOT NULL,
+    -- Each is a Change of crates/rules/src/news/mod.rs.
+    changes jsonb NOT NULL,
+    created_at timestamptz NOT NULL DEFAULT now()
 );
-COMMENT ON TABLE attendrix_impl.belief IS
-    'What a student takes an item to be, if they heard that it is off or missed its last news.';
-SELECT pg_catalog.pg_extension_config_dump('attendrix_impl.belief', '');
+COMMENT ON TABLE attendrix_impl.change_list IS
+    'The changes to one course that a push stands for. All who are told the same share a row.';
+SELECT pg_catalog.pg_extension_config_dump('attendrix_impl.change_list', '');
 
 CREATE TABLE attendrix_impl.notice (
     user_id uuid NOT NULL,
     dedup_key text COLLATE "C" NOT NULL,
-    -- It tells how these items changed between two changes.
-    item_ids uuid[] NOT NULL,
-    since bigint NOT NULL,
-    through bigint NOT NULL,
-    -- The push whose delivery ends the doubt: itself, or a later one that says it all again.
-    settled_by text COLLATE "C" NOT NULL,
+    change_lists uuid[] NOT NULL,
     PRIMARY KEY (user_id, dedup_key)
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000);
 COMMENT ON TABLE attendrix_impl.notice IS

@@ -137,6 +137,11 @@ $view$
            task.is_visible::boolean IS NOT FALSE AS is_visible
     FROM {tasks} AS task$view$),
 
+('exam_seats', 'The hall in which a student sits an exam, if not its venue. Empty until replaced.',
+$view$
+    SELECT NULL::uuid AS task_id, NULL::uuid AS user_id, NULL::text AS venue
+    WHERE false$view$),
+
 ('finished_tasks', 'Tasks that a student needs no reminder of.', $view$
     SELECT progress.user_id::uuid, progress.task_id::uuid
     FROM {student_task_records} AS progress
@@ -152,6 +157,11 @@ $view$
            event.end_date::date AS last_day
     FROM {academic_calendar_events} AS event
     JOIN {batches} AS batch ON batch.semester_id::uuid = event.semester_id::uuid$view$),
+
+('holidays', 'The academic events on which there should be no class.', $view$
+    SELECT event.event_id::uuid
+    FROM {academic_calendar_events} AS event
+    WHERE left(event.event_type::text, 200) ~* 'holiday'$view$),
 
 ('messes', 'The messes.', $view$
     SELECT mess.mess_id::text, left(mess.name::text, 200) AS name

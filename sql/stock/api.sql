@@ -61,6 +61,7 @@ INSERT INTO attendrix_impl.api (name, privileges, roles) VALUES
 ('attendrix.notification_templates', '{SELECT, INSERT, UPDATE, DELETE}', '{app}'),
 ('attendrix.meal_times', '{SELECT, INSERT, UPDATE, DELETE}', '{app}'),
 ('attendrix.notification_log', '{SELECT}', '{app}'),
+('attendrix.notification_changes', '{SELECT}', '{app}'),
 ('attendrix.notification_log', '{INSERT, UPDATE, DELETE}', '{worker}'),
 
 -- Announcements
@@ -150,8 +151,8 @@ INSERT INTO attendrix_impl.api (name, privileges, roles) VALUES
 ('attendrix_app.*', '{SELECT}', '{worker}'),
 ('attendrix_app.*', '{EXECUTE}', '{worker}'),
 -- It must never write what setup() runs as a superuser: the adapter, the ticks and this list.
-('attendrix_impl.belief', '{INSERT, UPDATE, DELETE}', '{worker}'),
 ('attendrix_impl.calendar_event', '{INSERT, UPDATE, DELETE}', '{worker}'),
+('attendrix_impl.change_list', '{INSERT}', '{worker}'),
 ('attendrix_impl.connection', '{INSERT, UPDATE, DELETE}', '{worker}'),
 ('attendrix_impl.consent', '{INSERT, UPDATE, DELETE}', '{worker}'),
 ('attendrix_impl.dead_letter', '{INSERT, UPDATE, DELETE}', '{worker}'),
@@ -165,10 +166,12 @@ INSERT INTO attendrix_impl.api (name, privileges, roles) VALUES
 ('attendrix_impl.publishing', '{INSERT, UPDATE, DELETE}', '{worker}'),
 ('attendrix_impl.push_call', '{INSERT, UPDATE, DELETE}', '{worker}'),
 ('attendrix_impl.revision', '{INSERT, UPDATE, DELETE}', '{worker}'),
+('attendrix_impl.seat_revision', '{INSERT, UPDATE, DELETE}', '{worker}'),
 ('attendrix_impl.source_write', '{INSERT, DELETE}', '{worker}'),
 ('attendrix_impl.told', '{INSERT, UPDATE, DELETE}', '{worker}'),
 ('attendrix_impl.touch', '{INSERT, UPDATE, DELETE}', '{worker}'),
 ('attendrix_impl.waiting', '{INSERT, UPDATE, DELETE}', '{worker}'),
+('attendrix_impl.waiting_seat', '{INSERT, UPDATE, DELETE}', '{worker}'),
 ('attendrix_impl.tally', '{INSERT}', '{worker}'),
 ('attendrix_impl.attendance_fall', '{DELETE}', '{worker}'),
 ('attendrix_impl.calendar_switch', '{DELETE}', '{worker}'),

@@ -36,7 +36,7 @@ INSERT INTO attendrix_impl.app_table (name, required, feature, columns) VALUES
     'user_id uuid, task_id uuid, status text'),
 ('academic_calendar_events', false, 'academic events',
     'event_id uuid, semester_id uuid, event_name text, description text, start_date date, '
-    'end_date date'),
+    'end_date date, event_type text'),
 ('messes', false, 'mess reminders',
     'mess_id text, name text'),
 ('mess_menu', false, 'menus in mess reminders',

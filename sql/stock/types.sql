@@ -11,6 +11,7 @@ VALUES
     ('class_rescheduled', true,  'bypass', '7 days',   'notif_class_rescheduled', 'classes'),
     ('extra_class_added', true,  'bypass', '7 days',   NULL,                      'classes'),
     ('timetable_changed', true,  'bypass', '7 days',   NULL,                      'calendar'),
+    ('academic_event_changed', true, 'hold', '7 days', NULL,                      'calendar'),
     ('mess_reminder',     false, 'bypass', '3 hours',  'notif_mess_reminder',     'dashboard'),
     ('task_published',    false, 'hold',   '2 days',   'notif_task_published',    'tasks'),
     ('task_changed',      true,  'hold',   '7 days',   'notif_task_due_soon',     'tasks'),

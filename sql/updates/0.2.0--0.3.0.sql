@@ -1,1 +1,5 @@
 -- What 0.3.0 changes in tables. Functions, views and stock rows follow from code/ and stock/.
+
+\ir 0.3.0/app.sql
+\ir 0.3.0/timetable.sql
+\ir 0.3.0/push.sql

@@ -86,9 +86,13 @@ impl Pushes {
         save(batch, tellings).map(Some)
     }
 
-    fn decide(&self, turn: &Turn<Self>, candidates: &mut [Candidate]) -> Result<(Batch, Tellings)> {
+    fn decide(
+        &self,
+        turn: &Turn<Self>,
+        candidates: &mut Vec<Candidate>,
+    ) -> Result<(Batch, Tellings)> {
         let now = Utc::now();
-        let tellings = Tellings::word(candidates, &self.catalogue, now);
+        let tellings = Tellings::word(candidates, &self.catalogue, now)?;
         let subjects: HashSet<_> =
             candidates.iter().filter_map(|candidate| candidate.subject.as_ref()).collect();
         let under_way = turn.in_flight().map(|job| &job.call.1).filter_map(|call| {
@@ -152,8 +156,8 @@ impl Pushes {
     }
 }
 
-fn save(batch: Batch, tellings: Tellings) -> Result<Vec<Call>> {
-    tellings.record(&batch)?;
+fn save(mut batch: Batch, tellings: Tellings) -> Result<Vec<Call>> {
+    tellings.record(&mut batch)?;
     if !batch.set_aside.is_empty() {
         store::set_aside(&batch.set_aside)?;
     }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use attendrix_rules::message::PushMessage;
 use attendrix_rules::news;
-use attendrix_rules::push::decide::{Candidate, Facts, decide};
+use attendrix_rules::push::decide::{Candidate, decide};
 use attendrix_rules::push::quiet::{Policy, Window};
 use attendrix_rules::push::vars::{self, Clock, Vars};
 use attendrix_rules::push::wording::{Tone, Voice};
@@ -186,12 +186,16 @@ fn template_fault(source: &str) -> Option<String> {
 #[pg_extern(sql = false)]
 fn decide_push(candidate: &str, at: TimestampWithTimeZone) -> JsonB {
     boundary(|| {
-        let mut candidate: Candidate = argument("vars", candidate)?;
-        let is_news = matches!(candidate.facts, Some(Facts::News(_)));
-        let catalogue = store::catalogue((!is_news).then_some(&candidate.notification_type))?;
-        let at = instant(at)?;
-        news::word(&mut candidate, &catalogue, settings::change_window(), at);
-        Ok(JsonB(match decide(&candidate, &catalogue, settings::default_zone()?, at) {
+        let mut candidates: [Candidate; 1] = [argument("vars", candidate)?];
+        let (zone, at) = (settings::default_zone()?, instant(at)?);
+        let [candidate] = &candidates;
+        let catalogue =
+            store::catalogue((!candidate.is_news()).then_some(&candidate.notification_type))?;
+        if candidate.is_news() {
+            let dossier = store::dossier(&[candidate.user_id], true)?;
+            news::word(&mut candidates, &dossier, &catalogue, zone, at);
+        }
+        Ok(JsonB(match decide(&candidates[0], &catalogue, zone, at) {
             Ok(content) => json!(content),
             Err(withheld) => json!(withheld),
         }))

@@ -1,9 +1,9 @@
 //! News of the timetable in a batch: worded before the decision, and noted with it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use attendrix_rules::Instant;
-use attendrix_rules::news::{self, Telling};
+use attendrix_rules::news::{self, Telling, Worded};
 use attendrix_rules::push::Catalogue;
 use attendrix_rules::push::batch::Batch;
 use attendrix_rules::push::decide::{Candidate, Outcome};
@@ -13,40 +13,63 @@ use super::store;
 use crate::error::Result;
 use crate::settings;
 
-/// A student has at most one row whose news is theirs to be told.
-pub(super) struct Tellings(HashMap<Uuid, (String, Telling)>);
+/// A lone change makes a list or two, which it is quicker to store than to ask about.
+const FEW_LISTS: usize = 8;
+
+#[derive(Default)]
+pub(super) struct Tellings(Worded);
 
 impl Tellings {
-    pub fn word(candidates: &mut [Candidate], catalogue: &Catalogue, now: Instant) -> Self {
-        let window = settings::change_window();
-        let worded = candidates.iter_mut().filter_map(|candidate| {
-            let telling = news::word(candidate, catalogue, window, now)?;
-            Some((candidate.user_id, (candidate.dedup_key.clone(), telling)))
-        });
-        Self(worded.collect())
+    /// Takes out the candidates whose news does not fit this batch. They stay due.
+    pub fn word(
+        candidates: &mut Vec<Candidate>,
+        catalogue: &Catalogue,
+        now: Instant,
+    ) -> Result<Self> {
+        let of_news = candidates.iter().filter(|candidate| candidate.is_news());
+        let students: Vec<Uuid> = of_news.map(|candidate| candidate.user_id).collect();
+        if students.is_empty() {
+            return Ok(Self::default());
+        }
+        let dossier = store::dossier(&students, false)?;
+        let left_out: HashSet<&Uuid> = dossier.left_out.iter().collect();
+        candidates.retain(|one| !(one.is_news() && left_out.contains(&one.user_id)));
+        Ok(Self(news::word(candidates, &dossier, catalogue, settings::default_zone()?, now)))
     }
 
-    /// News that waits, or that fails, stays owed.
-    pub fn record(mut self, batch: &Batch) -> Result<()> {
-        if self.0.is_empty() {
+    /// News that waits, or that fails, stays owed. A row with nothing to tell leaves the batch.
+    pub fn record(self, batch: &mut Batch) -> Result<()> {
+        let Worded { tellings, lists } = self.0;
+        let mut owed: HashMap<Uuid, Telling> =
+            tellings.into_iter().map(|telling| (telling.user_id, telling)).collect();
+        if owed.is_empty() {
             return Ok(());
         }
         let mut take = |student: &Uuid, key: &String| {
-            self.0.get(student).filter(|(own, _)| own == key)?;
-            self.0.remove(student).map(|(_, telling)| telling)
+            owed.get(student).filter(|telling| telling.dedup_key == *key)?;
+            owed.remove(student)
         };
         let recipients =
             batch.calls.iter().flat_map(|call| call.user_ids.iter().zip(&call.dedup_keys));
         let mut tellings: Vec<_> =
             recipients.filter_map(|(student, key)| take(student, key)).collect();
-        tellings.extend(batch.set_aside.iter().filter_map(|row| {
-            let telling = take(&row.user_id, &row.dedup_key)?;
-            match row.why.outcome {
-                Outcome::Held | Outcome::Failed => None,
+        let sent = tellings.iter().flat_map(|telling| telling.change_lists.iter().flatten());
+        let mut ids = Vec::from_iter(sent.copied().collect::<BTreeSet<_>>());
+
+        batch.set_aside.retain(|row| {
+            let Some(telling) = take(&row.user_id, &row.dedup_key) else { return true };
+            let is_empty = telling.is_empty;
+            tellings.extend(match row.why.outcome {
+                Outcome::Held | Outcome::Failed if !is_empty => None,
                 Outcome::BeforeCutover => Some(telling.dropped()),
                 _ => Some(telling.unsent()),
-            }
-        }));
-        if tellings.is_empty() { Ok(()) } else { store::record_news(&tellings) }
+            });
+            !is_empty
+        });
+        if ids.len() > FEW_LISTS {
+            ids = store::new_change_lists(&ids)?;
+        }
+        let lists: Vec<_> = ids.iter().map(|id| &*lists[id]).collect();
+        if tellings.is_empty() { Ok(()) } else { store::record_news(&tellings, &lists) }
     }
 }

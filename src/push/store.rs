@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use attendrix_rules::Instant;
 use attendrix_rules::message::PushMessage;
-use attendrix_rules::news::Telling;
+use attendrix_rules::news::dossier::Dossier;
+use attendrix_rules::news::{ChangeList, Telling};
 use attendrix_rules::push::batch::{Call, SetAside};
 use attendrix_rules::push::decide::{Candidate, Withheld};
 use attendrix_rules::push::quiet::Policy;
@@ -86,8 +87,24 @@ pub fn log_news() -> Result<()> {
     db::run("SELECT attendrix_impl.log_news()", &[])
 }
 
-pub fn record_news(tellings: &[Telling]) -> Result<()> {
-    db::run("SELECT attendrix_impl.record_news(tellings => $1)", &[&Json(tellings)])
+/// A preview goes up to the latest change, and the worker only as far as it has logged.
+pub fn dossier(students: &[Uuid], is_preview: bool) -> Result<Dossier> {
+    db::query(
+        "SELECT attendrix_impl.dossier(students => $1, is_preview => $2)",
+        &[&students, &is_preview],
+    )
+}
+
+/// Those of these lists that are not stored yet.
+pub fn new_change_lists(ids: &[Uuid]) -> Result<Vec<Uuid>> {
+    db::query("SELECT attendrix_impl.new_change_lists(ids => $1)", &[&ids])
+}
+
+pub fn record_news(tellings: &[Telling], lists: &[&ChangeList]) -> Result<()> {
+    db::run(
+        "SELECT attendrix_impl.record_news(tellings => $1, lists => $2)",
+        &[&Json(tellings), &Json(lists)],
+    )
 }
 
 // Announcements.

@@ -5,6 +5,8 @@ mod store;
 
 use std::time::{Duration, Instant};
 
+use chrono::Utc;
+
 use crate::error::{Error, Result};
 use crate::settings;
 use crate::worker::{Kind, transaction};
@@ -63,8 +65,9 @@ impl Publisher {
 
     /// Acts on what the last look found. Nothing that fails here stops the worker's own work.
     pub fn publish(&mut self) -> Round {
-        let store::Due { sources, accounts } = std::mem::take(&mut self.due);
-        let mut round = Round::default();
+        let store::Due { sources, accounts, next_at } = std::mem::take(&mut self.due);
+        let again_in = next_at.and_then(|at| (at - Utc::now()).to_std().ok());
+        let mut round = Round { again_in, ..Round::default() };
         let mut is_busy = false;
         self.together_or_apart(&sources, &mut round, |part| {
             is_busy |= !transaction::run("publishing changes", || store::try_to_follow(part))?;

@@ -1,6 +1,7 @@
 //! The publisher's statements. `sql/code/timetable/following.sql` and `sql/code/ops/presence.sql`
 //! are their other half.
 
+use attendrix_rules::Instant;
 use serde::Deserialize;
 
 use crate::db;
@@ -10,12 +11,15 @@ use crate::error::Result;
 pub struct Due {
     pub sources: Vec<String>,
     pub accounts: Vec<String>,
+    /// When something that waits at the door may next leave.
+    pub next_at: Option<Instant>,
 }
 
 pub fn due(with_accounts: bool) -> Result<Due> {
     db::query(
         "SELECT json_build_object(
              'sources', attendrix_impl.due_sources(),
+             'next_at', (SELECT due_at FROM attendrix_impl.publishing),
              'accounts', CASE WHEN $1 THEN attendrix_impl.due_accounts() ELSE '{}' END)",
         &[&with_accounts],
     )

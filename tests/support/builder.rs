@@ -8,10 +8,10 @@ use attendrix_sandbox::{Options, Prefix, Sandbox, example};
 use crate::{OrFail, World, shared};
 
 /// Small servers, and pauses short enough that a retry or a probe comes within a test's patience. A
-/// story that is about the cap, a burst or the wait before an erasure sets that itself.
+/// story that is about the cap, the settle delay or the wait before an erasure sets that itself.
 const SETTINGS: [(&str, &str); 9] = [
     ("attendrix.push_cap", "0"),
-    ("attendrix.change_window", "0"),
+    ("attendrix.settle_delay", "0"),
     ("attendrix.erasure_delay", "0"),
     ("shared_buffers", "32MB"),
     ("full_page_writes", "off"),
@@ -52,6 +52,12 @@ impl Builder {
 
     pub fn set(mut self, name: &str, value: &str) -> Self {
         self.options.settings.push((name.to_owned(), value.to_owned()));
+        self
+    }
+
+    /// Leaves every setting of attendrix as a user gets it, but for the providers' addresses.
+    pub fn with_defaults(mut self) -> Self {
+        self.options.settings.retain(|(name, _)| !name.starts_with("attendrix."));
         self
     }
 

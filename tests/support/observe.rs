@@ -39,6 +39,33 @@ impl World {
         }
     }
 
+    /// Once the workers have seen the app's writes, makes it so that this long has passed at the door.
+    #[track_caller]
+    pub fn let_pass(&self, seconds: u32) {
+        self.wait_until_idle();
+        let earlier = |columns: &[&str]| {
+            let moves = columns.iter().map(|at| format!("{at} = {at} - '{seconds} s'::interval"));
+            moves.collect::<Vec<_>>().join(", ")
+        };
+        let door = earlier(&[
+            "changed_at",
+            "edited_at",
+            "seats_changed_at",
+            "seats_returned_at",
+            "accident_at",
+            "stands_since",
+            "due_at",
+        ]);
+        let rows = earlier(&["since", "changed_at"]);
+        self.sql(&format!(
+            "UPDATE attendrix_impl.publishing SET {door};
+             UPDATE attendrix_impl.waiting SET {rows};
+             UPDATE attendrix_impl.waiting_seat SET {rows};
+             SELECT attendrix_impl.wake('notification_queue')"
+        ));
+        self.wait_until_idle();
+    }
+
     /// The account at the Google stand-in that [`connect_google`](Self::connect_google) uses.
     pub fn google_account(&self, student: Uuid) -> Account<'_> {
         self.standins.google().account(example::refresh_token(student))

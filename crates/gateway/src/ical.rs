@@ -22,7 +22,9 @@ pub struct Event {
     starts_at: DateTime<Utc>,
     ends_at: DateTime<Utc>,
     all_day: bool,
-    // A database that is still to be updated from 0.1.0 gives neither.
+    // A database that is still to be updated may give none of these.
+    #[serde(default)]
+    is_cancelled: bool,
     #[serde(default)]
     revision: u32,
     #[serde(default)]
@@ -57,11 +59,16 @@ fn write_event(lines: &mut Lines, event: &Event) {
     if event.all_day {
         lines.plain("DTSTART;VALUE=DATE", event.starts_at.format(DAY));
         lines.plain("DTEND;VALUE=DATE", event.ends_at.format(DAY));
-        // A holiday or an exam week should not make the student look busy all day.
-        lines.plain("TRANSP", "TRANSPARENT");
     } else {
         lines.plain("DTSTART", event.starts_at.format(TIME));
         lines.plain("DTEND", event.ends_at.format(TIME));
+    }
+    // Neither a holiday nor a cancelled class should make the student look busy.
+    if event.all_day || event.is_cancelled {
+        lines.plain("TRANSP", "TRANSPARENT");
+    }
+    if event.is_cancelled {
+        lines.plain("STATUS", "CANCELLED");
     }
     lines.text("SUMMARY", &event.title);
     lines.text("CATEGORIES", &event.kind);

@@ -134,7 +134,7 @@ pub fn check_calendars(db: &mut Client, standins: &Standins, students: &[Uuid]) 
 
 /// The one thing that is asked of the extension: under which id it first knew a reloaded row.
 fn first_ids(db: &mut Client) -> Result<HashMap<Uuid, Uuid>> {
-    let query = "SELECT app_id, item_id FROM attendrix_impl.published WHERE app_id <> item_id";
+    let query = "SELECT app_id, item_id FROM attendrix_impl.published WHERE app_id <> item_id AND NOT is_gone";
     Ok(db.query(query, &[])?.iter().map(|row| (row.get(0), row.get(1))).collect())
 }
 

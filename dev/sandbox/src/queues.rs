@@ -14,7 +14,7 @@ pub fn is_empty(db: &mut Client, queue: &str) -> Result<bool> {
     Ok(db.query_one(&format!("SELECT NOT EXISTS (SELECT FROM pgmq.q_{queue})"), &[])?.get(0))
 }
 
-/// What waits as an accident, or under a hold, is for later.
+/// What waits at the door, or under a hold, is for later.
 const UNPUBLISHED: &str = "cardinality(attendrix_impl.due_sources())";
 
 /// Waits until the workers have published all that need not wait.
@@ -28,10 +28,9 @@ pub fn wait_until_published(db: &mut Client, limit: Duration) -> Result<()> {
 }
 
 /// Counts the work that is due, claimed or waiting for a retry. A message that was sent with a
-/// delay and never read is for later, and so is a held push, unless it only waits for another
-/// or for the end of a burst.
+/// delay and never read is for later, and so is a held push, unless it only waits for another.
 pub fn outstanding(db: &mut Client) -> Result<i64> {
-    count_work(db, "outcome = 'held' AND reason ~ '(is on its way|being edited)$'")
+    count_work(db, "outcome = 'held' AND reason ~ 'is on its way$'")
 }
 
 /// As [`outstanding`], but a push that waits, for whatever, counts only if it is due this soon.

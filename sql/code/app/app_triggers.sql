@@ -4,6 +4,7 @@ CREATE VIEW attendrix_impl.followed_view (part, source, queue, events) AS
 VALUES
     ('classes', 'class', 'notification_queue', '{INSERT,UPDATE,DELETE,TRUNCATE}'::text[]),
     ('tasks', 'task', 'notification_queue', '{INSERT,UPDATE,DELETE,TRUNCATE}'),
+    ('exam_seats', 'task', 'notification_queue', '{INSERT,UPDATE,DELETE,TRUNCATE}'),
     ('academic_events', 'academic_event', 'notification_queue', '{INSERT,UPDATE,DELETE,TRUNCATE}'),
     ('courses', 'course', 'notification_queue', '{INSERT,UPDATE,DELETE,TRUNCATE}'),
     ('offerings', 'course', 'notification_queue', '{INSERT,UPDATE,DELETE,TRUNCATE}'),

@@ -1,4 +1,4 @@
--- Bringing our enrolments in line with the app, which keeps them as JSON on each user or as rows.
+-- How our enrolments differ from the app's, which it keeps as JSON on each user or as rows.
 
 CREATE FUNCTION attendrix_impl.enrolment_rows(user_ids uuid[])
 RETURNS TABLE (user_id uuid, course_id text, lab_group text, required smallint, is_teacher boolean)
@@ -26,8 +26,7 @@ COMMENT ON FUNCTION attendrix_impl.enrolment_rows IS
     'The courses that these people take or teach, as far as the app keeps them as rows.';
 
 CREATE FUNCTION attendrix_impl.enrolment_changes(
-    user_ids uuid[], at timestamptz,
-    OUT ended attendrix_impl.enrolment[], OUT begun attendrix_impl.enrolment[]
+    user_ids uuid[], OUT ended attendrix_impl.enrolment[], OUT begun attendrix_impl.enrolment[]
 )
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -68,7 +67,7 @@ BEGIN
         ORDER BY user_id, course_id, is_teacher
     ), wanted AS (
         SELECT user_id, course_id, groups[1] AS lab_group, required, batch_id,
-               CASE WHEN has_history THEN at ELSE '-infinity' END AS valid_from,
+               CASE WHEN has_history IS NULL THEN '-infinity'::timestamptz END AS valid_from,
                'infinity'::timestamptz AS valid_to,
                nullif(groups[2:], '{}') AS further_groups, is_teacher
         FROM grouped
@@ -95,33 +94,5 @@ BEGIN
     END;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.enrolment_changes IS
-    'The enrolments of these students that must end, and those that must begin, to match the app.';
-
-CREATE FUNCTION attendrix_impl.refresh_enrolments(user_ids uuid[]) RETURNS uuid[]
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    at timestamptz := clock_timestamp();
-    ended attendrix_impl.enrolment[];
-    begun attendrix_impl.enrolment[];
-BEGIN
-    SELECT changes.ended, changes.begun INTO ended, begun
-    FROM attendrix_impl.enrolment_changes(user_ids, at) AS changes;
-    IF ended IS NULL AND begun IS NULL THEN
-        RETURN '{}';
-    END IF;
-    UPDATE attendrix_impl.enrolment
-    SET valid_to = at
-    FROM unnest(ended) AS ending
-    WHERE enrolment.user_id = ANY (ARRAY[ending.user_id])
-      AND enrolment.course_id = ending.course_id
-      AND enrolment.valid_to = 'infinity';
-    INSERT INTO attendrix_impl.enrolment (
-        user_id, course_id, lab_group, required, batch_id, valid_from, valid_to, further_groups,
-        is_teacher
-    )
-    SELECT * FROM unnest(begun)
-    ON CONFLICT DO NOTHING;
-    RETURN ARRAY(SELECT DISTINCT user_id FROM unnest(ended || begun));
-END $$;
-COMMENT ON FUNCTION attendrix_impl.refresh_enrolments IS
-    'Brings these students'' enrolments in line with the app. Returns those that changed.';
+    'The enrolments of these students that must end, and those that must begin, to match the app. '
+    'One with no valid_from begins when it is published.';

@@ -47,6 +47,19 @@ VALUES
 COMMENT ON VIEW attendrix_impl.optional_column IS
     'The columns that a team''s view may leave out, each with the value that it then has.';
 
+CREATE VIEW attendrix_impl.further_column (part, name) AS
+VALUES
+    ('classes', 'title'), ('classes', 'teacher_id'), ('classes', 'teacher_name'),
+    ('classes', 'link'), ('classes', 'note'), ('classes', 'details'), ('tasks', 'lab_group');
+COMMENT ON VIEW attendrix_impl.further_column IS
+    'The columns that a team''s view may have beyond the stock ones, in any order and any type.';
+
+CREATE VIEW attendrix_impl.no_further_columns AS
+SELECT NULL::text AS title, NULL::text AS teacher_id, NULL::text AS teacher_name,
+       NULL::text AS link, NULL::text AS note, NULL::jsonb AS details, NULL::text AS lab_group;
+COMMENT ON VIEW attendrix_impl.no_further_columns IS
+    'One row of NULLs, in which a LATERAL query finds the further columns that a view lacks.';
+
 CREATE FUNCTION attendrix_impl.columns_of(relation regclass)
 RETURNS TABLE (place smallint, name text, type regtype)
 STABLE BEGIN ATOMIC
@@ -70,6 +83,7 @@ CREATE FUNCTION attendrix_impl.fitted_column(
 ) RETURNS text
 STABLE RETURN CASE
     WHEN own_type IS NULL THEN format('%L::%s', fallback, stock_type)
+    WHEN stock_type IS NULL THEN format('own.%I', name)
     WHEN stock_type = 'uuid'::regtype
         THEN attendrix_impl.id_expression(format('own.%I', name), own_type)
     -- In these a NULL has a meaning of its own: no quiet hours, or no group.
@@ -84,6 +98,9 @@ CREATE FUNCTION attendrix_impl.fit_own_view(part attendrix_impl.adapter_part) RE
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     view regclass := to_regclass('attendrix_app.' || part.name);
+    further text[] := ARRAY(
+        SELECT name FROM attendrix_impl.further_column AS listed
+        WHERE listed.part = (fit_own_view.part).name);
     fit record;
 BEGIN
     IF attendrix_impl.view_fault(part) IS NULL THEN
@@ -91,10 +108,10 @@ BEGIN
     END IF;
     SELECT string_agg(attendrix_impl.fitted_column(name, own.type, stock.type, optional.fallback),
                       ', ' ORDER BY own.place, stock.place) AS columns,
-           string_agg(stock.name, ', ' ORDER BY stock.place) AS known,
-           bool_or(own.type IS DISTINCT FROM stock.type) AS differs,
+           array_agg(stock.name ORDER BY stock.place) AS known,
+           bool_or(own.type IS DISTINCT FROM stock.type AND stock.type IS NOT NULL) AS differs,
            min(name) FILTER (WHERE own.type IS NULL AND optional.part IS NULL) AS lacking,
-           min(name) FILTER (WHERE stock.type IS NULL) AS stray,
+           min(name) FILTER (WHERE stock.type IS NULL AND name <> ALL (further)) AS stray,
            min(name) FILTER (WHERE stock.type = 'timestamptz'::regtype
                                AND own.type IN ('timestamp'::regtype, 'date'::regtype)) AS zoneless
     INTO fit
@@ -113,7 +130,8 @@ BEGIN
         -- A misspelt column would pass for one that was left out.
         RAISE invalid_object_definition USING
             MESSAGE = format('%s has a column "%s" that attendrix does not know', view, fit.stray),
-            HINT = format('Rename it or leave it out. The columns are: %s.', fit.known);
+            HINT = format('Rename it or leave it out. The columns are: %s.',
+                          array_to_string(fit.known || further, ', '));
     ELSIF fit.zoneless IS NOT NULL THEN
         RAISE invalid_object_definition USING
             MESSAGE = format('column "%s" of %s has no time zone', fit.zoneless, view),

@@ -67,7 +67,7 @@ COMMENT ON FUNCTION attendrix_impl.part_shape IS
 
 CREATE FUNCTION attendrix_impl.is_optional(part attendrix_impl.adapter_part) RETURNS boolean
 IMMUTABLE RETURN (part).name
-    IN ('earlier_classes', 'department_admins', 'email_addresses', 'semesters');
+    IN ('earlier_classes', 'department_admins', 'email_addresses', 'semesters', 'holidays');
 COMMENT ON FUNCTION attendrix_impl.is_optional IS
     'Whether a view reads columns that 0.1.0 did not ask for. It is empty where it does not fit.';
 

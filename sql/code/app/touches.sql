@@ -43,18 +43,45 @@ END;
 COMMENT ON FUNCTION attendrix_impl.touches IS
     'Each key of these sources'' touches. A NULL id stands for all.';
 
-CREATE FUNCTION attendrix_impl.take_touched_students(of_source text) RETURNS uuid[]
+CREATE FUNCTION attendrix_impl.announced_touches(of_source text) RETURNS jsonb
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF NOT EXISTS (SELECT FROM attendrix_impl.touch WHERE source = of_source AND NOT announce) THEN
+        RETURN NULL;
+    END IF;
+    RETURN (
+        SELECT jsonb_object_agg(concat(id), announce) FROM (
+            SELECT id, bool_or(announce) AS announce FROM attendrix_impl.touches(ARRAY[of_source])
+            GROUP BY id
+        ) AS touched);
+END $$;
+COMMENT ON FUNCTION attendrix_impl.announced_touches IS
+    'By id, and under an empty key for all, whether any touch of it was to be announced. NULL if '
+    'no touch of the source was silent.';
+
+CREATE FUNCTION attendrix_impl.is_announced(touches jsonb, id uuid, has_gone boolean)
+RETURNS boolean
+-- A TRUNCATE names no row, and also took those that were edited in silence just before it.
+IMMUTABLE RETURN coalesce(
+    CASE WHEN has_gone THEN nullif((touches ->> '')::boolean, false) END,
+    (touches ->> id::text)::boolean, (touches ->> '')::boolean, true);
+COMMENT ON FUNCTION attendrix_impl.is_announced IS
+    'Whether a change to this row is to be announced, by announced_touches().';
+
+CREATE FUNCTION attendrix_impl.take_touched_students(
+    of_source text, OUT students uuid[], OUT causes jsonb
+)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    ids uuid[];
 BEGIN
     WITH taken AS (DELETE FROM attendrix_impl.touch WHERE source = of_source)
-    SELECT coalesce(array_agg(DISTINCT id), '{}') INTO ids
+    SELECT coalesce(array_agg(DISTINCT id), '{}'), attendrix_impl.announced_touches(of_source)
+    INTO students, causes
     FROM attendrix_impl.touches(ARRAY[of_source]);
-    IF array_position(ids, NULL) IS NULL THEN
-        RETURN ids;
+    IF array_position(students, NULL) IS NOT NULL THEN
+        students := ARRAY(
+            SELECT DISTINCT user_id FROM attendrix_app.students WHERE user_id IS NOT NULL);
     END IF;
-    RETURN ARRAY(SELECT DISTINCT user_id FROM attendrix_app.students WHERE user_id IS NOT NULL);
 END $$;
 COMMENT ON FUNCTION attendrix_impl.take_touched_students IS
-    'Deletes the touches of a source whose keys are students, and returns those students.';
+    'Deletes the touches of a source whose keys are students. Returns those students, and their '
+    'announced_touches().';

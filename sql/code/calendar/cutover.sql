@@ -27,7 +27,8 @@ CREATE FUNCTION attendrix_impl.adopt_event_ids(student uuid) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     WITH upcoming AS (
-        SELECT class.item_id AS class_id, class.ends_at, NOT class.is_on AS is_cancelled,
+        SELECT class.item_id AS class_id, class.ends_at,
+               NOT attendrix_impl.is_served(class) AS is_cancelled,
                attendrix_impl.trimmed(legacy.event_id) AS event_id
         FROM attendrix_app.legacy_events AS legacy
         JOIN attendrix_impl.published AS class
@@ -118,7 +119,7 @@ RETURNS TABLE (
 )
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 BEGIN
-    PERFORM attendrix_impl.catch_up();
+    PERFORM attendrix_impl.catch_up(is_preview => true);
     RETURN QUERY
     SELECT link.user_id, step.*
     FROM attendrix_impl.connection AS link

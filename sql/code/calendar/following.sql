@@ -3,7 +3,8 @@
 CREATE FUNCTION attendrix_impl.follow_wishes() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    PERFORM attendrix_impl.queue_students(attendrix_impl.take_touched_students('wishes'));
+    PERFORM attendrix_impl.queue_students(students)
+    FROM attendrix_impl.take_touched_students('wishes');
 END $$;
 COMMENT ON FUNCTION attendrix_impl.follow_wishes IS
     'Syncs the students who have changed their colour or their sync switch.';

@@ -66,6 +66,7 @@ BEGIN
     END IF;
     -- An enrolment may have been written, and the run queued, since this turn's publishing.
     PERFORM attendrix_impl.catch_up();
+    PERFORM attendrix_impl.seat_newcomers();
     is_locked := attendrix.acquire_run_lock(
         attendrix_impl.summary_lock(run),
         ceil(extract(epoch FROM attendrix_impl.setting('visibility_timeout')))::integer,

@@ -1,15 +1,43 @@
 -- doctor()'s look at what waits for time to pass, or for a person.
 
 CREATE VIEW attendrix_impl.waiting_figures AS
-SELECT state.held_at,
-       attendrix_impl.settles_at(state.unsettled_at) AS settles_at,
-       (SELECT count(*) FROM attendrix_impl.waiting WHERE state = 'vanished') AS vanished,
-       (SELECT count(*) FROM attendrix_impl.waiting WHERE state = 'changed') AS changed,
+SELECT door.held_at,
+       CASE WHEN door.is_alarming THEN attendrix_impl.accident_ends_at(door)
+            ELSE seats.leave_at
+       END AS settles_at,
+       items.vanished, items.changed, seats.students,
        (SELECT count(*) FROM attendrix_impl.touch) AS touches,
        (SELECT count(*) FROM attendrix_impl.missing_student) AS missing_students
 FROM (SELECT) AS one_row
-LEFT JOIN attendrix_impl.publishing AS state ON true;
-COMMENT ON VIEW attendrix_impl.waiting_figures IS 'How much is unpublished or unerased, and why.';
+LEFT JOIN attendrix_impl.publishing AS door ON true
+CROSS JOIN LATERAL (
+    SELECT count(*) FILTER (WHERE state = 'vanished') AS vanished,
+           count(*) FILTER (WHERE state = 'changed') AS changed
+    FROM attendrix_impl.waiting
+    WHERE door.is_alarming AND since <= door.accident_at
+) AS items
+CROSS JOIN LATERAL (
+    SELECT count(*) AS students, max(leaves_at) AS leave_at
+    FROM attendrix_impl.seat_waits(door, '{}')
+    WHERE why = 'accident'
+) AS seats;
+COMMENT ON VIEW attendrix_impl.waiting_figures IS
+    'How much waits as an accident, and how much is unread or unerased.';
+
+CREATE FUNCTION attendrix_impl.reading_fault(of_kind text) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    CASE of_kind
+        WHEN 'class' THEN PERFORM count(*) FROM attendrix_impl.cleaned_classes(NULL);
+        WHEN 'task' THEN PERFORM count(*) FROM attendrix_impl.cleaned_tasks(NULL);
+        ELSE PERFORM count(*) FROM attendrix_impl.cleaned_events(NULL);
+    END CASE;
+    RETURN NULL;
+EXCEPTION WHEN data_exception OR raise_exception OR cardinality_violation THEN
+    RETURN SQLERRM;
+END $$;
+COMMENT ON FUNCTION attendrix_impl.reading_fault IS
+    'The error that some value raises in the view of a kind of item, or NULL.';
 
 CREATE FUNCTION attendrix_impl.examine_changes() RETURNS SETOF attendrix_impl.finding
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -19,28 +47,48 @@ DECLARE
     );
     review text := 'attendrix.pending_changes lists them. Undo them in the app, or run SELECT '
                    'attendrix.release_changes().';
+    pending bigint := 0;
 BEGIN
+    IF to_regclass('attendrix_app.students') IS NOT NULL THEN
+        RETURN QUERY
+        SELECT (attendrix_impl.broken('changes',
+            format('a value makes attendrix_app.%s fail, so changes to it are not published: %s',
+                   listed.part, fault),
+            'Correct that value, or make the view cope with it. What waits then leaves.')).*
+        FROM unnest(attendrix_impl.item_kinds(), '{classes,tasks,academic_events}'::text[])
+                 AS listed (kind, part),
+             attendrix_impl.reading_fault(kind) AS fault
+        WHERE fault IS NOT NULL;
+        IF FOUND THEN
+            RETURN;
+        END IF;
+        -- Whatever keeps the workers from reading them becomes a finding here.
+        SELECT count(*) INTO pending FROM attendrix.pending_changes
+        WHERE why <> 'problem' AND (
+            figures.held_at IS NOT NULL
+            OR figures.vanished + figures.changed + figures.students = 0);
+    END IF;
+
     IF figures.held_at IS NOT NULL THEN
         RETURN NEXT attendrix_impl.doubtful('changes',
-            format('held since %s, with %s pending', date_trunc('second', figures.held_at),
-                   (SELECT count(*) FROM attendrix.pending_changes)),
+            format('held since %s, with %s pending',
+                   date_trunc('second', figures.held_at), pending),
             review);
-    ELSIF figures.vanished + figures.changed > 0 THEN
+    ELSIF figures.vanished + figures.changed + figures.students > 0 THEN
         RETURN NEXT attendrix_impl.doubtful('changes',
-            format('a bulk change looks like an accident: %s vanished and %s changed items wait %s',
-                   figures.vanished, figures.changed,
+            format('a change looks like an accident: %s vanished and %s changed items, and the '
+                   'seats of %s students, wait %s',
+                   figures.vanished, figures.changed, figures.students,
                    coalesce('until ' || date_trunc('second', figures.settles_at), 'for a person')),
             review);
-    ELSIF figures.touches > 0 AND to_regclass('attendrix_app.students') IS NOT NULL THEN
-        -- Whatever keeps the workers from reading them becomes a finding here.
-        RETURN NEXT attendrix_impl.fine('changes',
-            format('%s about to be published', (SELECT count(*) FROM attendrix.pending_changes)));
+    ELSIF pending > 0 THEN
+        RETURN NEXT attendrix_impl.fine('changes', format('%s about to be published', pending));
     ELSE
         RETURN NEXT attendrix_impl.fine('changes', 'none waits');
     END IF;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.examine_changes IS
-    'Whether changes to the timetable are held, or wait as an accident.';
+    'Whether changes to the timetable cannot be read, are held, or wait as an accident.';
 
 CREATE FUNCTION attendrix_impl.examine_students() RETURNS SETOF attendrix_impl.finding
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$

@@ -88,7 +88,10 @@ BEGIN
     ELSE
         RETURN NEXT attendrix_impl.doubtful('problems',
             problem_counts,
-            'attendrix.problems names each row. They hold up nobody else.');
+            'attendrix.problems names each row. ' || CASE
+                WHEN problem_counts ~ 'unreadable' THEN 'An unreadable view may hold up everyone.'
+                ELSE 'They hold up nobody else.'
+            END);
     END IF;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.examine_leftovers IS

@@ -49,7 +49,7 @@ BEGIN
     -- The rows stay, without their text, to say why nothing was sent. A provider's error may
     -- quote the text.
     UPDATE attendrix.notification_log
-    SET title = NULL, body = NULL, vars = NULL, due_at = NULL,
+    SET title = NULL, body = NULL, vars = NULL, change_lists = NULL, due_at = NULL,
         decided_at = coalesce(decided_at, now()),
         outcome = CASE WHEN outcome = ANY (unfinished) THEN 'obsolete' ELSE outcome END,
         reason = CASE WHEN outcome = ANY (unfinished) THEN 'the student was deleted' ELSE reason END
@@ -71,7 +71,6 @@ BEGIN
     WHERE external_ids ?| students::text[];
 
     DELETE FROM attendrix_impl.told WHERE user_id = ANY (students);
-    DELETE FROM attendrix_impl.belief WHERE user_id = ANY (students);
     DELETE FROM attendrix_impl.notice WHERE user_id = ANY (students);
 END $$;
 COMMENT ON FUNCTION attendrix_impl.forget_pushes IS
@@ -95,6 +94,8 @@ BEGIN
     DELETE FROM attendrix_impl.source_write WHERE subject = ANY (students::text[]);
     DELETE FROM attendrix_impl.calendar_event WHERE user_id = ANY (students);
     DELETE FROM attendrix_impl.calendar_switch WHERE user_id = ANY (students);
+    DELETE FROM attendrix_impl.waiting_seat WHERE user_id = ANY (students);
+    DELETE FROM attendrix_impl.seat_revision WHERE user_id = ANY (students);
     DELETE FROM attendrix_impl.enrolment WHERE user_id = ANY (students);
     DELETE FROM attendrix_impl.attendance_fall WHERE user_id = ANY (students);
     DELETE FROM attendrix.summaries WHERE user_id = ANY (students);

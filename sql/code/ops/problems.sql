@@ -4,7 +4,7 @@ CREATE FUNCTION attendrix_impl.time_range_fault(
     what text, starts_at timestamptz, ends_at timestamptz
 ) RETURNS text
 STABLE RETURN format(
-    'the %s %s (%s to %s), and is left out of calendars',
+    'the %s %s (%s to %s), so this version of it is not published',
     what,
     CASE
         WHEN ends_at < starts_at THEN 'ends before it starts'
@@ -76,11 +76,47 @@ VALUES
         FROM attendrix_app.classes
         WHERE NOT is_cancelled AND NOT attendrix_impl.is_time_range(starts_at, ends_at)
     $query$),
-    ('timetable', 'attendrix_app.classes', $query$
-        -- It finds nothing, but fails for a value that the adapter cannot cast.
-        SELECT app_id, title FROM attendrix_impl.cleaned_classes(NULL) WHERE app_id IS NULL
-        UNION ALL
-        SELECT app_id, title FROM attendrix_impl.cleaned_tasks(NULL) WHERE app_id IS NULL
+    ('shared_id', 'attendrix_app.classes', $query$
+        -- It also fails for a value that the adapter cannot cast.
+        SELECT (item).app_id, format(
+            'two different %s rows have this id, so neither is published', (item).kind)
+        FROM (SELECT * FROM attendrix_impl.cleaned_classes(NULL)
+              UNION ALL
+              SELECT * FROM attendrix_impl.cleaned_tasks(NULL)) AS cleaned
+        WHERE is_faulty AND (item).is_on AND (item).app_id IN (
+            SELECT class_id FROM attendrix_app.classes GROUP BY class_id HAVING count(*) > 1
+            UNION ALL
+            SELECT task_id FROM attendrix_app.tasks GROUP BY task_id HAVING count(*) > 1)
+    $query$),
+    ('class_details', 'attendrix_app.classes', $query$
+        SELECT class.* FROM attendrix_impl.no_further_columns, LATERAL (
+            SELECT class_id, CASE
+                WHEN octet_length(link::text) > 500 THEN 'its link is over 500 bytes long'
+                ELSE 'its details are not a JSON object of at most 16 kB'
+            END || ', and not shown'
+            FROM attendrix_app.classes
+            WHERE octet_length(link::text) > 500
+               OR NOT attendrix_impl.is_usable_details(nullif(details::jsonb, 'null'))
+        ) AS class
+    $query$),
+    ('class_on_holiday', 'attendrix_app.holidays', $query$
+        SELECT class.app_id, format(
+            '%s at %s is not cancelled, though that day is a holiday: %s',
+            class.course_name, class.starts_at, min(holiday.title))
+        FROM attendrix_impl.published AS holiday
+        JOIN attendrix_impl.published AS class
+          ON class.kind = 'class' AND attendrix_impl.is_served(class) AND class.ends_at > now()
+         AND class.starts_at
+             >= attendrix_impl.local_instant(holiday.starts_at AT TIME ZONE 'UTC', NULL)
+         AND class.starts_at
+             < attendrix_impl.local_instant(holiday.ends_at AT TIME ZONE 'UTC', NULL)
+        WHERE holiday.kind = 'academic_event' AND NOT holiday.is_gone
+          AND holiday.app_id IN (SELECT event_id FROM attendrix_app.holidays)
+          AND EXISTS (
+              SELECT FROM attendrix_impl.enrolment
+              WHERE attendrix_impl.in_group(enrolment, class.course_id, class.lab_group)
+                AND valid_to = 'infinity' AND batch_id = ANY (holiday.batch_ids))
+        GROUP BY class.item_id
     $query$),
     ('exam_times', 'attendrix_app.tasks', $query$
         SELECT task_id, attendrix_impl.time_range_fault('exam', exam_starts_at, exam_ends_at)
@@ -91,13 +127,14 @@ VALUES
     $query$),
     ('task_times', 'attendrix_app.tasks', $query$
         SELECT task_id, format(
-            'the task is due at a time that no calendar can hold (%s), and is left out', due_at)
+            'the task is due at a time that no calendar can hold (%s), so this version of it is '
+            'not published', due_at)
         FROM attendrix_app.tasks
         WHERE is_visible AND exam_starts_at IS NULL AND NOT attendrix_impl.is_instant(due_at)
     $query$),
     ('event_dates', 'attendrix_app.academic_events', $query$
         SELECT DISTINCT event_id, format(
-            'the academic event %s (%s to %s), and is left out of calendars',
+            'the academic event %s (%s to %s), so this version of it is not published',
             CASE WHEN last_day < first_day THEN 'ends before it starts'
                  ELSE 'has days that no calendar can hold'
             END,
@@ -160,5 +197,5 @@ COMMENT ON FUNCTION attendrix_impl.find_problems IS 'The rows of attendrix.probl
 CREATE VIEW attendrix.problems AS
 SELECT kind, subject, detail FROM attendrix_impl.find_problems();
 COMMENT ON VIEW attendrix.problems IS
-    'Students, classes and other rows that cannot be served as they are, each by its id. They hold '
-    'up nobody else, and leave the view once mended.';
+    'Students, classes and other rows that cannot be served as they are, each by its id. They '
+    'leave the view once mended. Only one of the kind "unreadable" can hold up anyone else.';

@@ -28,13 +28,9 @@ BEGIN
         ('attendrix_impl.published', news_cutoff, $condition$
             aged.is_gone AND greatest(aged.revised_at, aged.starts_at) < $1
         $condition$),
-        ('attendrix_impl.belief', ledger_cutoff, $condition$
-            NOT EXISTS (
-                SELECT FROM attendrix_impl.published AS item
-                WHERE item.item_id = aged.item_id
-                  AND greatest(item.revised_at, coalesce(item.starts_at, 'infinity')) > $1
-            )
-        $condition$),
+        ('attendrix_impl.seat_revision', news_cutoff, 'aged.revised_at < $1'),
+        -- The last log row that names a list expires within 28 days of it.
+        ('attendrix_impl.change_list', log_cutoff - interval '29 days', 'aged.created_at < $1'),
         ('attendrix_impl.notice', log_cutoff, $condition$
             NOT EXISTS (
                 SELECT FROM attendrix.notification_log AS log

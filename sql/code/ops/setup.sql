@@ -6,9 +6,9 @@ CREATE FUNCTION attendrix_impl.catch_up_with_app() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM attendrix_impl.look_at(source)
-    FROM unnest('{course,student}' || attendrix_impl.item_kinds()) AS source;
+    FROM unnest(attendrix_impl.sources()) AS source;
     PERFORM attendrix_impl.lock_publishing();
-    PERFORM attendrix_impl.follow('{course,student}' || attendrix_impl.item_kinds());
+    PERFORM attendrix_impl.follow(attendrix_impl.sources());
     PERFORM attendrix_impl.note_resynced();
     IF EXISTS (SELECT FROM attendrix_impl.connection) THEN
         PERFORM attendrix_impl.queue_audience('{"everyone": true}');

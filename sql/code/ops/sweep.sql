@@ -7,18 +7,14 @@ DECLARE
 BEGIN
     PERFORM attendrix_impl.look_at('course')
     WHERE EXISTS (SELECT attendrix_impl.offering_changes());
-    -- Whoever releases a hold looks everywhere.
-    IF (SELECT held_at IS NULL FROM attendrix_impl.publishing) THEN
-        FOREACH kind IN ARRAY attendrix_impl.item_kinds() LOOP
-            BEGIN
-                PERFORM attendrix_impl.look_at(kind) WHERE EXISTS (
-                    SELECT FROM attendrix_impl.verdicts(ARRAY[kind], true, release => false)
-                    WHERE is_fresh OR NOT waits);
-            EXCEPTION WHEN data_exception OR lock_not_available THEN
-                RAISE WARNING 'attendrix could not sweep the % rows: %', kind, SQLERRM;
-            END;
-        END LOOP;
-    END IF;
+    FOREACH kind IN ARRAY attendrix_impl.item_kinds() LOOP
+        BEGIN
+            PERFORM attendrix_impl.look_at(kind)
+            WHERE EXISTS (SELECT FROM attendrix_impl.fresh_differences(kind, NULL));
+        EXCEPTION WHEN data_exception OR lock_not_available THEN
+            RAISE WARNING 'attendrix could not sweep the % rows: %', kind, SQLERRM;
+        END;
+    END LOOP;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.touch_missed_items IS
     'Has the workers look at a kind of item that has changed with no trigger firing.';
@@ -43,7 +39,7 @@ BEGIN
     ) THEN
         PERFORM attendrix_impl.note_resynced();
         PERFORM attendrix_impl.queue_audience(attendrix_impl.calendar_audience_of(ARRAY(
-            SELECT DISTINCT ON (kind, course_id, lab_group, course_code) item
+            SELECT DISTINCT ON (kind, course_id, lab_group, course_code, teacher_id) item
             FROM attendrix_impl.published AS item
             WHERE revised_at > coalesce(since, '-infinity'))));
     END IF;
@@ -76,8 +72,7 @@ DECLARE
 BEGIN
     BEGIN
         PERFORM attendrix_impl.look_at(
-            'student', ARRAY(SELECT DISTINCT user_id FROM unnest(changes.ended || changes.begun)))
-        FROM attendrix_impl.enrolment_changes(round, now()) AS changes;
+            'student', ARRAY(SELECT user_id FROM attendrix_impl.fresh_seat_differences(round)));
     EXCEPTION WHEN data_exception THEN
         -- The worker finds whose row it is.
         PERFORM attendrix_impl.look_at('student', round);

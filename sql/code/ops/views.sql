@@ -81,7 +81,7 @@ BEGIN
         WHERE counts_pushes AND due_at IS NOT NULL
         UNION ALL
         SELECT 1, now(), now(), false
-        WHERE counts_pushes AND attendrix_impl.due_sources() && '{class,task}'
+        WHERE counts_pushes AND attendrix_impl.due_sources() && '{class,task,door}'
         UNION ALL
         SELECT cardinality(user_ids), due_at, frozen_at, claimed
         FROM attendrix_impl.push_call

@@ -25,9 +25,8 @@ DECLARE
 BEGIN
     RETURN QUERY
     SELECT seat.user_id
-    FROM attendrix_impl.enrolment AS seat
-    WHERE seat.valid_to = 'infinity'
-      AND NOT seat.is_teacher
+    FROM attendrix_impl.present_enrolment AS seat
+    WHERE NOT seat.is_teacher
       AND (course IS NULL OR seat.course_id = course)
       AND (batch IS NULL OR seat.batch_id = batch)
       AND (lab IS NULL OR coalesce(
@@ -36,7 +35,7 @@ BEGIN
            FROM attendrix_app.students AS student
            WHERE course IS NULL AND student.user_id = seat.user_id
            LIMIT 1),
-          attendrix_impl.in_group(seat, seat.course_id, lab)))
+          attendrix_impl.has_group(seat.lab_group, seat.further_groups, false, wanted_group)))
     UNION
     -- A student with no course is still in their batch.
     SELECT student.user_id
@@ -44,14 +43,14 @@ BEGIN
     WHERE course IS NULL
       AND student.role = 'student'
       -- A view without roles calls everyone a student.
-      AND NOT EXISTS (
-          SELECT FROM attendrix_impl.enrolment AS duty
-          WHERE duty.user_id = student.user_id AND duty.valid_to = 'infinity' AND duty.is_teacher)
+      AND student.user_id NOT IN (
+          SELECT duty.user_id FROM attendrix_impl.present_enrolment AS duty WHERE duty.is_teacher)
       AND (batch IS NULL OR student.batch_id = batch)
       AND (lab IS NULL OR attendrix_impl.group_key(student.lab_group) = wanted_group);
 END $$;
 COMMENT ON FUNCTION attendrix_impl.addressees IS
-    'The students who match all that is given, with those who are missing but not yet erased.';
+    'The students who match all that is given, with those who are missing but not yet erased. It '
+    'goes by the app''s seats, even those that wait to be published.';
 
 CREATE FUNCTION attendrix.audience(
     course_id text DEFAULT NULL, lab_group text DEFAULT NULL, batch_id text DEFAULT NULL

@@ -4,7 +4,9 @@ CREATE FUNCTION attendrix_impl.facts(push attendrix.notification_log, at timesta
 STABLE RETURN CASE CASE WHEN (push).change IS NOT NULL THEN 'news'
                         ELSE split_part(coalesce((push).subject, 'named'), ':', 1)
                    END
-    WHEN 'news' THEN attendrix_impl.news_facts(push)
+    WHEN 'news' THEN CASE WHEN (push).idempotency_key IS NULL THEN '"news"'
+                          ELSE attendrix_impl.frozen_news_facts(push)
+                     END
     WHEN 'named' THEN attendrix_impl.named_facts(push, at)
     WHEN 'class' THEN attendrix_impl.class_facts(push, at)
     WHEN 'task' THEN attendrix_impl.task_facts(push, at)
@@ -35,7 +37,9 @@ DECLARE
         FROM attendrix.active_notification_types
         WHERE preference IS NOT NULL
     );
-    external_ids jsonb := attendrix_impl.external_ids(ARRAY(SELECT user_id FROM unnest(pushes)));
+    people uuid[] := ARRAY(SELECT user_id FROM unnest(pushes));
+    external_ids jsonb := attendrix_impl.external_ids(people);
+    teachers jsonb := attendrix_impl.teachers_among(people);
 BEGIN
     RETURN (SELECT coalesce(json_agg(candidate), '[]') FROM (
         SELECT push.user_id, push.dedup_key, push.notification_type, push.urgent, push.expires_at,
@@ -51,6 +55,7 @@ BEGIN
                left(student.full_name, 200) AS full_name,
                left(student.language, 40) AS language,
                left(student.tone, 200) AS tone,
+               teachers ? push.user_id::text IS TRUE AS is_teacher,
                left(student.time_zone, 200) AS time_zone,
                left(student.time_format, 200) AS time_format,
                date_part('epoch', student.quiet_start)::integer AS quiet_start,
@@ -95,18 +100,10 @@ BEGIN
         ORDER BY log.due_at
         LIMIT most
     ) AS due;
+    -- News takes a while to gather. A small batch lets the first urgent pushes leave early, and
+    -- none is so large that it keeps an urgent one waiting.
     IF has_news THEN
-        -- A student's news may be of hundreds of items, and takes a while to gather even for one.
-        -- Small batches bound the memory, and let the first pushes leave early.
-        pushes := ARRAY(
-            SELECT push FROM (
-                SELECT push, sum(told.owed_items + 30) OVER (
-                    ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS items_before
-                FROM unnest(pushes) AS push
-                LEFT JOIN attendrix_impl.told
-                  ON told.user_id = ANY (ARRAY[push.user_id]) AND push.change IS NOT NULL
-            ) AS counted
-            WHERE coalesce(items_before, 0) < 2000);
+        pushes := pushes[:CASE WHEN is_urgent THEN 64 ELSE 600 END];
     END IF;
     RETURN attendrix_impl.candidates(pushes, at);
 END $$;

@@ -67,7 +67,7 @@ BEGIN
                now(), NULL, 'course:' || fall.course_id, NULL
         FROM attendrix_impl.record_falls(now()) AS fall
         -- They are counted in the app's own tables, which may be half loaded.
-        WHERE NOT EXISTS (SELECT FROM attendrix_impl.waiting WHERE state = 'vanished')
+        WHERE NOT attendrix_impl.may_be_half_loaded()
     )
     INSERT INTO attendrix.notification_log AS log (
         user_id, dedup_key, notification_type, urgent, due_at, expires_at, subject, subject_at)

@@ -6,33 +6,24 @@ CREATE FUNCTION attendrix.preview_changes(
     OUT title text, OUT body text, OUT deep_link text, OUT held_until timestamptz
 )
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+#variable_conflict use_column
 DECLARE
     push attendrix.notification_log;
-    decision jsonb;
+    at timestamptz := clock_timestamp();
+    decision jsonb := '{"outcome": "superseded", "reason": "all is as the student knows it"}';
 BEGIN
-    PERFORM attendrix_impl.require_student(user_id);
+    PERFORM attendrix_impl.require_student(preview_changes.user_id);
     BEGIN
         PERFORM attendrix.release_changes();
-        push.user_id := user_id;
-        push.change := (SELECT change FROM attendrix_impl.publishing);
-        push.notification_type := 'timetable_changed';
-        push.urgent := true;
-        push.created_at := clock_timestamp();
-        push.expires_at := push.created_at + interval '7 days';
-        -- As log_news() would, but with no burst to wait for.
-        INSERT INTO attendrix_impl.told AS known
-            (user_id, through, owed_items, changed_at, dedup_key)
-        VALUES (push.user_id, attendrix_impl.news_logged_through(), 1, push.created_at,
-                'class_change:' || push.change)
-        ON CONFLICT ON CONSTRAINT told_pkey DO UPDATE
-        SET through = CASE WHEN known.owed_items > 0 THEN known.through
-                           ELSE greatest(known.through, excluded.through)
-                      END,
-            dedup_key = excluded.dedup_key,
-            burst = NULL
-        RETURNING known.dedup_key INTO push.dedup_key;
-        decision := attendrix_impl.decide_push(
-            attendrix_impl.candidates(ARRAY[push], push.created_at) ->> 0, push.created_at);
+        PERFORM attendrix_impl.log_news(only_for => preview_changes.user_id);
+        SELECT log.* INTO push
+        FROM attendrix_impl.told
+        JOIN attendrix.notification_log AS log USING (user_id, dedup_key)
+        WHERE told.user_id = preview_changes.user_id AND told.is_owed AND log.due_at IS NOT NULL;
+        IF FOUND THEN
+            decision := attendrix_impl.decide_push(
+                attendrix_impl.candidates(ARRAY[push], at) ->> 0, at);
+        END IF;
         PERFORM attendrix_impl.undo();
     EXCEPTION WHEN triggered_action_exception THEN
         notification_type := decision ->> 'notification_type';

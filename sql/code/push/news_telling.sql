@@ -1,225 +1,267 @@
--- What a student was told and what is true now, for crates/rules/src/news to make a push of.
+-- What students knew and what is true now, for crates/rules/src/news to make pushes of; and then
+-- what they have been told.
 
-CREATE FUNCTION attendrix_impl.stance_for(seats attendrix_impl.seat[], stance jsonb) RETURNS jsonb
-LANGUAGE plpgsql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    seat attendrix_impl.seat;
-BEGIN
-    FOREACH seat IN ARRAY seats LOOP
-        IF attendrix_impl.covers(seat, stance) THEN
-            RETURN stance || '{"is_mine": true}';
-        END IF;
-    END LOOP;
-    RETURN stance || '{"is_mine": false}';
-END $$;
-COMMENT ON FUNCTION attendrix_impl.stance_for IS
-    'A stance, with whether it is for a student who holds these seats. Seats are always those of '
-    'now, so a student''s own add or drop is no news.';
-
-CREATE FUNCTION attendrix_impl.stance_after(item attendrix_impl.published, number bigint)
-RETURNS jsonb
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    earlier jsonb;
-BEGIN
-    SELECT before INTO earlier FROM attendrix_impl.revision
-    WHERE item_id = item.item_id AND change > number
-    ORDER BY item_id, change
-    LIMIT 1;
-    RETURN attendrix_impl.stance(item) || CASE WHEN FOUND THEN earlier ELSE '{}' END;
-END $$;
-COMMENT ON FUNCTION attendrix_impl.stance_after IS
-    'An item''s stance as a change left it; NULL if it did not exist yet.';
-
-CREATE FUNCTION attendrix_impl.is_overtaken(notice attendrix_impl.notice) RETURNS boolean
-STABLE RETURN EXISTS (
-    SELECT FROM attendrix_impl.revision
-    WHERE item_id = ANY ((notice).item_ids) AND (change > (notice).through) IS TRUE
-);
-COMMENT ON FUNCTION attendrix_impl.is_overtaken IS
-    'Whether any item that a notice tells of has changed again.';
-
-CREATE FUNCTION attendrix_impl.doubts(student uuid, OUT notices attendrix_impl.notice[],
-                                      OUT is_under_way boolean)
+CREATE FUNCTION attendrix_impl.notices_of(student uuid, OUT notices json, OUT courses text[],
+                                          OUT item_ids uuid[])
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    -- Those that will not be tried again: they have ended unanswered, or are about to.
-    SELECT array_agg(notice ORDER BY notice.through DESC), bool_or(call.claimed) IS TRUE
-    INTO notices, is_under_way
-    FROM attendrix_impl.notice
-    LEFT JOIN LATERAL (
-        SELECT push_call.claimed, push_call.due_at
-        FROM attendrix.notification_log AS log
-        JOIN attendrix_impl.push_call
-          ON push_call.idempotency_key = ANY (ARRAY[log.idempotency_key])
-        WHERE log.user_id = notice.user_id AND log.dedup_key = notice.settled_by
-    ) AS call ON true
-    WHERE notice.user_id = student
-      AND (call.due_at IS NULL OR EXISTS (
-          SELECT FROM attendrix_impl.notice AS telling
-          WHERE telling.user_id = student AND telling.dedup_key = notice.settled_by
-            AND attendrix_impl.is_overtaken(telling)));
+    WITH unsettled AS MATERIALIZED (
+        SELECT notice.dedup_key, notice.change_lists, call.claimed IS TRUE AS is_claimed,
+               -- It will not be tried again: it has ended unanswered, or is about to.
+               call.due_at IS NULL OR attendrix_impl.is_overtaken(notice.change_lists)
+                   AS is_in_doubt
+        FROM attendrix_impl.notice
+        LEFT JOIN LATERAL (
+            SELECT push_call.claimed, push_call.due_at
+            FROM attendrix.notification_log AS log
+            JOIN attendrix_impl.push_call
+              ON push_call.idempotency_key = ANY (ARRAY[log.idempotency_key])
+            WHERE log.user_id = notice.user_id AND log.dedup_key = notice.dedup_key
+        ) AS call ON true
+        WHERE notice.user_id = student
+    ), doubted AS MATERIALIZED (
+        SELECT list.courses, list.item_ids
+        FROM unsettled JOIN attendrix_impl.change_list AS list ON list.id = ANY (change_lists)
+        WHERE is_in_doubt
+    )
+    SELECT json_agg(json_build_object(
+               'dedup_key', dedup_key, 'is_claimed', is_claimed, 'is_in_doubt', is_in_doubt,
+               'changes', ARRAY(SELECT jsonb_array_elements(changes) FROM attendrix_impl.change_list
+                                WHERE id = ANY (change_lists)))),
+           ARRAY(SELECT unnest(doubted.courses) FROM doubted),
+           ARRAY(SELECT unnest(doubted.item_ids) FROM doubted)
+    INTO notices, courses, item_ids
+    FROM unsettled;
 END $$;
-COMMENT ON FUNCTION attendrix_impl.doubts IS
-    'The notices that a student''s next news must say again, latest first, and whether one of '
-    'them is with OneSignal this moment.';
+COMMENT ON FUNCTION attendrix_impl.notices_of IS
+    'A student''s news that OneSignal has not accepted, and what of it must be said again.';
 
-CREATE FUNCTION attendrix_impl.dossier_items(
-    student uuid, since bigint, doubts attendrix_impl.notice[]
-) RETURNS jsonb
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    seats attendrix_impl.seat[] :=
-        ARRAY(SELECT seat FROM attendrix_impl.seat WHERE seat.user_id = student);
-    courses text[] :=
-        ARRAY(SELECT unnest(ARRAY[course_id, course_code]) FROM unnest(seats)) || '{""}';
+CREATE FUNCTION attendrix_impl.news_switches(switches jsonb) RETURNS jsonb
+LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN (
-        WITH concerned AS (
-            -- What was published in silence counts as known.
-            SELECT item_id, change FROM attendrix_impl.revision
-            WHERE course = ANY (courses) AND change > since AND is_announced
-            UNION ALL
-            SELECT unnest(item_ids), NULL FROM unnest(doubts)
-        ), earliest AS (
-            SELECT item_id, min(change) AS change FROM concerned GROUP BY item_id
+        SELECT jsonb_strip_nulls(jsonb_object_agg(
+            notification_type, attendrix_impl.switch_verdict(switches, preference)))
+        FROM attendrix.active_notification_types
+        WHERE switches -> preference IS DISTINCT FROM 'true');
+END $$;
+COMMENT ON FUNCTION attendrix_impl.news_switches IS 'The types that these switches stop, and why.';
+
+CREATE FUNCTION attendrix_impl.dossier_items(
+    courses text[], since bigint, doubted uuid[]
+) RETURNS json
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    -- Far enough back to see a weekly slot through a holiday.
+    horizon timestamptz := now() - interval '35 days';
+BEGIN
+    RETURN (
+        WITH wanted (item_id) AS (
+            SELECT item_id FROM attendrix_impl.published
+            WHERE course_id = ANY (courses) AND starts_at > horizon
+            UNION
+            -- One earlier class shows that the course has met.
+            SELECT (SELECT item_id FROM attendrix_impl.published
+                    WHERE course_id = course AND starts_at <= horizon AND is_on
+                    ORDER BY course_id, starts_at LIMIT 1)
+            FROM unnest(courses) AS course
+            UNION
+            SELECT item_id FROM attendrix_impl.revision
+            WHERE course = ANY (courses) AND change > since
+            UNION
+            SELECT unnest(doubted)
         )
-        SELECT coalesce(jsonb_agg(jsonb_build_object(
-            'item_id', item.item_id,
-            'app_id', item.app_id,
-            'kind', CASE WHEN item.is_exam THEN 'exam' ELSE item.kind END,
-            'is_extra', item.is_extra,
-            'title', item.title,
-            'task_type', item.task_type,
-            'reason', CASE WHEN item.kind = 'class' THEN item.description END,
-            'now', attendrix_impl.stance_for(seats, attendrix_impl.stance(item)),
-            'told', ARRAY(
-                SELECT attendrix_impl.stance_for(
-                    seats, attendrix_impl.stance_after(item, point) || '{"is_heard": true}')
-                FROM unnest(doubts) AS doubt, unnest(ARRAY[doubt.through, doubt.since]) AS point
-                WHERE item.item_id = ANY (doubt.item_ids)
-            ) || attendrix_impl.stance_for(seats, coalesce(
-                attendrix_impl.stance(item) || (
-                    SELECT stance FROM attendrix_impl.belief
-                    WHERE belief.user_id = student AND belief.item_id = item.item_id),
-                attendrix_impl.stance_after(item, coalesce(earliest.change - 1, since))))
-        )), '[]')
-        FROM earliest
-        JOIN attendrix_impl.published AS item ON item.item_id = ANY (ARRAY[earliest.item_id])
+        SELECT coalesce(json_agg(json_build_object(
+            'now', attendrix_impl.version(item),
+            'revisions', ARRAY(
+                SELECT DISTINCT ON (change) json_build_object(
+                    'change', change, 'is_announced', is_announced, 'before', before)
+                FROM attendrix_impl.revision
+                WHERE revision.item_id = item.item_id AND (change > since) IS TRUE
+                ORDER BY change),
+            'is_extra', is_extra,
+            'task_type', task_type,
+            'reason', CASE WHEN kind = 'class' THEN description END,
+            'details', details)), '[]')
+        FROM wanted
+        JOIN attendrix_impl.published AS item ON item.item_id = ANY (ARRAY[wanted.item_id])
     );
 END $$;
 COMMENT ON FUNCTION attendrix_impl.dossier_items IS
-    'The items that may have changed for a student: each as it is, and as they may believe it.';
+    'The classes of these courses, and all of theirs that has changed, each with its revisions.';
 
-CREATE FUNCTION attendrix_impl.dossier(told attendrix_impl.told, first_changed_at timestamptz)
-RETURNS jsonb
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION attendrix_impl.dossier(students uuid[], is_preview boolean) RETURNS json
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET timezone = 'UTC'
+SET jit = off AS $$
 DECLARE
-    doubts record := attendrix_impl.doubts(told.user_id);
-    switches jsonb := (
-        SELECT own.switches FROM attendrix_app.switches AS own WHERE user_id = told.user_id LIMIT 1
-    );
+    -- A batch ends before its courses have more classes than this, which bounds the memory.
+    most constant integer := 10000;
+    preferences text[] := ARRAY(
+        SELECT preference FROM attendrix.active_notification_types WHERE preference IS NOT NULL);
+    all_on jsonb := (SELECT jsonb_object_agg(name, true) FROM unnest(preferences) AS name);
 BEGIN
-    RETURN jsonb_build_object('news', jsonb_build_object(
-        'since', told.through,
-        'through', (SELECT change FROM attendrix_impl.publishing),
-        'items', attendrix_impl.dossier_items(told.user_id, told.through, doubts.notices),
-        'doubts', ARRAY(SELECT dedup_key FROM unnest(doubts.notices)),
-        'is_under_way', doubts.is_under_way,
-        'switches', (
-            SELECT coalesce(jsonb_strip_nulls(jsonb_object_agg(
-                notification_type, attendrix_impl.switch_verdict(switches, preference))), '{}')
-            FROM attendrix.active_notification_types
-            WHERE switches IS NOT NULL AND switches -> preference IS DISTINCT FROM 'true'
-        ),
-        'first_changed_at', first_changed_at,
-        'changed_at', told.changed_at,
-        'burst', told.burst));
+    RETURN (
+        WITH person AS MATERIALIZED (
+            SELECT asked.place, told.user_id, told.dedup_key, told.through, told.memory,
+                   revised.revisions, (earlier).notices, (earlier).item_ids, seated.seats,
+                   ARRAY(SELECT DISTINCT unnest(changed.courses || seated.courses) ORDER BY 1)
+                       AS courses
+            FROM unnest(students) WITH ORDINALITY AS asked (user_id, place)
+            JOIN attendrix_impl.told ON told.user_id = ANY (ARRAY[asked.user_id]) AND told.is_owed
+            LEFT JOIN LATERAL (
+                SELECT attendrix_impl.notices_of(user_id) FROM attendrix_impl.notice
+                WHERE notice.user_id = told.user_id
+                LIMIT 1
+            ) AS unsettled (earlier) ON true
+            CROSS JOIN LATERAL (
+                SELECT json_agg(json_build_object(
+                           'change', change, 'is_announced', is_announced, 'before', before
+                       ) ORDER BY change) AS revisions,
+                       jsonb_agg(before) AS seats
+                FROM attendrix_impl.seat_revision
+                WHERE seat_revision.user_id = told.user_id AND (change > told.through) IS TRUE
+            ) AS revised
+            CROSS JOIN LATERAL (
+                SELECT told.courses || (earlier).courses || CASE WHEN revised.seats IS NOT NULL THEN
+                    ARRAY(SELECT jsonb_object_keys(jsonb_array_elements(revised.seats)))
+                END
+                OFFSET 0
+            ) AS changed (courses)
+            CROSS JOIN LATERAL (
+                SELECT json_agg(attendrix_impl.seat_version(seat) ORDER BY course_id) AS seats,
+                       array_agg(course_id) AS courses
+                FROM attendrix_impl.seat
+                WHERE seat.user_id = told.user_id
+                  AND (ARRAY[course_id, course_code] && changed.courses) IS TRUE
+            ) AS seated
+        ), course AS MATERIALIZED (
+            SELECT id, place, sum(classes) OVER (ORDER BY place) AS classes_so_far
+            FROM (SELECT id, min(place) AS place FROM person, unnest(courses) AS id GROUP BY id)
+                     AS first_use,
+                 LATERAL (SELECT count(*) FROM attendrix_impl.published WHERE course_id = id)
+                     AS size (classes)
+        ), bound AS MATERIALIZED (
+            SELECT coalesce(min(place), cardinality(students) + 1) AS place FROM course
+            WHERE classes_so_far > most AND place > (SELECT min(place) FROM person)
+        ), included AS MATERIALIZED (
+            SELECT * FROM person WHERE place < (SELECT place FROM bound)
+        )
+        SELECT json_build_object(
+            'through', CASE WHEN is_preview THEN (SELECT change FROM attendrix_impl.publishing)
+                            ELSE attendrix_impl.news_logged_through()
+                       END,
+            'left_out', students[(SELECT place FROM bound):],
+            'people', ARRAY(
+                SELECT json_build_object(
+                    'user_id', user_id,
+                    'dedup_key', dedup_key,
+                    'switches', coalesce((
+                        SELECT attendrix_impl.news_switches(switches)
+                        FROM (SELECT switches FROM attendrix_app.switches
+                              WHERE switches.user_id = included.user_id LIMIT 1) AS own
+                        WHERE NOT switches @> all_on), '{}'),
+                    'standing', json_build_object(
+                        'since', through,
+                        'courses', courses,
+                        'batch_id', CASE WHEN '' = ANY (courses) THEN (
+                            SELECT batch_id FROM attendrix_app.students AS student
+                            WHERE student.user_id = included.user_id LIMIT 1)
+                        END,
+                        'seats', coalesce(seats, '[]'),
+                        'seat_revisions', coalesce(revisions, '[]'),
+                        'memory', coalesce(memory, '{}'),
+                        'notices', coalesce(notices, '[]')))
+                FROM included),
+            'items', attendrix_impl.dossier_items(
+                ARRAY(SELECT id FROM course WHERE place < (SELECT place FROM bound)),
+                (SELECT min(through) FROM included),
+                ARRAY(SELECT unnest(item_ids) FROM included)))
+    );
 END $$;
 COMMENT ON FUNCTION attendrix_impl.dossier IS
-    'The facts of a student''s news: Dossier in crates/rules/src/news/mod.rs.';
+    'All that these students'' news is made from: Dossier in crates/rules/src/news/dossier.rs.';
 
-CREATE FUNCTION attendrix_impl.news_facts(push attendrix.notification_log) RETURNS jsonb
+CREATE FUNCTION attendrix_impl.frozen_news_facts(push attendrix.notification_log) RETURNS jsonb
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    state attendrix_impl.told;
 BEGIN
-    IF push.idempotency_key IS NULL THEN
-        SELECT * INTO state FROM attendrix_impl.told
-        WHERE user_id = push.user_id AND (dedup_key = push.dedup_key) IS TRUE;
-        IF FOUND THEN
-            RETURN attendrix_impl.dossier(state, push.created_at);
-        END IF;
-    ELSIF EXISTS (
-        -- Its words are frozen, and stand until what they tell of changes again.
+    RETURN CASE WHEN EXISTS (
         SELECT FROM attendrix_impl.notice
-        WHERE user_id = push.user_id AND dedup_key = push.dedup_key AND settled_by = dedup_key
-          AND NOT attendrix_impl.is_overtaken(notice)
-    ) THEN
-        RETURN '{"vars": {}}';
-    END IF;
-    RETURN '{"superseded": "a newer change took its place"}';
+        WHERE user_id = push.user_id AND dedup_key = push.dedup_key
+          AND NOT attendrix_impl.is_overtaken(change_lists)
+    ) THEN '{"vars": {}}' ELSE '{"superseded": "a newer change took its place"}' END;
 END $$;
-COMMENT ON FUNCTION attendrix_impl.news_facts IS 'The facts of a log row that is news.';
+COMMENT ON FUNCTION attendrix_impl.frozen_news_facts IS
+    'The facts of news whose words are frozen. They stand until what they tell of changes again.';
 
-CREATE TYPE attendrix_impl.telling AS (
-    user_id uuid,
-    dedup_key text,
-    notification_type text,
-    urgent boolean,
-    is_sent boolean,
-    since bigint,
-    through bigint,
-    burst jsonb,
-    item_ids uuid[],
-    doubts text[],
-    -- By item_id; a null ends one.
-    beliefs jsonb
-);
-COMMENT ON TYPE attendrix_impl.telling IS 'What a student is being told, or will never be.';
+CREATE FUNCTION attendrix_impl.new_change_lists(ids uuid[]) RETURNS json
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN to_json(ARRAY(
+        SELECT unnest(ids) EXCEPT SELECT id FROM attendrix_impl.change_list WHERE id = ANY (ids)));
+END $$;
+COMMENT ON FUNCTION attendrix_impl.new_change_lists IS 'Those of these lists that are not stored.';
 
-CREATE FUNCTION attendrix_impl.record_news(tellings jsonb) RETURNS void
+CREATE FUNCTION attendrix_impl.record_news(tellings jsonb, lists jsonb) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     WITH telling AS MATERIALIZED (
-        SELECT * FROM jsonb_populate_recordset(NULL::attendrix_impl.telling, tellings)
+        SELECT * FROM jsonb_to_recordset(tellings) AS telling (
+            user_id uuid, dedup_key text, notification_type text, urgent boolean, is_empty boolean,
+            through bigint, change_lists uuid[], doubts text[], memory jsonb, courses text[])
+    ), listed AS (
+        INSERT INTO attendrix_impl.change_list (id, through, item_ids, courses, changes)
+        SELECT * FROM jsonb_to_recordset(lists)
+            AS list (id uuid, through bigint, item_ids uuid[], courses text[], changes jsonb)
+        ON CONFLICT DO NOTHING
     ), advanced AS (
         UPDATE attendrix_impl.told
-        SET through = telling.through, owed_items = 0, burst = telling.burst
+        SET through = greatest(told.through, telling.through), is_owed = false,
+            courses = telling.courses, memory = nullif(telling.memory, '{}')
         FROM telling
         WHERE told.user_id = ANY (ARRAY[telling.user_id])
+    ), spared AS (
+        DELETE FROM attendrix.notification_log AS log USING telling
+        WHERE log.user_id = ANY (ARRAY[telling.user_id]) AND log.dedup_key = telling.dedup_key
+          AND telling.is_empty
     ), retyped AS (
         UPDATE attendrix.notification_log AS log
-        SET notification_type = telling.notification_type, urgent = telling.urgent
+        SET notification_type = telling.notification_type, urgent = telling.urgent,
+            change_lists = telling.change_lists
         FROM telling
         WHERE log.user_id = ANY (ARRAY[telling.user_id]) AND log.dedup_key = telling.dedup_key
-          AND (log.notification_type, log.urgent) <> (telling.notification_type, telling.urgent)
-    ), absorbed AS (
-        UPDATE attendrix_impl.notice
-        SET settled_by = telling.dedup_key
-        FROM telling
-        WHERE notice.user_id = ANY (ARRAY[telling.user_id]) AND telling.is_sent
-          AND notice.dedup_key = ANY (array_remove(telling.doubts, telling.dedup_key))
-    ), dropped AS (
+          AND NOT telling.is_empty
+    ), resolved AS (
         DELETE FROM attendrix_impl.notice USING telling
-        WHERE notice.user_id = ANY (ARRAY[telling.user_id]) AND NOT telling.is_sent
-          AND notice.dedup_key = ANY (telling.doubts)
-    ), noticed AS (
-        INSERT INTO attendrix_impl.notice (user_id, dedup_key, item_ids, since, through, settled_by)
-        SELECT user_id, dedup_key, item_ids, since, through, dedup_key FROM telling WHERE is_sent
-        ON CONFLICT (user_id, dedup_key) DO UPDATE
-        SET item_ids = excluded.item_ids, through = excluded.through
-    ), changed AS MATERIALIZED (
-        SELECT user_id, key::uuid AS item_id, nullif(value, 'null') AS stance
-        FROM telling, jsonb_each(beliefs)
-    ), ended AS (
-        DELETE FROM attendrix_impl.belief USING changed
-        WHERE belief.user_id = ANY (ARRAY[changed.user_id]) AND belief.item_id = changed.item_id
-          AND changed.stance IS NULL
+        WHERE telling.doubts <> '{}' AND notice.user_id = ANY (ARRAY[telling.user_id])
+          AND notice.dedup_key = ANY (array_remove(telling.doubts, telling.dedup_key))
     )
-    INSERT INTO attendrix_impl.belief (user_id, item_id, stance)
-    SELECT user_id, item_id, stance FROM changed WHERE stance IS NOT NULL
-    ON CONFLICT (user_id, item_id) DO UPDATE SET stance = excluded.stance;
+    INSERT INTO attendrix_impl.notice (user_id, dedup_key, change_lists)
+    SELECT user_id, dedup_key, change_lists FROM telling WHERE change_lists IS NOT NULL
+    ON CONFLICT (user_id, dedup_key) DO UPDATE SET change_lists = excluded.change_lists;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.record_news IS
     'Notes what students now know, in the transaction that freezes or drops their news.';
+
+CREATE VIEW attendrix.notification_changes AS
+SELECT log.user_id, log.dedup_key, one.verb AS change, subject ->> 'course_name' AS course_name,
+       (known ->> 'starts_at')::timestamptz AS old_starts_at,
+       (known ->> 'ends_at')::timestamptz AS old_ends_at,
+       known ->> 'venue' AS old_venue,
+       (one.new ->> 'starts_at')::timestamptz AS starts_at,
+       (one.new ->> 'ends_at')::timestamptz AS ends_at,
+       one.new ->> 'venue' AS venue,
+       subject ->> 'kind' AS kind,
+       (subject ->> 'app_id')::uuid AS id,
+       subject ->> 'title' AS title,
+       known ->> 'teacher_name' AS old_teacher_name,
+       one.new ->> 'teacher_name' AS teacher_name
+FROM (SELECT user_id, dedup_key, unnest(change_lists) AS list_id FROM attendrix.notification_log)
+    AS log
+JOIN attendrix_impl.change_list AS list ON list.id = log.list_id
+CROSS JOIN jsonb_to_recordset(list.changes) AS one (verb text, old jsonb, new jsonb)
+CROSS JOIN LATERAL (
+    SELECT coalesce(one.new, one.old), CASE WHEN NOT one.old ? 'is_vague' THEN one.old END
+) AS side (subject, known);
+COMMENT ON VIEW attendrix.notification_changes IS
+    'Every change that a push stands for, named in its text or not: cancelled, moved, added or '
+    'restored. A cancellation has only the old values, and a gain only the new.';

@@ -19,25 +19,31 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 SET plan_cache_mode = force_custom_plan AS $$
 BEGIN
     RETURN QUERY
-    SELECT enrolled.user_id,
+    WITH class AS MATERIALIZED (
+        SELECT item_id, course_id, lab_group, teacher_id, starts_at
+        FROM attendrix_impl.published AS item
+        WHERE kind = 'class' AND starts_at > at AND starts_at <= until + interval '1 hour'
+          AND attendrix_impl.is_served(item)
+    ), attending AS (
+        SELECT enrolled.user_id, class.item_id, class.starts_at
+        FROM class
+        JOIN attendrix_impl.enrolment AS enrolled
+          ON enrolled.valid_to = 'infinity'
+         AND attendrix_impl.in_group(enrolled, class.course_id, class.lab_group)
+         AND enrolled.user_id IS DISTINCT FROM class.teacher_id
+        UNION ALL
+        SELECT teacher_id, item_id, starts_at FROM class WHERE teacher_id IS NOT NULL
+    )
+    SELECT attending.user_id,
            'class_reminder',
-           format('class_reminder:%s:%s',
-                  class.item_id, extract(epoch FROM class.starts_at)::bigint),
-           class.starts_at
-               - make_interval(mins => least(greatest(student.reminder_minutes, 1), 60)),
-           class.starts_at,
-           'class:' || class.item_id,
-           class.starts_at
-    FROM attendrix_impl.published AS class
-    JOIN attendrix_impl.enrolment AS enrolled
-      ON enrolled.valid_to = 'infinity'
-     AND attendrix_impl.in_group(enrolled, class.course_id, class.lab_group)
+           format('class_reminder:%s:%s', item_id, extract(epoch FROM starts_at)::bigint),
+           starts_at - make_interval(mins => least(greatest(student.reminder_minutes, 1), 60)),
+           starts_at,
+           'class:' || item_id,
+           starts_at
+    FROM attending
     JOIN attendrix_app.students AS student USING (user_id)
-    WHERE class.kind = 'class'
-      AND class.starts_at > at
-      AND class.starts_at <= until + interval '1 hour'
-      AND attendrix_impl.is_served(class)
-      AND (only_for IS NULL OR enrolled.user_id = only_for);
+    WHERE only_for IS NULL OR attending.user_id = only_for;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.class_occasions IS
     'Class reminders, each with the student''s own lead of 1 to 60 minutes.';
@@ -49,7 +55,7 @@ SET plan_cache_mode = force_custom_plan AS $$
 BEGIN
     RETURN QUERY
     WITH task AS (
-        SELECT item_id, course_code, batch_ids, starts_at AS happens_at, is_exam
+        SELECT item_id, course_code, lab_group, batch_ids, starts_at AS happens_at, is_exam
         FROM attendrix_impl.published AS item
         WHERE kind = 'task' AND attendrix_impl.is_served(item)
     ), stage (notification_type, from_hours, to_hours) AS (
@@ -76,7 +82,7 @@ BEGIN
      AND task.happens_at <= until + make_interval(hours => stage.from_hours)
     JOIN attendrix_impl.seat
       ON seat.course_code = task.course_code
-     AND (task.batch_ids IS NULL OR seat.batch_id = ANY (task.batch_ids))
+     AND attendrix_impl.has_task(seat, task.lab_group, task.batch_ids)
     WHERE only_for IS NULL OR seat.user_id = only_for;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.task_occasions IS

@@ -94,7 +94,7 @@ BEGIN
     push.expires_at := at + kind.lifetime;
     push.vars := coalesce(nullif(vars, 'null'), '{}');
     BEGIN
-        PERFORM attendrix_impl.catch_up();
+        PERFORM attendrix_impl.catch_up(is_preview => true);
         push := attendrix_impl.with_real_subject(push);
         decision :=
             attendrix_impl.decide_push(attendrix_impl.candidates(ARRAY[push], at) ->> 0, at);

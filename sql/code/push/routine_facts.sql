@@ -46,26 +46,34 @@ DECLARE
     zone text := (SELECT time_zone FROM attendrix_app.students WHERE user_id = push.user_id);
     today date := attendrix_impl.local_date(coalesce(push.subject_at, at), zone);
     midnight timestamptz := attendrix_impl.local_instant(today + 1, zone);
+    day_begins timestamptz := today::timestamp AT TIME ZONE 'UTC';
     classes jsonb;
     tasks jsonb;
+    events jsonb;
 BEGIN
     SELECT jsonb_agg(
                jsonb_build_object('course_name', title, 'venue', location, 'start_at', starts_at)
                ORDER BY starts_at, item_id
            ) FILTER (WHERE kind = 'class'),
            jsonb_agg(
-               jsonb_build_object('task_title', title, 'due_at', starts_at)
+               jsonb_build_object('task_title', title, 'due_at', starts_at, 'venue', location)
                ORDER BY starts_at, item_id
-           ) FILTER (WHERE kind IN ('exam', 'task'))
-    INTO classes, tasks
-    FROM attendrix_impl.timetable(push.user_id, at)
-    WHERE starts_at >= at AND starts_at < midnight;
+           ) FILTER (WHERE kind IN ('exam', 'task')),
+           jsonb_agg(jsonb_build_object('event_title', title) ORDER BY starts_at, item_id)
+               FILTER (WHERE kind = 'academic_event')
+    INTO classes, tasks, events
+    -- An academic event runs between midnights UTC, so today's may have ended there.
+    FROM attendrix_impl.timetable(push.user_id, least(at, day_begins))
+    WHERE CASE WHEN all_day THEN starts_at <= day_begins AND ends_at > day_begins
+               ELSE starts_at >= at AND starts_at < midnight AND NOT is_cancelled
+          END;
 
     IF classes IS NULL AND tasks IS NULL THEN
         RETURN '{"obsolete": "the student has no class or task left that day"}';
     END IF;
     RETURN jsonb_build_object('vars', jsonb_build_object(
-        'classes', coalesce(classes, '[]'), 'tasks', coalesce(tasks, '[]')));
+        'classes', coalesce(classes, '[]'), 'tasks', coalesce(tasks, '[]'),
+        'events', coalesce(events, '[]')));
 END $$;
 COMMENT ON FUNCTION attendrix_impl.brief_facts IS
     'The facts of a daily brief: what is left of the student''s day.';

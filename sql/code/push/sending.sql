@@ -157,7 +157,7 @@ BEGIN
         DELETE FROM attendrix_impl.notice USING recipient
         WHERE recipient.dedup_key ^@ 'class_change:'
           AND notice.user_id = ANY (ARRAY[recipient.user_id])
-          AND notice.settled_by = recipient.dedup_key
+          AND notice.dedup_key = recipient.dedup_key
     ), answered AS (
         UPDATE attendrix.notification_log AS log
         SET onesignal_id = recipient.onesignal_id,

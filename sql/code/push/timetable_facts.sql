@@ -13,7 +13,7 @@ COMMENT ON FUNCTION attendrix_impl.minutes_until IS
 
 CREATE FUNCTION attendrix_impl.class_vars(class attendrix_impl.published, at timestamptz)
 RETURNS jsonb
-STABLE RETURN jsonb_build_object(
+STABLE RETURN coalesce((class).details, '{}') || jsonb_build_object(
     'class_id', (class).app_id,
     'course_name', (class).course_name,
     'course_code', (class).course_code,
@@ -38,11 +38,11 @@ BEGIN
         RETURN '{"obsolete": "the class was deleted"}';
     ELSIF NOT class.is_on THEN
         RETURN '{"obsolete": "the class was cancelled"}';
-    ELSIF class.is_faulty OR class.starts_at <> push.subject_at THEN
+    ELSIF class.starts_at <> push.subject_at THEN
         RETURN '{"obsolete": "the class was moved"}';
     ELSIF class.starts_at <= at THEN
         RETURN '{"expired": "the class had already begun"}';
-    ELSIF push.vars IS NULL AND NOT EXISTS (
+    ELSIF push.vars IS NULL AND class.teacher_id IS DISTINCT FROM push.user_id AND NOT EXISTS (
         SELECT FROM attendrix_impl.enrolment AS enrolled
         WHERE enrolled.user_id = push.user_id
           AND enrolled.valid_to = 'infinity'
@@ -64,14 +64,14 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION attendrix_impl.class_facts IS 'The facts of a class reminder.';
 
-CREATE FUNCTION attendrix_impl.task_vars(task attendrix_impl.published) RETURNS jsonb
+CREATE FUNCTION attendrix_impl.task_vars(task attendrix_impl.published, student uuid) RETURNS jsonb
 STABLE RETURN jsonb_build_object(
     'task_id', (task).app_id,
     'task_title', (task).title,
     'task_type', (task).task_type,
     'course_code', (task).course_code,
     'course_name', (task).course_name,
-    'venue', (task).venue,
+    'venue', attendrix_impl.hall_of(task, student),
     CASE WHEN (task).is_exam THEN 'start_at' ELSE 'due_at' END, (task).starts_at
 );
 COMMENT ON FUNCTION attendrix_impl.task_vars IS 'The template variables of a task or an exam.';
@@ -92,17 +92,16 @@ BEGIN
             SELECT FROM attendrix_impl.seat
             WHERE seat.user_id = push.user_id
               AND seat.course_code = task.course_code
-              AND (task.batch_ids IS NULL OR seat.batch_id = ANY (task.batch_ids))
+              AND attendrix_impl.has_task(seat, task.lab_group, task.batch_ids)
         ) THEN '{"obsolete": "the student no longer takes this course"}'
-        WHEN task.is_faulty
-          OR (push.subject_at IS NOT NULL AND task.starts_at IS DISTINCT FROM push.subject_at)
+        WHEN push.subject_at IS NOT NULL AND task.starts_at IS DISTINCT FROM push.subject_at
             THEN '{"obsolete": "its date was changed"}'
         WHEN task.starts_at <= at THEN '{"expired": "its date had passed"}'
         WHEN push.notification_type = 'task_due_soon' AND EXISTS (
             SELECT FROM attendrix_app.finished_tasks AS finished
             WHERE finished.user_id = push.user_id AND finished.task_id = task.app_id
         ) THEN '{"task_finished": "the student has finished the task"}'
-        ELSE jsonb_build_object('vars', attendrix_impl.task_vars(task))
+        ELSE jsonb_build_object('vars', attendrix_impl.task_vars(task, push.user_id))
     END;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.task_facts IS 'The facts of a reminder of a task or an exam.';
@@ -117,7 +116,7 @@ DECLARE
 BEGIN
     RETURN jsonb_build_object('vars', CASE
         WHEN class.item_id IS NOT NULL THEN attendrix_impl.class_vars(class, at)
-        WHEN task.item_id IS NOT NULL THEN attendrix_impl.task_vars(task)
+        WHEN task.item_id IS NOT NULL THEN attendrix_impl.task_vars(task, push.user_id)
         ELSE '{}'
     END);
 END $$;

@@ -1,5 +1,10 @@
--- Keeping up with the app: enrolments first, then the timetable. Every worker that is not paused
--- does this, and so does a tick that must see its caller's own writes.
+-- Keeping up with the app: a look at what it has written, and then the door. Every worker that is
+-- not paused does this, and so does a tick that must see its caller's own writes.
+
+CREATE FUNCTION attendrix_impl.sources() RETURNS text[]
+IMMUTABLE RETURN '{course,student}' || attendrix_impl.item_kinds();
+COMMENT ON FUNCTION attendrix_impl.sources IS
+    'The sources whose touches the timetable follows, in the order in which they are read.';
 
 CREATE FUNCTION attendrix_impl.follow_courses() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -18,71 +23,109 @@ END $$;
 COMMENT ON FUNCTION attendrix_impl.follow_courses IS
     'Acts on the touches of courses and offerings.';
 
-CREATE FUNCTION attendrix_impl.refresh_readable(students uuid[]) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    PERFORM attendrix_impl.refresh_enrolments(students);
-EXCEPTION WHEN data_exception OR program_limit_exceeded THEN
-    IF cardinality(students) = 1 THEN
-        RAISE WARNING 'attendrix could not read the enrolment of %: %', students[1], SQLERRM;
-    ELSE
-        PERFORM attendrix_impl.refresh_readable(students[:cardinality(students) / 2]);
-        PERFORM attendrix_impl.refresh_readable(students[cardinality(students) / 2 + 1:]);
-    END IF;
-END $$;
-COMMENT ON FUNCTION attendrix_impl.refresh_readable IS
-    'refresh_enrolments() for all of these students but those for whom it fails.';
-
-CREATE FUNCTION attendrix_impl.follow_students() RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    students uuid[] := attendrix_impl.take_touched_students('student');
-    part uuid[];
-BEGIN
-    -- A part at a time, which bounds the memory.
-    FOR place IN 1..cardinality(students) BY 2000 LOOP
-        part := students[place:place + 1999];
-        PERFORM attendrix_impl.refresh_readable(part);
-        -- A new batch brings other academic events, also to a student who has no courses.
-        PERFORM attendrix_impl.resync(jsonb_build_object('user_ids', part));
-        PERFORM attendrix_impl.look_at('presence', ARRAY(
-            SELECT user_id FROM attendrix_impl.missing_student WHERE user_id = ANY (part)));
-    END LOOP;
-END $$;
-COMMENT ON FUNCTION attendrix_impl.follow_students IS 'Acts on the touches of students.';
+CREATE FUNCTION attendrix_impl.keeps_cancelled() RETURNS boolean
+STABLE RETURN current_setting('attendrix.keep_cancelled', true)::boolean IS TRUE;
+COMMENT ON FUNCTION attendrix_impl.keeps_cancelled IS 'The setting attendrix.keep_cancelled.';
 
 CREATE FUNCTION attendrix_impl.due_sources() RETURNS text[]
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    state attendrix_impl.publishing := (SELECT publishing FROM attendrix_impl.publishing);
+    door attendrix_impl.publishing := (SELECT publishing FROM attendrix_impl.publishing);
 BEGIN
     RETURN CASE
-        WHEN state.has_begun IS NOT TRUE THEN '{}'
-        WHEN state.held_at IS NOT NULL THEN attendrix_impl.touched('{course,student}')
-        WHEN state.unsettled_at IS NOT NULL
-         AND attendrix_impl.settles_at(state.unsettled_at) <= clock_timestamp()
-            THEN attendrix_impl.touched('{course,student}') || attendrix_impl.item_kinds()
-        ELSE attendrix_impl.touched('{course,student}' || attendrix_impl.item_kinds())
+        WHEN door.has_begun IS NOT TRUE THEN '{}'
+        WHEN door.due_at <= clock_timestamp()
+          OR door.settings IS DISTINCT FROM attendrix_impl.door_settings()
+          OR door.keeps_cancelled <> attendrix_impl.keeps_cancelled()
+            THEN attendrix_impl.touched(attendrix_impl.sources()) || '{door}'
+        ELSE attendrix_impl.touched(attendrix_impl.sources())
     END;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.due_sources IS
-    'The sources that there is reason to look at now.';
+    'The sources that there is reason to look at now, and "door" if something may leave.';
 
-CREATE FUNCTION attendrix_impl.follow(sources text[]) RETURNS void
+CREATE FUNCTION attendrix_impl.look(
+    sources text[], everywhere boolean, OUT door attendrix_impl.publishing, OUT unread text[]
+)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    kinds text[];
+    at timestamptz := clock_timestamp();
+    due text[] := attendrix_impl.touched(sources);
+    kind text;
+    seen record;
+    changed bigint := 0;
+    is_of_accident boolean := false;
+    xacts bigint[];
 BEGIN
-    PERFORM attendrix_impl.follow_courses() WHERE 'course' = ANY (sources);
-    PERFORM attendrix_impl.follow_students() WHERE 'student' = ANY (sources);
-    kinds := ARRAY(
-        SELECT kind FROM unnest(attendrix_impl.due_sources()) AS kind
-        WHERE kind = ANY (attendrix_impl.item_kinds()) AND kind = ANY (sources)
-    );
-    PERFORM attendrix_impl.publish(kinds) WHERE kinds <> '{}';
+    SELECT * INTO door FROM attendrix_impl.publishing;
+    IF 'course' = ANY (due) THEN
+        PERFORM attendrix_impl.follow_courses();
+        due := attendrix_impl.touched(sources);
+    END IF;
+    IF 'student' = ANY (due) THEN
+        seen := attendrix_impl.look_at_seats(at);
+        IF seen.changed THEN
+            door.changed_at := at;
+            door.seats_changed_at := at;
+        END IF;
+        IF seen.returned THEN
+            door.seats_returned_at := at;
+        END IF;
+    END IF;
+    FOREACH kind IN ARRAY attendrix_impl.item_kinds() LOOP
+        CONTINUE WHEN NOT (everywhere OR kind = ANY (due));
+        seen := attendrix_impl.look_at_items(kind, everywhere, at, door.accident_at);
+        changed := changed + seen.changed;
+        is_of_accident := is_of_accident OR seen.is_of_accident;
+        xacts := xacts || seen.xacts;
+        door.changed_at := CASE WHEN seen.is_real THEN at ELSE door.changed_at END;
+    END LOOP;
+
+    IF changed > 0 THEN
+        PERFORM attendrix_impl.keep_classes_of_faulty_rows(at);
+    END IF;
+    IF changed > 0 OR door.changed_at = at
+       OR door.settings IS DISTINCT FROM attendrix_impl.door_settings()
+    THEN
+        door := attendrix_impl.judge_accident(door, at, changed, is_of_accident);
+        door.settings := attendrix_impl.door_settings();
+    END IF;
+    -- A transaction may have committed between the looks at two of its tables.
+    unread := ARRAY(
+        SELECT DISTINCT source FROM attendrix_impl.touch
+        WHERE source = ANY (attendrix_impl.sources())
+          AND (source <> ALL (due) OR xact = ANY (xacts)));
+END $$;
+COMMENT ON FUNCTION attendrix_impl.look IS
+    'Notes what has changed in these sources or, with everywhere, in any item. Returns the door as '
+    'it then stands, for the caller to save, and the sources that are still to be read.';
+
+CREATE FUNCTION attendrix_impl.follow(sources text[], skips_settling boolean DEFAULT false)
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    looked record := attendrix_impl.look(sources, everywhere => false);
+    door attendrix_impl.publishing := looked.door;
+BEGIN
+    door.due_at := NULL;
+    IF door.held_at IS NULL THEN
+        door := attendrix_impl.open_door(
+            door,
+            clock_timestamp() + attendrix_impl.setting('settle_delay') * skips_settling::integer,
+            looked.unread);
+    END IF;
+    IF door.keeps_cancelled <> attendrix_impl.keeps_cancelled() THEN
+        door.keeps_cancelled := NOT door.keeps_cancelled;
+        PERFORM attendrix_impl.resync('{"everyone": true}');
+    END IF;
+    PERFORM attendrix_impl.save_door(door);
+    IF door.change > (looked.door).change THEN
+        PERFORM attendrix_impl.wake('notification_queue');
+    END IF;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.follow IS
-    'Acts on what is due of these sources. The caller has locked attendrix_impl.publishing.';
+    'Looks at these sources, and publishes what is due. The caller has locked '
+    'attendrix_impl.publishing.';
 
 CREATE FUNCTION attendrix_impl.try_to_follow(sources text[]) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -97,28 +140,34 @@ END $$;
 COMMENT ON FUNCTION attendrix_impl.try_to_follow IS
     'follow() for a worker. False at once if someone else is publishing.';
 
-CREATE FUNCTION attendrix_impl.catch_up() RETURNS void
+CREATE FUNCTION attendrix_impl.may_look() RETURNS boolean
+VOLATILE RETURN to_regclass('attendrix_app.students') IS NOT NULL
+    AND NOT current_setting('transaction_read_only')::boolean
+    -- An old snapshot may lack the touches of rows that the adapter shows.
+    AND (current_setting('transaction_isolation') = 'read committed'
+         OR pg_current_xact_id_if_assigned() IS NOT NULL);
+COMMENT ON FUNCTION attendrix_impl.may_look IS
+    'Whether this transaction can note what the app has written.';
+
+CREATE FUNCTION attendrix_impl.catch_up(is_preview boolean DEFAULT false) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '2s' AS $$
 BEGIN
-    IF attendrix_impl.due_sources() = '{}'
-       OR to_regclass('attendrix_app.students') IS NULL
-       OR current_setting('transaction_read_only')::boolean
-       -- An old snapshot may lack the touches of rows that the adapter shows.
-       OR current_setting('transaction_isolation') <> 'read committed'
-          AND pg_current_xact_id_if_assigned() IS NULL
+    IF NOT attendrix_impl.may_look() OR attendrix_impl.due_sources() = '{}' AND NOT (
+        is_preview AND EXISTS (SELECT FROM attendrix_impl.publishing WHERE due_at IS NOT NULL))
     THEN
         RETURN;
     END IF;
     BEGIN
         PERFORM FROM attendrix_impl.publishing FOR UPDATE;
-        PERFORM attendrix_impl.follow('{course,student}' || attendrix_impl.item_kinds());
+        PERFORM attendrix_impl.follow(attendrix_impl.sources(), skips_settling => is_preview);
     EXCEPTION WHEN OTHERS THEN
         -- The workers will publish it, and report what stops them.
         RAISE LOG 'attendrix goes by the timetable as last published: %', SQLERRM;
     END;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.catch_up IS
-    'Publishes what the workers have yet to, the caller''s own writes too.';
+    'Does what the workers have yet to, for the caller''s own writes too. A preview, which will be '
+    'undone, does not wait for attendrix.settle_delay.';
 
 CREATE FUNCTION attendrix_impl.undo() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -130,17 +179,53 @@ COMMENT ON FUNCTION attendrix_impl.undo IS
     'is how a preview can publish.';
 
 CREATE FUNCTION attendrix_impl.begin_publishing() RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 BEGIN
     INSERT INTO attendrix_impl.publishing DEFAULT VALUES ON CONFLICT DO NOTHING;
     PERFORM FROM attendrix_impl.publishing WHERE NOT has_begun FOR UPDATE;
-    IF FOUND THEN
-        PERFORM attendrix_impl.look_at('student');
-        PERFORM attendrix_impl.follow('{course,student}');
-        PERFORM attendrix_impl.publish(
-            attendrix_impl.item_kinds(), release => true, may_announce => false);
-        UPDATE attendrix_impl.publishing SET has_begun = true;
+    IF NOT FOUND THEN
+        RETURN;
     END IF;
+    PERFORM attendrix_impl.follow_courses();
+    PERFORM attendrix_impl.look_at('student');
+    PERFORM attendrix_impl.look_at_seats(clock_timestamp());
+    PERFORM attendrix_impl.publish_seats(
+        ARRAY(SELECT user_id FROM attendrix_impl.waiting_seat), NULL, may_announce => false);
+    FOR place IN 1..cardinality(attendrix_impl.item_kinds()) LOOP
+        INSERT INTO attendrix_impl.published
+        SELECT first.*
+        FROM attendrix_impl.cleaned((attendrix_impl.item_kinds())[place], NULL),
+             jsonb_populate_record(item, jsonb_build_object('item_id', CASE
+                 -- Its id may be that of an item of another kind.
+                 WHEN place > 1 AND EXISTS (
+                     SELECT FROM attendrix_impl.published WHERE item_id = (item).app_id OFFSET 0)
+                 THEN gen_random_uuid()
+                 ELSE (item).app_id
+             END)) AS first
+        WHERE NOT is_faulty;
+    END LOOP;
+    UPDATE attendrix_impl.publishing
+    SET has_begun = true, keeps_cancelled = attendrix_impl.keeps_cancelled(),
+        settings = attendrix_impl.door_settings();
 END $$;
 COMMENT ON FUNCTION attendrix_impl.begin_publishing IS
-    'Publishes in silence all that the app has, unless that has been done.';
+    'Publishes all that the app has, at once and in silence, unless that has been done.';
+
+CREATE FUNCTION attendrix_impl.seat_newcomers() RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    is_first constant jsonb := '[{"valid_from": "-infinity"}]';
+    number bigint;
+BEGIN
+    UPDATE attendrix_impl.publishing SET change = change + 1
+    WHERE held_at IS NULL
+      AND EXISTS (SELECT FROM attendrix_impl.waiting_seat WHERE begun @> is_first)
+    RETURNING change INTO number;
+    IF FOUND THEN
+        PERFORM attendrix_impl.publish_seats(
+            ARRAY(SELECT user_id FROM attendrix_impl.waiting_seat WHERE begun @> is_first),
+            number, may_announce => true);
+    END IF;
+END $$;
+COMMENT ON FUNCTION attendrix_impl.seat_newcomers IS
+    'Publishes at once the first seats of new students, which count for the past too.';

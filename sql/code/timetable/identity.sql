@@ -1,43 +1,38 @@
--- Telling that a row which has appeared is one that has vanished, under a new id.
+-- Which published item each waiting row becomes. An item names its calendar events, its feed entry
+-- and its reminders, so a reload under new ids need not make them anew. News does not go by this.
 
 CREATE TYPE attendrix_impl.mark AS (
-    app_id uuid,
+    id uuid,
     starts_at timestamptz,
     was_gone boolean,
     -- Hashes of what it may be known by, the surest first.
     likeness bigint[]
 );
-COMMENT ON TYPE attendrix_impl.mark IS 'What a vanished or a new row can be matched by.';
+COMMENT ON TYPE attendrix_impl.mark IS 'What a published item or a row can be matched by.';
 
-CREATE FUNCTION attendrix_impl.mark(item attendrix_impl.published, zone text)
+CREATE FUNCTION attendrix_impl.mark(id uuid, item attendrix_impl.published)
 RETURNS attendrix_impl.mark
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    start text := extract(epoch FROM item.starts_at);
-    local timestamp := item.starts_at AT TIME ZONE zone;
+    entry text := attendrix_impl.entry_hash(item);
     name text := concat_ws(E'\x1f',
-        coalesce(item.course_id, item.course_code), attendrix_impl.group_key(item.lab_group),
-        attendrix_impl.folded(item.task_type), attendrix_impl.folded(item.title));
-    keys text[] := CASE item.kind
-        WHEN 'class' THEN ARRAY[
-            name || start,
-            -- An extra class beside a dropped one is an extra class.
-            name || item.is_extra || date_trunc('day', local),
-            name || item.is_extra || date_trunc('week', local),
-            -- Given to another group, and to another course.
-            item.course_id || E'\x1f' || start,
-            nullif(attendrix_impl.folded(item.venue), '') || E'\x1f' || start]
-        ELSE ARRAY[concat(name, item.batch_ids, start), concat(name, item.batch_ids), name]
-    END;
+        attendrix_impl.course_of(item), attendrix_impl.group_key(item.lab_group),
+        attendrix_impl.folded(concat(item.task_type, item.title)));
+    -- The past keeps its events, and what went long ago returns only as it was.
+    may_move boolean := attendrix_impl.is_upcoming(item)
+        AND NOT (item.is_gone AND item.revised_at < now() - interval '1 day');
 BEGIN
-    -- What went long ago returns only as it was.
-    IF item.is_gone AND item.revised_at < now() - interval '1 day' THEN
-        keys := keys[:1];
-    END IF;
-    RETURN ROW(item.app_id, item.starts_at, item.is_gone,
-               ARRAY(SELECT hashtextextended(key, 0) FROM unnest(keys) AS key));
+    RETURN ROW(id, item.starts_at, item.is_gone, ARRAY[
+        hashtextextended(concat(name, entry, item.batch_ids), 0),
+        hashtextextended(entry, 0),
+        hashtextextended(item.app_id::text, 0),
+        hashtextextended(name || item.starts_at::text, 0),
+        CASE WHEN may_move
+             THEN hashtextextended(name || date_trunc('week', item.starts_at)::text, 0)
+        END,
+        CASE WHEN may_move THEN hashtextextended(name, 0) END]);
 END $$;
-COMMENT ON FUNCTION attendrix_impl.mark IS 'An item''s mark. Days and weeks are those of the zone.';
+COMMENT ON FUNCTION attendrix_impl.mark IS 'An item''s mark.';
 
 CREATE FUNCTION attendrix_impl.pair_up(gone attendrix_impl.mark[], come attendrix_impl.mark[])
 RETURNS TABLE (gone_id uuid, come_id uuid)
@@ -46,24 +41,24 @@ DECLARE
     gone_ids uuid[];
     come_ids uuid[];
 BEGIN
-    FOR tier IN 1..5 LOOP
+    FOR tier IN 1..6 LOOP
         EXIT WHEN cardinality(gone) = 0 OR cardinality(come) = 0;
         -- Among rows that are equally alike, the nth that went is the nth that came.
         WITH went AS (
-            SELECT one, one.app_id, one.likeness[tier] AS key, row_number() OVER (
-                PARTITION BY one.likeness[tier] ORDER BY one.was_gone, one.starts_at, one.app_id
+            SELECT one, one.id, one.likeness[tier] AS key, row_number() OVER (
+                PARTITION BY one.likeness[tier] ORDER BY one.was_gone, one.starts_at, one.id
             ) AS place
             FROM unnest(gone) AS one
         ), came AS (
-            SELECT one, one.app_id, one.likeness[tier] AS key, row_number() OVER (
-                PARTITION BY one.likeness[tier] ORDER BY one.starts_at, one.app_id
+            SELECT one, one.id, one.likeness[tier] AS key, row_number() OVER (
+                PARTITION BY one.likeness[tier] ORDER BY one.starts_at, one.id
             ) AS place
             FROM unnest(come) AS one
         )
-        SELECT array_agg(went.app_id) FILTER (WHERE went.key = came.key),
-               array_agg(came.app_id) FILTER (WHERE went.key = came.key),
-               coalesce(array_agg(went.one) FILTER (WHERE came.app_id IS NULL), '{}'),
-               coalesce(array_agg(came.one) FILTER (WHERE went.app_id IS NULL), '{}')
+        SELECT array_agg(went.id) FILTER (WHERE went.key = came.key),
+               array_agg(came.id) FILTER (WHERE went.key = came.key),
+               coalesce(array_agg(went.one) FILTER (WHERE came.id IS NULL), '{}'),
+               coalesce(array_agg(came.one) FILTER (WHERE went.id IS NULL), '{}')
         INTO gone_ids, come_ids, gone, come
         FROM went
         FULL JOIN came ON came.key = went.key AND came.place = went.place;
@@ -71,3 +66,92 @@ BEGIN
     END LOOP;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.pair_up IS 'Which new row is which vanished one.';
+
+CREATE TYPE attendrix_impl.passage AS (
+    kinds text[],
+    -- Rows that have waited since then or before are the accident's.
+    accident_at timestamptz,
+    with_accident boolean,
+    -- The courses whose other rows stay, as keys; NULL if all do.
+    busy jsonb
+);
+COMMENT ON TYPE attendrix_impl.passage IS 'Which of the waiting rows leave.';
+
+CREATE FUNCTION attendrix_impl.is_leaving(
+    waiting attendrix_impl.waiting, passage attendrix_impl.passage
+) RETURNS boolean
+IMMUTABLE RETURN (waiting).since > CASE
+    WHEN (passage).with_accident THEN '-infinity'
+    ELSE coalesce((passage).accident_at, '-infinity')
+END AND (
+    (waiting).state NOT IN ('faulty', 'kept') AND (waiting).kind = ANY ((passage).kinds)
+    AND ((waiting).since <= (passage).accident_at OR NOT (passage).busy ?| (waiting).courses)
+) IS TRUE;
+COMMENT ON FUNCTION attendrix_impl.is_leaving IS 'Whether a passage takes this row.';
+
+CREATE FUNCTION attendrix_impl.steps(of_kind text, passage attendrix_impl.passage)
+RETURNS TABLE (
+    was attendrix_impl.published, becomes attendrix_impl.published, announce boolean,
+    since timestamptz
+)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET timezone = 'UTC'
+SET plan_cache_mode = force_generic_plan SET enable_hashjoin = on SET enable_seqscan = off AS $$
+#variable_conflict use_column
+DECLARE
+    -- What one row has ceased to be and another has become, as when ids have shifted by one.
+    traded bigint[] := ARRAY(
+        SELECT side.entry
+        FROM attendrix_impl.waiting,
+             LATERAL (VALUES (was_entry, true), (waiting.entry, false)) AS side (entry, is_old)
+        WHERE attendrix_impl.is_leaving(waiting, passage)
+          AND waiting.entry IS DISTINCT FROM waiting.was_entry
+        GROUP BY side.entry
+        HAVING bool_or(is_old) AND bool_or(NOT is_old) AND side.entry IS NOT NULL);
+BEGIN
+    RETURN QUERY
+    WITH leaving AS MATERIALIZED (
+        SELECT (SELECT item FROM attendrix_impl.published AS item
+                WHERE item.app_id = ANY (ARRAY[waiting.app_id])
+                  AND (item.kind = of_kind AND NOT item.is_gone) IS TRUE) AS was,
+               CASE WHEN state = 'changed'
+                    THEN jsonb_populate_record(NULL::attendrix_impl.published, seen)
+               END AS becomes,
+               announce, since,
+               (entry = was_entry OR entry IS NOT NULL AND was_entry IS NOT NULL
+                    AND entry NOT IN (SELECT unnest(traded))
+                    AND was_entry NOT IN (SELECT unnest(traded))) IS TRUE AS keeps_its_item
+        FROM attendrix_impl.waiting
+        WHERE attendrix_impl.is_leaving(waiting, passage)
+          AND (kind = of_kind AND state <> 'undone') IS TRUE
+    ), come AS MATERIALIZED (
+        SELECT becomes, announce, since FROM leaving
+        WHERE NOT keeps_its_item AND (becomes).kind IS NOT NULL
+    ), gone AS MATERIALIZED (
+        SELECT was, announce, since FROM leaving WHERE NOT keeps_its_item AND (was).kind IS NOT NULL
+        UNION ALL
+        SELECT item, false, NULL FROM attendrix_impl.published AS item
+        WHERE item.is_gone
+          AND coalesce(item.course_code, '') = ANY (ARRAY(
+              SELECT DISTINCT coalesce((becomes).course_code, '') FROM come))
+          AND (item.kind = of_kind) IS TRUE
+    ), pair AS (
+        SELECT * FROM attendrix_impl.pair_up(
+            ARRAY(SELECT attendrix_impl.mark((was).item_id, was) FROM gone
+                  WHERE EXISTS (SELECT FROM come)),
+            ARRAY(SELECT attendrix_impl.mark((becomes).app_id, becomes) FROM come
+                  WHERE EXISTS (SELECT FROM gone)))
+    )
+    SELECT was, becomes, announce, since FROM leaving WHERE keeps_its_item
+    UNION ALL
+    SELECT gone.was,
+           CASE WHEN (come.becomes).kind IS NOT NULL THEN come.becomes
+                ELSE jsonb_populate_record(gone.was, '{"is_gone": true}')
+           END,
+           (gone.announce OR come.announce) IS TRUE, least(gone.since, come.since)
+    FROM gone
+    FULL JOIN pair ON pair.gone_id = (gone.was).item_id
+    FULL JOIN come ON (come.becomes).app_id = pair.come_id
+    WHERE (come.becomes).kind IS NOT NULL OR NOT (gone.was).is_gone;
+END $$;
+COMMENT ON FUNCTION attendrix_impl.steps IS
+    'Each published item that a passage changes, or NULL for a new one, and what it becomes.';

@@ -1,14 +1,16 @@
 -- The published timetable, and attendance.
 
--- How the app's rows differ from what is published.
+-- How the app's rows and seats differ from what is published.
 \ir cleaning.sql
-\ir stances.sql
-\ir identity.sql
-\ir differences.sql
+\ir versions.sql
+\ir looking.sql
+\ir seats.sql
 
 -- Which differences are published, and when.
-\ir verdicts.sql
+\ir accidents.sql
+\ir identity.sql
 \ir publishing.sql
+\ir door.sql
 \ir following.sql
 \ir review.sql
 

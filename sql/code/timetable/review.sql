@@ -13,26 +13,44 @@ CREATE FUNCTION attendrix.hold_changes() RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM attendrix_impl.lock_publishing();
-    UPDATE attendrix_impl.publishing SET held_at = coalesce(held_at, now());
+    UPDATE attendrix_impl.publishing SET held_at = coalesce(held_at, now()), due_at = NULL;
 END $$;
 COMMENT ON FUNCTION attendrix.hold_changes IS
-    'Publishes no change to a class, task or academic event until release_changes(). A restart '
-    'keeps the hold.';
+    'Publishes no change to a class, seat, task or academic event until release_changes(). A '
+    'restart keeps the hold.';
+
+CREATE FUNCTION attendrix_impl.whole_passage() RETURNS attendrix_impl.passage
+IMMUTABLE RETURN ROW(attendrix_impl.item_kinds(), NULL, true, '{}')::attendrix_impl.passage;
+COMMENT ON FUNCTION attendrix_impl.whole_passage IS 'The passage that takes all that can be right.';
 
 CREATE FUNCTION attendrix.release_changes(announce boolean DEFAULT true) RETURNS bigint
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+    looked record;
+    result record;
+    door attendrix_impl.publishing;
+    students uuid[];
 BEGIN
     PERFORM attendrix_impl.require('announce', announce IS NOT NULL);
     PERFORM attendrix_impl.await_source();
     PERFORM attendrix_impl.lock_publishing();
-    PERFORM attendrix_impl.follow(attendrix_impl.touched('{course,student}'));
-    UPDATE attendrix_impl.publishing SET held_at = NULL;
-    RETURN attendrix_impl.publish(
-        attendrix_impl.item_kinds(), release => true, may_announce => announce);
+    looked := attendrix_impl.look(attendrix_impl.sources(), everywhere => true);
+    result := attendrix_impl.publish(looked.door, attendrix_impl.whole_passage(), announce);
+    door := attendrix_impl.end_accident(result.door);
+    students := ARRAY(SELECT user_id FROM attendrix_impl.waiting_seat);
+    IF students <> '{}' THEN
+        door.change := (looked.door).change + 1;
+        PERFORM attendrix_impl.publish_seats(students, door.change, announce);
+    END IF;
+    door.held_at := NULL;
+    door.due_at := NULL;
+    PERFORM attendrix_impl.save_door(door);
+    PERFORM attendrix_impl.wake('notification_queue');
+    RETURN result.changed + cardinality(students);
 END $$;
 COMMENT ON FUNCTION attendrix.release_changes IS
-    'Publishes all that waits, with pushes or without, and ends a hold. Returns how many items '
-    'changed.';
+    'Publishes all that waits at once, with pushes or without, and ends a hold. Returns how many '
+    'items, and students'' seats, changed.';
 
 CREATE FUNCTION attendrix_impl.shown(item attendrix_impl.published) RETURNS jsonb
 STABLE RETURN CASE WHEN NOT (item).is_gone THEN jsonb_strip_nulls(
@@ -40,51 +58,131 @@ STABLE RETURN CASE WHEN NOT (item).is_gone THEN jsonb_strip_nulls(
 ) END;
 COMMENT ON FUNCTION attendrix_impl.shown IS 'An item as pending_changes shows it; NULL for none.';
 
-CREATE FUNCTION attendrix_impl.find_pending_changes()
-RETURNS TABLE (
+CREATE TYPE attendrix_impl.pending_change AS (
     kind text, id uuid, change text, before jsonb, after jsonb, students bigint,
-    publishes_at timestamptz, announced boolean
-)
-LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    publishes_at timestamptz, announced boolean, why text
+);
+COMMENT ON TYPE attendrix_impl.pending_change IS 'A row of attendrix.pending_changes.';
+
+CREATE FUNCTION attendrix_impl.audience_of(item attendrix_impl.published) RETURNS jsonb
+STABLE RETURN jsonb_build_object(
+    'kind', (item).kind, 'course', attendrix_impl.course_of(item), 'lab_group', (item).lab_group,
+    'batch_ids', (item).batch_ids, 'teacher_id', (item).teacher_id);
+COMMENT ON FUNCTION attendrix_impl.audience_of IS 'Whom an item is for, which many items share.';
+
+CREATE FUNCTION attendrix_impl.pending_items(door attendrix_impl.publishing)
+RETURNS SETOF attendrix_impl.pending_change
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
-    state attendrix_impl.publishing := (SELECT publishing FROM attendrix_impl.publishing);
+    settle interval := attendrix_impl.setting('settle_delay');
+    settles_at timestamptz := least(
+        door.changed_at + settle, greatest(attendrix_impl.overdue_at(door), now() + settle));
 BEGIN
-    PERFORM attendrix_impl.require_attached();
     RETURN QUERY
-    WITH pending AS MATERIALIZED (
-        SELECT verdict.*, jsonb_build_array(
-                   attendrix_impl.audience_of(attendrix_impl.stance(was)),
-                   attendrix_impl.audience_of(attendrix_impl.stance(becomes))) AS audiences
-        FROM attendrix_impl.verdicts(
-            attendrix_impl.item_kinds(), everywhere => true, release => false) AS verdict
-        WHERE NOT attendrix_impl.is_same(was, becomes)
+    WITH step AS (
+        SELECT was, becomes, announce, CASE
+                   WHEN door.held_at IS NOT NULL THEN 'hold'
+                   WHEN door.is_alarming AND since <= door.accident_at THEN 'accident'
+                   ELSE 'settling'
+               END AS why
+        FROM unnest(attendrix_impl.item_kinds()) AS kind,
+             attendrix_impl.steps(kind, attendrix_impl.whole_passage())
+        WHERE attendrix_impl.content_hash(was) IS DISTINCT FROM attendrix_impl.content_hash(becomes)
+        UNION ALL
+        SELECT (SELECT item FROM attendrix_impl.published_rows(waiting.kind, ARRAY[waiting.app_id])
+                    AS item),
+               jsonb_populate_record(NULL::attendrix_impl.published, seen), announce, 'problem'
+        FROM attendrix_impl.waiting
+        WHERE state = 'faulty'
+    ), pending AS MATERIALIZED (
+        SELECT *, jsonb_build_array(
+                   attendrix_impl.audience_of(was), attendrix_impl.audience_of(becomes)
+               ) AS audiences
+        FROM step
     ), reach AS (
         SELECT audiences, (
             SELECT count(DISTINCT student)
-            FROM jsonb_array_elements(audiences) AS audience,
-                 attendrix_impl.students_of(nullif(audience, 'null')) AS student
+            FROM jsonb_to_recordset(audiences) AS audience (
+                     kind text, course text, lab_group text, batch_ids text[], teacher_id uuid),
+                 attendrix_impl.students_of(kind, course, lab_group, batch_ids, teacher_id)
+                     AS student
         ) AS students
         FROM (SELECT DISTINCT audiences FROM pending) AS distinct_audiences
     )
     SELECT (becomes).kind, (becomes).app_id, attendrix_impl.verb(was, becomes),
            attendrix_impl.shown(was), attendrix_impl.shown(becomes), reach.students,
-           CASE
-               WHEN state.held_at IS NOT NULL THEN NULL
-               WHEN NOT waits THEN now()
-               WHEN bool_or(unsettles) OVER () THEN attendrix_impl.settles_at(now())
-               ELSE attendrix_impl.settles_at(state.unsettled_at)
+           CASE why WHEN 'accident' THEN attendrix_impl.accident_ends_at(door)
+                    WHEN 'settling' THEN greatest(settles_at, now())
            END,
-           pending.announce
+           pending.announce OR attendrix_impl.verb(was, becomes) = 'edited', why
     FROM pending
     FULL JOIN reach USING (audiences)
     ORDER BY least((was).starts_at, (becomes).starts_at), (becomes).app_id;
 END $$;
+COMMENT ON FUNCTION attendrix_impl.pending_items IS 'The classes, tasks and events that wait.';
+
+CREATE FUNCTION attendrix_impl.pending_seats(door attendrix_impl.publishing)
+RETURNS SETOF attendrix_impl.pending_change
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+    hidden constant text[] := '{user_id,valid_from,valid_to}';
+BEGIN
+    RETURN QUERY
+    SELECT 'seat', user_id,
+           CASE WHEN waiting.courses = '{}' THEN 'edited'
+                WHEN NOT loses THEN 'added'
+                WHEN is_incomplete THEN 'removed'
+                ELSE 'moved'
+           END,
+           (SELECT jsonb_agg(jsonb_strip_nulls(to_jsonb(enrolment)) - hidden ORDER BY course_id)
+            FROM attendrix_impl.enrolment
+            WHERE enrolment.user_id = waiting.user_id AND course_id = ANY (ended)
+              AND valid_to = 'infinity'),
+           (SELECT jsonb_agg(entry - hidden) FROM jsonb_array_elements(begun) AS entry),
+           1::bigint, CASE WHEN door.held_at IS NULL THEN leaves_at END, announce,
+           CASE WHEN door.held_at IS NULL THEN why ELSE 'hold' END
+    FROM attendrix_impl.waiting_seat AS waiting
+    FULL JOIN attendrix_impl.seat_waits(door, '{}') USING (user_id)
+    ORDER BY user_id;
+END $$;
+COMMENT ON FUNCTION attendrix_impl.pending_seats IS 'The students whose seats wait.';
+
+CREATE FUNCTION attendrix_impl.find_pending_changes() RETURNS SETOF attendrix_impl.pending_change
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off
+SET lock_timeout = '2s' AS $$
+DECLARE
+    door attendrix_impl.publishing;
+    -- Writes that fired no trigger may be the caller's own.
+    has_written boolean := pg_current_xact_id_if_assigned() IS NOT NULL;
+BEGIN
+    PERFORM attendrix_impl.require_attached();
+    SELECT * INTO door FROM attendrix_impl.publishing;
+    IF attendrix_impl.may_look() AND door.has_begun
+       AND (has_written OR attendrix_impl.due_sources() <> '{}')
+    THEN
+        BEGIN
+            PERFORM FROM attendrix_impl.publishing FOR UPDATE;
+            door := (attendrix_impl.look(attendrix_impl.sources(), everywhere => has_written)).door;
+        EXCEPTION WHEN lock_not_available OR serialization_failure THEN
+            -- Someone is publishing, and the last look is the best there is.
+            NULL;
+        END;
+    END IF;
+    RETURN QUERY
+    SELECT * FROM attendrix_impl.pending_items(door)
+    UNION ALL
+    SELECT * FROM attendrix_impl.pending_seats(door);
+    PERFORM attendrix_impl.undo();
+EXCEPTION WHEN triggered_action_exception THEN
+    RETURN;
+END $$;
 COMMENT ON FUNCTION attendrix_impl.find_pending_changes IS 'The rows of attendrix.pending_changes.';
 
 CREATE VIEW attendrix.pending_changes AS
-SELECT kind, id, change, before, after, students, publishes_at, announced
+SELECT kind, id, change, before, after, students, publishes_at, announced, why
 FROM attendrix_impl.find_pending_changes();
 COMMENT ON VIEW attendrix.pending_changes IS
-    'Each class, task or academic event that the app has otherwise than it is published, the '
-    'caller''s own transaction included. It is added, removed, cancelled, restored, moved or '
-    'edited. With no publishes_at it waits for release_changes().';
+    'Each class, task, academic event or student''s seats that the app has otherwise than it is '
+    'published, the caller''s own transaction included. It is added, removed, cancelled, restored, '
+    'moved or edited, and waits for: settling, seats, accident, hold or problem. With no '
+    'publishes_at it waits for a person.';

@@ -2,6 +2,12 @@
 
 WITH phrase AS (
     SELECT
+    '{% if time_kept %}on {{ start_date }} at {{ start_time }}'
+    '{% if venue_changed %} has a change of room: it is now '
+    '{% if venue %}in {{ venue }}{% else %}without a room{% endif %}'
+    '{% if old_venue %} (it was in {{ old_venue }}){% endif %}'
+    '{% if teacher_changed %}, and{% endif %}{% endif %}'
+    '{% else %}'
     '{% if restored %}is back on and goes ahead after all'
     '{% elif start_time or venue %}is now'
     '{% else %}has changed{% endif %}'
@@ -9,11 +15,13 @@ WITH phrase AS (
     '{% if start_time %} at {{ start_time }}{% endif %}'
     '{% if length_changed %} until {{ end_time }}{% endif %}'
     '{% if venue %} in {{ venue }}{% elif venue_changed %} with no room yet{% endif %}'
-    '{% if time_changed or length_changed or (venue_changed and old_venue) %} (it was'
+    '{% if time_changed or length_changed %} (it was'
     '{% if time_changed %} on {{ old_start_date }} at {{ old_start_time }}{% endif %}'
     '{% if length_changed %} until {{ old_end_time }}{% endif %}'
     '{% if venue_changed and old_venue %} in {{ old_venue }}{% endif %}'
-    '){% endif %}' AS change
+    '){% endif %}{% if teacher_changed %}, and{% endif %}{% endif %}'
+    '{% if teacher_changed %} is now taught by {{ teacher_name | default(''someone else'') }}'
+    '{% endif %}' AS change
 ), wording (notification_type, tone, variant, title, body) AS (
     VALUES
     ('class_rescheduled', 'direct', 1,
@@ -85,6 +93,9 @@ WITH phrase AS (
      '. Keep your streak going.')
 )
 INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, title, body)
-SELECT notification_type, tone, variant, title,
+SELECT notification_type, tone, variant,
+       '{% if time_kept %}{% if venue_changed %}Room{% else %}Teacher{% endif %} change: '
+       '{{ course_name }}{% else %}' || title || '{% endif %}',
        replace(body, '<change>', phrase.change)
+           || '{% if reason %} Reason: {{ reason }}{% endif %}'
 FROM wording, phrase;

@@ -8,6 +8,7 @@
 \ir class_rescheduled.sql
 \ir extra_class_added.sql
 \ir timetable_changed.sql
+\ir academic_event_changed.sql
 \ir mess_reminder.sql
 \ir task_published.sql
 \ir task_changed.sql
@@ -18,3 +19,6 @@
 \ir weekly_summary.sql
 \ir summary_ready.sql
 \ir announcements.sql
+
+-- What several types say alike.
+\ir phrases.sql

@@ -1,29 +1,18 @@
--- <digest> stands for the counts and the soonest changes, which every tone says alike.
+-- <digest> stands for the counts and the changes, which every tone says alike.
 
 WITH phrase AS (
     SELECT
-    '{{ count | default(''Some'') }} of your classes{% if tasks %} and tasks{% endif %} changed'
+    '{{ count | default(''Some'') }} of your classes{% if tasks %} and tasks{% endif %}'
+    '{% if events %} and days{% endif %} changed'
     '{% if cancelled %} · {{ cancelled }} cancelled{% endif %}'
     '{% if moved %} · {{ moved }} moved{% endif %}'
     '{% if restored %} · {{ restored }} back on{% endif %}'
     '{% if added %} · {{ added }} extra{% endif %}'
     '{% if tasks %} · {{ tasks }} in your tasks{% endif %}.'
-    '{% for one in changes %}{% if loop.first %} The first is {% else %}; then {% endif %}'
-    '{{ one.task_title | default(one.course_name) }}'
-    '{% if one.start_date %} on {{ one.start_date }} at {{ one.start_time }}'
-    '{% elif one.due_date %}, due on {{ one.due_date }} at {{ one.due_time }}{% endif %}'
-    '{% if one.cancelled %} (cancelled){% elif one.withdrawn %} (withdrawn)'
-    '{% elif one.restored %} (back on){% elif one.added %} (new)'
-    '{% elif one.time_changed and one.old_due_date %} (was {{ one.old_due_date }}'
-    ' at {{ one.old_due_time }})'
-    '{% elif one.time_changed and one.old_start_date %} (was {{ one.old_start_date }}'
-    ' at {{ one.old_start_time }})'
-    '{% elif one.length_changed %} (now until {{ one.end_time }})'
-    '{% elif one.venue %} (now in {{ one.venue }}){% endif %}'
-    '{% if loop.last %}{% if more %}; and {{ more }} more{% endif %}.{% endif %}'
-    '{% else %}{% if course_name %} The first is {{ course_name }}'
+    '{% if not lines and course_name %} The first is {{ course_name }}'
     '{% if start_date %} on {{ start_date }}{% endif %}'
-    '{% if start_time %} at {{ start_time }}{% endif %}.{% endif %}{% endfor %}' AS digest
+    '{% if start_time %} at {{ start_time }}{% endif %}.{% endif %}'
+    '{% if reason %} Reason: {{ reason }}{% endif %}<lines>' AS digest
 ), wording (notification_type, tone, variant, title, body) AS (
     VALUES
     ('timetable_changed', 'direct', 1,
@@ -36,23 +25,21 @@ WITH phrase AS (
      'Timetable update',
      -- body
      '{% if first_name %}{{ first_name }}: {% endif %}'
-     '<digest>'
-     ' See the app for details.'),
+     '<digest>'),
 
     ('timetable_changed', 'playful', 1,
      '🔀 Timetable shuffle!',
      -- body
      'Big shake-up'
-     '{% if first_name %}, {{ first_name }}{% endif %}! '
-     '<digest>'
-     ' Take a peek 👀'),
+     '{% if first_name %}, {{ first_name }}{% endif %} 👀 '
+     '<digest>'),
 
     ('timetable_changed', 'playful', 2,
      '🗓️ Your timetable got a remix',
      -- body
      'Fresh news'
      '{% if first_name %}, {{ first_name }}{% endif %}! '
-     '<digest> 🎶'),
+     '<digest>'),
 
     ('timetable_changed', 'roast', 1,
      'The timetable you never learned has changed',

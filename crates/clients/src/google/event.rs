@@ -30,7 +30,7 @@ pub fn body(event: &Event) -> Value {
         body["description"] =
             html_escape::encode_text(&cut(description, MAX_DESCRIPTION_BYTES)).into();
     }
-    if event.all_day {
+    if event.all_day || event.is_cancelled {
         body["transparency"] = "transparent".into();
     }
     body

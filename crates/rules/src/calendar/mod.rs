@@ -32,4 +32,6 @@ pub struct Event {
     pub ends_at: Instant,
     /// The instants are then midnight UTC of the first day and of the day after the last.
     pub all_day: bool,
+    /// A cancelled class that `attendrix.keep_cancelled` keeps.
+    pub is_cancelled: bool,
 }

@@ -67,6 +67,7 @@ fn change(wanted: bool, id_state: IdState) -> Change {
         starts_at: at(0),
         ends_at: at(3600),
         all_day: false,
+        is_cancelled: false,
     };
     Change {
         item_id: "class".into(),

@@ -1,191 +1,337 @@
 //! Makes one push of all that a student has to hear, and notes what they then know.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::rc::Rc;
 
 use chrono::TimeDelta;
 use serde::Serialize;
+use serde_json::value::RawValue;
+use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
-use super::burst::{Burst, IMMINENT};
-use super::{Dossier, Item, Kind, News, Stance, vars};
+use super::dossier::{Dossier, Memory, Outcome, Person, Timetable};
+use super::vars::Reader;
+use super::{Change, Difference, Kind, Off, Verb};
 use crate::Instant;
 use crate::push::Catalogue;
 use crate::push::batch::UNDER_WAY;
 use crate::push::decide::{Candidate, Facts};
+use crate::zone::Zone;
+
+/// News of a class that begins this soon may use the places that the cap keeps for it.
+const IMMINENT: TimeDelta = TimeDelta::hours(1);
 
 /// What to note once a student's news has been sent, or dropped for good.
 #[derive(Clone, Debug, Serialize)]
 pub struct Telling {
-    user_id: Uuid,
-    dedup_key: String,
+    pub user_id: Uuid,
+    pub dedup_key: String,
     notification_type: String,
     urgent: bool,
-    is_sent: bool,
-    since: i64,
+    /// Nothing has changed for the student, so the log is spared their row.
+    pub is_empty: bool,
     through: i64,
-    burst: Option<Burst>,
-    /// Those that the push tells of.
-    item_ids: Vec<Uuid>,
+    /// The lists of the changes that the push stands for; none if it is not sent.
+    pub change_lists: Option<Vec<Uuid>>,
+    /// The keys of the earlier pushes whose doubt this one ends.
     doubts: Vec<String>,
-    /// What the student will believe where the timetable's history would suggest otherwise.
-    pub beliefs: BTreeMap<Uuid, Option<Stance>>,
+    #[serde(flatten)]
+    knowledge: Knowledge,
     #[serde(skip)]
-    unsent: (Option<Burst>, BTreeMap<Uuid, Option<Stance>>),
+    if_unsent: Missed,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+struct Knowledge {
+    memory: Memory,
+    /// The courses that the student's next news must look at, whatever changes.
+    courses: BTreeSet<String>,
+}
+
+/// What a student holds who never gets the push: their earlier `off`, and these lists as missed.
+#[derive(Clone, Debug, Default)]
+struct Missed(Vec<Off>, Vec<Rc<ChangeList>>);
+
+/// The changes to one course that a push stands for. All who are told the same share one list.
+#[derive(Debug, Serialize)]
+pub struct ChangeList {
+    pub id: Uuid,
+    through: i64,
+    item_ids: BTreeSet<Uuid>,
+    courses: BTreeSet<String>,
+    changes: Box<RawValue>,
+    #[serde(skip)]
+    owned: Vec<Change<'static>>,
+}
+
+/// The news of a batch.
+#[derive(Default)]
+pub struct Worded {
+    pub tellings: Vec<Telling>,
+    pub lists: HashMap<Uuid, Rc<ChangeList>>,
 }
 
 impl Telling {
     /// The student never gets the push, and so believes what they did before.
     pub fn unsent(mut self) -> Self {
-        (self.burst, self.beliefs) = std::mem::take(&mut self.unsent);
-        self.dropped()
+        let Missed(off, lists) = std::mem::take(&mut self.if_unsent);
+        let mut missed = self.knowledge.memory.missed;
+        missed.extend(lists.iter().flat_map(|list| list.owned.iter().cloned()));
+        Self { knowledge: Knowledge::new(off, missed), change_lists: None, ..self }
     }
 
     /// The student never gets the push, and has had its news some other way.
     pub fn dropped(self) -> Self {
-        Self { is_sent: false, item_ids: Vec::new(), ..self }
+        Self { change_lists: None, ..self }
     }
 }
 
-/// Turns a candidate whose facts are a dossier into an ordinary one: with its type and variables,
-/// or with the reason why it has none. Any other is left as it is.
+impl Knowledge {
+    fn new(off: Vec<Off>, missed: Vec<Change<'static>>) -> Self {
+        let sides = missed.iter().flat_map(Change::sides).filter(|side| side.kind == Kind::Class);
+        let courses = sides.map(|side| side.course.clone()).collect();
+        Self { memory: Memory { off, missed }, courses }
+    }
+}
+
+/// Turns each candidate that is news into an ordinary one: with its type and variables, or with the
+/// reason why it has none.
 pub fn word(
-    candidate: &mut Candidate,
+    candidates: &mut [Candidate],
+    dossier: &Dossier,
     catalogue: &Catalogue,
-    window: TimeDelta,
+    zone: Zone,
     now: Instant,
-) -> Option<Telling> {
-    let Some(Facts::News(dossier)) =
-        candidate.facts.take_if(|facts| matches!(facts, Facts::News(_)))
-    else {
-        return None;
-    };
-    let mut all: Vec<_> =
-        dossier.items.iter().filter_map(|item| Some((item, item.news(now)?))).collect();
-    all.sort_by_key(|(item, news)| {
-        let stance = vars::subject(item, *news);
-        (stance.starts_at.is_none(), stance.starts_at, &stance.course_name, &item.title)
-    });
-    let stop = |(item, news): &(&Item, News<'_>)| stop(item, *news, &dossier, catalogue);
-    let (wanted, unwanted): (Vec<_>, Vec<_>) = all.iter().partition(|one| stop(one).is_none());
-
-    if let Some(name) = type_of_all(if wanted.is_empty() { &all } else { &wanted }) {
-        candidate.notification_type = name.to_owned();
-        candidate.urgent = catalogue.types.get(name).is_some_and(|kind| kind.urgent);
-    }
-    let imminent = wanted.iter().any(|(item, news)| {
-        let starts = [vars::subject(item, *news), &item.now, old(*news).unwrap_or(&item.now)];
-        item.kind != Kind::Task
-            && (starts.iter().filter_map(|stance| stance.starts_at))
-                .any(|start| start > now && start - now <= IMMINENT)
-    });
-    candidate.can_wait = !imminent;
-    candidate.item_ids = wanted.iter().map(|(item, _)| item.item_id).collect();
-    if let Some(last) = last_start(&wanted, now) {
-        candidate.expires_at = candidate.expires_at.min(last);
-    }
-    candidate.subject = match wanted[..] {
-        [(item, _)] if item.kind == Kind::Class => Some(format!("class:{}", item.item_id)),
-        [(item, _)] => Some(format!("task:{}", item.item_id)),
-        _ => None,
-    };
-
-    let burst = Burst::of(dossier.burst, dossier.first_changed_at, dossier.changed_at, window);
-    let mut stops = unwanted.iter().filter_map(stop);
-    let later = |until, cause: &str| Facts::Later { until, cause: cause.to_owned() };
-    candidate.facts = Some(if dossier.is_under_way {
-        later(now + TimeDelta::milliseconds(250), UNDER_WAY)
-    } else if let Some(unknown) = stops.clone().find(|why| matches!(why, Facts::Unknown(_))) {
-        unknown
-    } else if wanted.is_empty() {
-        stops.next().unwrap_or_else(|| nothing_to_say(&dossier, now))
-    } else if let Some(until) = burst.wait(imminent, window, now) {
-        later(until, "the timetable is still being edited")
-    } else if let [(item, news)] = wanted[..] {
-        Facts::Vars(vars::of_one(item, news, now))
-    } else {
-        Facts::Vars(vars::of_many(&wanted, now))
-    });
-
-    Some(Telling {
-        user_id: candidate.user_id,
-        dedup_key: candidate.dedup_key.clone(),
-        notification_type: candidate.notification_type.clone(),
-        urgent: candidate.urgent,
-        is_sent: true,
-        since: dossier.since,
+) -> Worded {
+    let timetable = Timetable::new(dossier, zone, now);
+    let people: HashMap<Uuid, &Person> =
+        dossier.people.iter().map(|person| (person.user_id, person)).collect();
+    let mut desk = Desk {
+        timetable: &timetable,
         through: dossier.through,
-        burst: burst.pushed(imminent, window, now),
-        item_ids: candidate.item_ids.clone(),
-        beliefs: wanted.iter().map(heard).chain(unwanted.iter().map(unheard)).collect(),
-        unsent: (Some(burst), all.iter().map(unheard).collect()),
-        doubts: dossier.doubts.clone(),
+        catalogue,
+        zone,
+        now,
+        lists: HashMap::new(),
+    };
+    let (mut outcomes, mut tellings) = (HashMap::new(), Vec::new());
+    for candidate in candidates.iter_mut().filter(|candidate| candidate.is_news()) {
+        let person = people.get(&candidate.user_id);
+        let Some(person) = person.filter(|person| person.dedup_key == candidate.dedup_key) else {
+            candidate.facts = Some(Facts::Superseded("a newer change took its place".into()));
+            continue;
+        };
+        let name = timetable.name_of(person);
+        let outcome = (outcomes.entry((&person.standing, name)))
+            .or_insert_with(|| timetable.outcome(&person.standing, name));
+        tellings.push(desk.word(candidate, person, outcome));
+    }
+    Worded { tellings, lists: desk.lists.into_values().map(|list| (list.id, list)).collect() }
+}
+
+struct Desk<'a, 't> {
+    timetable: &'t Timetable<'a>,
+    through: i64,
+    catalogue: &'t Catalogue,
+    zone: Zone,
+    now: Instant,
+    lists: HashMap<Vec<Change<'a>>, Rc<ChangeList>>,
+}
+
+impl<'a> Desk<'a, '_> {
+    fn word(
+        &mut self,
+        candidate: &mut Candidate,
+        person: &Person,
+        outcome: &Outcome<'a>,
+    ) -> Telling {
+        let (now, standing) = (self.now, &person.standing);
+        let mut all: Vec<_> = outcome.differences.iter().filter(|one| one.is_announced).collect();
+        all.sort_by_key(|one| {
+            let subject = one.change.subject();
+            let soonest = one.change.sides().filter_map(|side| side.starts_at).min();
+            (soonest.is_none(), soonest, &subject.course_name, &subject.title)
+        });
+        let catalogue = self.catalogue;
+        let stop = |one: &&Difference<'_>| stop(&one.change, person, catalogue);
+        let (wanted, unwanted): (Vec<_>, Vec<_>) =
+            all.iter().copied().partition(|one| stop(one).is_none());
+        let sides = || wanted.iter().flat_map(|one| one.change.sides());
+
+        if let Some(name) = type_of_all(if wanted.is_empty() { &all } else { &wanted }) {
+            candidate.notification_type = name.to_owned();
+            candidate.urgent = catalogue.types.get(name).is_some_and(|kind| kind.urgent);
+        }
+        candidate.can_wait = !sides().any(|side| {
+            matches!(side.kind, Kind::Class | Kind::Exam)
+                && side.is_ahead(now)
+                && side.starts_at.is_some_and(|start| start - now <= IMMINENT)
+        });
+        let ends: Option<Vec<Instant>> = sides().map(|side| side.matters_until()).collect();
+        if let Some(last) = ends.into_iter().flatten().max().filter(|last| *last > now) {
+            candidate.expires_at = candidate.expires_at.min(last);
+        }
+        candidate.subject = match wanted[..] {
+            [one] => Some(one.change.subject()).map(|item| match item.kind {
+                Kind::Class => format!("class:{}", item.item_id),
+                _ => format!("task:{}", item.item_id),
+            }),
+            _ => None,
+        };
+        // They may have just lost the only class that showed them to be a teacher.
+        if sides().any(|side| side.teacher_id == Some(person.user_id)) {
+            candidate.is_teacher = true;
+        }
+        let lists = self.lists_of(&wanted);
+        candidate.change_lists = lists.iter().map(|list| list.id).collect();
+
+        let zone = self.zone.unless_named(candidate.time_zone.as_deref());
+        let reader = Reader { user_id: person.user_id, items: &self.timetable.items, zone, now };
+        let mut stops = unwanted.iter().filter_map(stop);
+        let must_wait = must_follow_a_notice(person, &wanted);
+        candidate.facts = Some(if must_wait {
+            Facts::Later { until: now + TimeDelta::milliseconds(250), cause: UNDER_WAY.to_owned() }
+        } else if let Some(unknown) = stops.clone().find(|why| matches!(why, Facts::Unknown(_))) {
+            unknown
+        } else if let [one] = wanted[..] {
+            Facts::Vars(reader.vars_of_one(one))
+        } else if !wanted.is_empty() {
+            Facts::Vars(reader.vars_of_many(&wanted))
+        } else if let Some(why) = stops.next() {
+            why
+        } else if outcome.is_too_late {
+            Facts::Expired("the class had already ended".into())
+        } else {
+            Facts::Superseded("all is as the student knows it".into())
+        });
+
+        let mut off = standing.memory.off.clone();
+        off.retain(|off| off.until.is_none_or(|until| until > now));
+        let mut missed = self.still_missed(person, outcome);
+        missed.extend(unwanted.iter().map(|one| one.change.clone().into_owned()));
+        Telling {
+            user_id: candidate.user_id,
+            dedup_key: candidate.dedup_key.clone(),
+            notification_type: candidate.notification_type.clone(),
+            urgent: candidate.urgent,
+            is_empty: all.is_empty() && !outcome.is_too_late && !must_wait,
+            through: self.through,
+            change_lists: Some(candidate.change_lists.clone()),
+            doubts: standing.doubts().map(|notice| notice.dedup_key.clone()).collect(),
+            knowledge: Knowledge::new(off_after(&off, &wanted), missed),
+            if_unsent: Missed(off, lists),
+        }
+    }
+
+    fn lists_of(&mut self, told: &[&Difference<'a>]) -> Vec<Rc<ChangeList>> {
+        let mut changes: Vec<Change<'a>> = told.iter().map(|one| one.change.clone()).collect();
+        changes.sort_by(|one, other| one.subject().course.cmp(&other.subject().course));
+        let courses = changes.chunk_by(|one, other| one.subject().course == other.subject().course);
+        let list = |changes: &[Change<'a>]| {
+            if let Some(known) = self.lists.get(changes) {
+                return Rc::clone(known);
+            }
+            let list = Rc::new(ChangeList::new(changes, self.through));
+            self.lists.insert(changes.to_vec(), Rc::clone(&list));
+            list
+        };
+        courses.map(list).collect()
+    }
+
+    /// What the student missed earlier, as far as it still differs and is not news again.
+    fn still_missed(&self, person: &Person, outcome: &Outcome<'a>) -> Vec<Change<'static>> {
+        let earlier = &person.standing.memory.missed;
+        let items: HashSet<Uuid> =
+            earlier.iter().flat_map(Change::sides).map(|side| side.item_id).collect();
+        let compared = (outcome.differences.iter().filter(|one| !one.is_announced))
+            .filter(|one| one.change.sides().any(|side| items.contains(&side.item_id)))
+            .map(|one| one.change.clone().into_owned());
+        let uncompared = earlier.iter().filter(|change| {
+            let subject = change.subject();
+            let was_compared = self.timetable.items.contains_key(&subject.item_id)
+                && person.standing.courses.contains(&subject.course);
+            subject.kind != Kind::Class
+                && !was_compared
+                && change.sides().any(|side| side.is_ahead(self.now))
+        });
+        compared.chain(uncompared.cloned()).collect()
+    }
+}
+
+impl ChangeList {
+    fn new(changes: &[Change<'_>], through: i64) -> Self {
+        let json = serde_json::value::to_raw_value(changes).expect("changes are plain data");
+        // With the change's number in it, an old list is never taken up again as it is pruned.
+        let digest = Sha256::new().chain_update(through.to_be_bytes()).chain_update(json.get());
+        let sides = || changes.iter().flat_map(Change::sides);
+        Self {
+            id: Uuid::from_slice(&digest.finalize()[..16]).expect("sixteen bytes"),
+            through,
+            item_ids: sides().map(|side| side.item_id).collect(),
+            courses: sides().map(|side| side.course.clone()).collect(),
+            changes: json,
+            owned: changes.iter().cloned().map(Change::into_owned).collect(),
+        }
+    }
+}
+
+/// Whether an earlier push may yet arrive, and must not arrive after this one.
+fn must_follow_a_notice(person: &Person, told: &[&Difference<'_>]) -> bool {
+    person.standing.notices.iter().any(|notice| {
+        if notice.is_in_doubt {
+            return notice.is_claimed;
+        }
+        let earlier = notice.changes.iter().flat_map(Change::sides);
+        let times: HashSet<_> = earlier.map(|side| (&side.course_name, side.starts_at)).collect();
+        let mut sides = told.iter().flat_map(|one| one.change.sides());
+        sides.any(|side| {
+            side.kind == Kind::Class && times.contains(&(&side.course_name, side.starts_at))
+        })
     })
 }
 
-fn type_of(item: &Item, news: News<'_>) -> &'static str {
-    match (item.kind, news) {
-        (Kind::Class, News::Off(_)) => "class_cancelled",
-        (Kind::Class, News::Added) => "extra_class_added",
-        (Kind::Class, News::Back | News::Moved(_)) => "class_rescheduled",
-        (_, News::Added) => "task_published",
+/// What the student has heard is off, once they have been told this.
+fn off_after(earlier: &[Off], told: &[&Difference<'_>]) -> Vec<Off> {
+    let named = |off: &Off| told.iter().flat_map(|one| one.change.sides()).any(|side| off.is(side));
+    let cancelled = told.iter().filter(|one| one.change.verb == Verb::Cancelled);
+    let kept = earlier.iter().filter(|off| !named(off)).cloned();
+    kept.chain(cancelled.map(|one| Off::of(one.change.subject()))).collect()
+}
+
+fn type_of(change: &Change<'_>) -> &'static str {
+    match (change.subject().kind, change.verb) {
+        (Kind::Class, Verb::Cancelled) => "class_cancelled",
+        (Kind::Class, Verb::Added) => "extra_class_added",
+        (Kind::Class, Verb::Restored | Verb::Moved) => "class_rescheduled",
+        (Kind::AcademicEvent, _) => "academic_event_changed",
+        (_, Verb::Added) => "task_published",
         _ => "task_changed",
     }
 }
 
-/// A digest of tasks alone keeps their type, and with it their regard for quiet hours.
-fn type_of_all(all: &[(&Item, News<'_>)]) -> Option<&'static str> {
+/// A digest with no class keeps the type of its changes, and with it their regard for quiet hours.
+fn type_of_all(all: &[&Difference<'_>]) -> Option<&'static str> {
+    let has = |kind| all.iter().any(|one| one.change.subject().kind == kind);
     Some(match all {
         [] => return None,
-        [(item, news)] => type_of(item, *news),
-        _ if all.iter().any(|(item, _)| item.kind == Kind::Class) => "timetable_changed",
-        _ if all.iter().all(|(_, news)| *news == News::Added) => "task_published",
+        [one] => type_of(&one.change),
+        _ if has(Kind::Class) => "timetable_changed",
+        _ if has(Kind::AcademicEvent) => "academic_event_changed",
+        _ if all.iter().all(|one| one.change.verb == Verb::Added) => "task_published",
         _ => "task_changed",
     })
 }
 
 /// Why the student is not to hear this.
-fn stop(item: &Item, news: News<'_>, dossier: &Dossier, catalogue: &Catalogue) -> Option<Facts> {
-    let name = type_of(item, news);
+fn stop(change: &Change<'_>, person: &Person, catalogue: &Catalogue) -> Option<Facts> {
+    let name = type_of(change);
     if catalogue.types.get(name).is_some_and(|kind| !kind.enabled) {
         return Some(Facts::SwitchedOff("this type is switched off for everyone".into()));
     }
-    let switch = match (item.kind, news) {
-        (_, News::Back) => return None,
-        (Kind::Exam, News::Off(_) | News::Moved(_)) => "exam_reminder",
+    let switch = match (change.subject().kind, change.verb) {
+        (_, Verb::Restored) => return None,
+        (Kind::Exam, Verb::Cancelled | Verb::Moved) => "exam_reminder",
         _ => name,
     };
-    dossier.switches.get(switch).cloned()
-}
-
-fn old<'a>(news: News<'a>) -> Option<&'a Stance> {
-    if let News::Off(told) | News::Moved(told) = news { Some(told) } else { None }
-}
-
-/// After this none of the news matters, if all of it has a date that is still to come.
-fn last_start(all: &[(&Item, News<'_>)], now: Instant) -> Option<Instant> {
-    let starts = all.iter().map(|(item, news)| {
-        let start = vars::subject(item, *news).starts_at?;
-        Some(old(*news).and_then(|told| told.starts_at).map_or(start, |told| told.max(start)))
-    });
-    starts.collect::<Option<Vec<_>>>()?.into_iter().max().filter(|last| *last > now)
-}
-
-fn nothing_to_say(dossier: &Dossier, now: Instant) -> Facts {
-    let has_passed = |item: &Item| !item.now.is_ahead(now);
-    if !dossier.items.is_empty() && dossier.items.iter().all(has_passed) {
-        Facts::Expired("the class had already begun".into())
-    } else {
-        Facts::Superseded("all is as the student knows it".into())
-    }
-}
-
-fn heard((item, news): &(&Item, News<'_>)) -> (Uuid, Option<Stance>) {
-    let off = |told: &Stance| Stance { is_on: false, is_heard: true, ..told.clone() };
-    (item.item_id, if let News::Off(told) = news { Some(off(told)) } else { None })
-}
-
-fn unheard((item, news): &(&Item, News<'_>)) -> (Uuid, Option<Stance>) {
-    let never_known = || Stance { is_on: false, is_heard: false, ..item.now.clone() };
-    let told = old(*news).or(item.told.last().and_then(Option::as_ref));
-    (item.item_id, Some(told.cloned().unwrap_or_else(never_known)))
+    person.switches.get(switch).cloned()
 }

@@ -1,137 +1,208 @@
-//! News of the timetable: a pure function of what a student was told and what is true now.
+//! News of the timetable: a pure function of the agenda that a student last knew, and the true one.
+//!
+//! `dossier` makes the two agendas from what SQL fetched, `classes` and `coursework` compare them,
+//! `compose` makes one push of the differences, and `patterns` and `vars` put that into words.
 
-pub mod burst;
+pub mod classes;
 mod compose;
+mod coursework;
+pub mod dossier;
+mod patterns;
 #[cfg(test)]
 mod tests;
 mod vars;
 
-use std::collections::HashMap;
+use std::borrow::Cow;
+use std::collections::BTreeMap;
 
-pub use compose::{Telling, word};
+pub use compose::{ChangeList, Telling, Worded, word};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::Instant;
-use crate::push::decide::Facts;
 
-/// Whether, when, where and for whom an item takes place.
-#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
-#[serde(default)]
-pub struct Stance {
-    pub is_on: bool,
-    /// It is for the student, by the seats that they hold now.
-    #[serde(skip_serializing)]
-    pub is_mine: bool,
-    /// A push has said that it is off.
-    pub is_heard: bool,
-    /// It was at another time or place, and nobody knows which.
-    pub is_vague: bool,
-    pub starts_at: Option<Instant>,
-    pub ends_at: Option<Instant>,
-    /// The venue without its letter case and spaces.
-    pub place: String,
-    pub venue: Option<String>,
-    pub course_id: Option<String>,
-    pub lab_group: Option<String>,
-    pub course_code: Option<String>,
-    pub course_name: Option<String>,
-    pub batch_ids: Option<Vec<String>>,
-}
-
-#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Hash, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
     #[default]
     Class,
     Task,
     Exam,
+    AcademicEvent,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
-pub struct Item {
+/// Whether, when, where and for whom an item took place at one time: `attendrix_impl.version()`.
+/// It is stored only as part of one student's news, and so without its audience.
+#[derive(Clone, Debug, Default, Deserialize, Eq, Hash, PartialEq, Serialize)]
+#[serde(default)]
+pub struct Version {
     pub item_id: Uuid,
-    /// Its id in the app.
+    /// The id of its row in the app, which is only a hint for pairing.
     pub app_id: Uuid,
     pub kind: Kind,
-    pub is_extra: bool,
+    /// A class's course id, a task's course code, or empty for an academic event.
+    pub course: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub course_code: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub course_name: Option<String>,
+    /// Of a task or an academic event.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub title: Option<String>,
-    pub task_type: Option<String>,
-    pub reason: Option<String>,
-    pub now: Stance,
-    /// What the student takes it to be; none if they never knew of it. After a push that may or may
-    /// not have arrived there are several, the latest first.
-    pub told: Vec<Option<Stance>>,
+    pub starts_at: Option<Instant>,
+    pub ends_at: Option<Instant>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub venue: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub teacher_id: Option<Uuid>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub teacher_name: Option<String>,
+    /// A queue message said that it was at another time or place, but not which.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_vague: bool,
+    /// A queue message said that students knew it to be off.
+    #[serde(skip_serializing)]
+    pub is_heard: bool,
+    #[serde(skip_serializing)]
+    pub is_on: bool,
+    #[serde(skip_serializing)]
+    pub lab_group: Option<String>,
+    #[serde(skip_serializing)]
+    pub batch_ids: Option<Vec<String>>,
+    /// The students who sit an exam elsewhere than at its venue.
+    #[serde(skip_serializing)]
+    pub halls: BTreeMap<Uuid, String>,
 }
 
-/// All that one student's news is made from.
-#[derive(Clone, Debug, Default, Deserialize)]
-pub struct Dossier {
-    /// The numbers of the change that they know, and of the latest.
-    pub since: i64,
-    pub through: i64,
-    pub items: Vec<Item>,
-    /// The keys of earlier pushes whose news is among the items.
-    pub doubts: Vec<String>,
-    /// One of those may yet arrive, and must not arrive last.
-    pub is_under_way: bool,
-    /// The types that the student's switches stop, and why.
-    pub switches: HashMap<String, Facts>,
-    pub first_changed_at: Instant,
-    pub changed_at: Instant,
-    pub burst: Option<burst::Burst>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum News<'a> {
-    /// What they expected will not take place, or not for them.
-    Off(&'a Stance),
-    /// What they heard was off is on.
-    Back,
-    Moved(&'a Stance),
-    Added,
-}
-
-impl Stance {
-    fn stands(&self) -> bool {
-        self.is_on && self.is_mine
+impl Version {
+    /// News of it is of no use after this. A task may have no date.
+    fn matters_until(&self) -> Option<Instant> {
+        match self.kind {
+            Kind::Class | Kind::AcademicEvent => self.ends_at,
+            Kind::Task | Kind::Exam => self.starts_at,
+        }
     }
 
     fn is_ahead(&self, now: Instant) -> bool {
-        self.starts_at.is_none_or(|start| start > now)
+        self.matters_until().is_none_or(|until| until > now)
     }
 
-    fn differs_from(&self, other: &Self) -> bool {
-        self.is_vague
-            || (self.starts_at, self.ends_at, &self.place)
-                != (other.starts_at, other.ends_at, &other.place)
+    fn room(&self) -> String {
+        fold(self.venue.as_deref())
+    }
+
+    /// False unless both teachers are known.
+    fn has_another_teacher(&self, other: &Self) -> bool {
+        match (self.teacher_id.zip(other.teacher_id), &self.teacher_name, &other.teacher_name) {
+            (Some((one, other)), ..) => one != other,
+            (None, Some(one), Some(other)) => fold(Some(one)) != fold(Some(other)),
+            _ => false,
+        }
     }
 }
 
-impl Item {
-    /// What the student must hear, whichever of their possible beliefs they hold.
-    pub fn news(&self, now: Instant) -> Option<News<'_>> {
-        self.told.iter().find_map(|told| self.news_for(told.as_ref(), now))
+/// A text without its letter case and spaces.
+fn fold(text: Option<&str>) -> String {
+    let letters = text.unwrap_or_default().chars().filter(|letter| !letter.is_whitespace());
+    letters.flat_map(char::to_lowercase).collect()
+}
+
+/// The values of `notification_changes.change`.
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verb {
+    Cancelled,
+    Moved,
+    Added,
+    /// It is on, and the student had heard that it was off.
+    Restored,
+}
+
+/// What a student must forget, what they must expect, or both.
+#[derive(Clone, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
+pub struct Change<'a> {
+    pub verb: Verb,
+    pub old: Option<Cow<'a, Version>>,
+    pub new: Option<Cow<'a, Version>>,
+}
+
+impl Change<'_> {
+    /// The version whose course, time and place the change is worded by.
+    pub fn subject(&self) -> &Version {
+        self.new.as_deref().or(self.old.as_deref()).expect("a change has a side")
     }
 
-    fn news_for<'a>(&self, told: Option<&'a Stance>, now: Instant) -> Option<News<'a>> {
-        let truth = &self.now;
-        let happens = truth.stands() && truth.is_ahead(now);
-        match told {
-            Some(told) if told.stands() => {
-                let was_expected = told.is_ahead(now);
-                // A deadline that is brought forward into the past is still a deadline.
-                let is_overdue = was_expected && truth.stands() && self.kind != Kind::Class;
-                if happens || is_overdue {
-                    told.differs_from(truth).then_some(News::Moved(told))
-                } else {
-                    was_expected.then_some(News::Off(told))
-                }
-            }
-            _ if !happens => None,
-            Some(told) if told.is_heard && !told.is_on => Some(News::Back),
-            Some(told) if !told.is_mine => Some(News::Added),
-            _ => (self.is_extra || self.kind != Kind::Class).then_some(News::Added),
+    fn sides(&self) -> impl Iterator<Item = &Version> {
+        self.old.as_deref().into_iter().chain(self.new.as_deref())
+    }
+
+    fn into_owned(self) -> Change<'static> {
+        let own = |side: Option<Cow<'_, Version>>| side.map(|side| Cow::Owned(side.into_owned()));
+        Change { verb: self.verb, old: own(self.old), new: own(self.new) }
+    }
+}
+
+/// A change, with what only the whole agendas can say about it.
+#[derive(Clone, Debug)]
+pub struct Difference<'a> {
+    pub change: Change<'a>,
+    /// False if all that caused it was published in silence.
+    pub is_announced: bool,
+    /// For a cancellation, the course's next class, and the class that has taken its slot.
+    pub next: Option<&'a Version>,
+    pub replaced_by: Option<&'a Version>,
+    /// The old class's number among the course's classes, and among those of its weekly slot. For a
+    /// gain the second is its week. A pattern has no gap in one of them.
+    pub place_in_course: i32,
+    pub place_in_slot: i32,
+}
+
+impl<'a> Difference<'a> {
+    fn new(change: Change<'a>, is_announced: bool) -> Self {
+        Self {
+            change,
+            is_announced,
+            next: None,
+            replaced_by: None,
+            place_in_course: 0,
+            place_in_slot: 0,
         }
+    }
+}
+
+/// Something that a student has heard is off. They may hold hundreds, so it is kept small.
+#[derive(Clone, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
+pub struct Off {
+    /// A class's `app_id`, and otherwise the `item_id`.
+    pub id: Uuid,
+    pub course: String,
+    pub name: Option<String>,
+    pub starts_at: Option<Instant>,
+    pub until: Option<Instant>,
+}
+
+impl Off {
+    pub fn of(version: &Version) -> Self {
+        Self {
+            id: if version.kind == Kind::Class { version.app_id } else { version.item_id },
+            course: version.course.clone(),
+            name: version.course_name.clone().filter(|_| version.kind == Kind::Class),
+            starts_at: version.starts_at,
+            until: version.matters_until(),
+        }
+    }
+
+    /// Whether this version is the thing that was off.
+    fn is(&self, version: &Version) -> bool {
+        if version.kind != Kind::Class {
+            return self.id == version.item_id;
+        }
+        (self.id == version.app_id || self.starts_at == version.starts_at) && self.is_of(version)
+    }
+
+    fn is_of(&self, class: &Version) -> bool {
+        self.name.is_some()
+            && (self.course == class.course
+                || fold(self.name.as_deref()) == fold(class.course_name.as_deref()))
     }
 }

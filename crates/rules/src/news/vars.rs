@@ -1,78 +1,203 @@
 //! The template variables of news. `docs/templates.md` lists them.
 
-use serde_json::{Value, json};
+use std::collections::HashMap;
 
-use super::{Item, Kind, News, Stance};
+use chrono::{Datelike, NaiveDate, TimeDelta};
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+use super::dossier::Item;
+use super::patterns::{self, Line, Pattern};
+use super::{Difference, Kind, Verb, Version};
 use crate::Instant;
 use crate::push::vars::Vars;
+use crate::zone::Zone;
 
-/// A digest names this many of its changes.
-const NAMED: usize = 3;
+/// A digest gives this many of its changes as `changes`, and this many `lines`.
+const CHANGES: usize = 3;
+const LINES: usize = 8;
+/// A date that is further off than this has its year.
+const HALF_A_YEAR: TimeDelta = TimeDelta::days(183);
 
-/// The stance whose course, time and place the news is worded by.
-pub fn subject<'a>(item: &'a Item, news: News<'a>) -> &'a Stance {
-    match news {
-        News::Off(told) => told,
-        _ => &item.now,
-    }
+/// The student for whom news is worded.
+pub struct Reader<'r> {
+    pub user_id: Uuid,
+    pub items: &'r HashMap<Uuid, &'r Item>,
+    pub zone: Zone,
+    pub now: Instant,
 }
 
-pub fn of_one(item: &Item, news: News<'_>, now: Instant) -> Vars {
-    let stance = subject(item, news);
-    let is_class = item.kind == Kind::Class;
-    let start = if item.kind == Kind::Task { "due_at" } else { "start_at" };
-    let is_off = matches!(news, News::Off(_));
-    let mut vars = object(json!({
-        if is_class { "class_id" } else { "task_id" }: item.app_id,
-        if is_class { "cancelled" } else { "withdrawn" }: is_off,
-        start: stance.starts_at,
-        "end_at": stance.ends_at,
-        "venue": stance.venue,
-        "course_name": stance.course_name,
-        "course_code": stance.course_code,
-        "task_title": item.title,
-        "task_type": item.task_type,
-        "is_exam": item.kind == Kind::Exam,
-        "reason": item.reason.as_ref().filter(|_| is_off),
-        "minutes": stance.starts_at.map(|at| ((at - now).num_seconds() + 59).max(60) / 60),
-        "restored": news == News::Back,
-        "added": news == News::Added,
-    }));
-    if let News::Moved(old) = news
-        && !old.is_vague
-    {
-        let length = |stance: &Stance| Some(stance.ends_at? - stance.starts_at?);
+impl<'r> Reader<'r> {
+    pub fn vars_of_one(&self, one: &Difference<'_>) -> Vars {
+        let (change, subject) = (&one.change, one.change.subject());
+        let item = self.items.get(&subject.item_id);
+        let is_off = change.verb == Verb::Cancelled;
+        let (id, title) = match subject.kind {
+            Kind::Class => ("class_id", "task_title"),
+            Kind::Task | Kind::Exam => ("task_id", "task_title"),
+            Kind::AcademicEvent => ("id", "event_title"),
+        };
+        let is_teaching = subject.teacher_id == Some(self.user_id);
+        let mut vars = item.and_then(|item| item.details.clone()).unwrap_or_default();
         vars.extend(object(json!({
-            format!("old_{start}"): old.starts_at,
-            "old_end_at": old.ends_at,
-            "old_venue": old.venue,
-            "time_changed": old.starts_at != stance.starts_at,
-            "length_changed": length(old).zip(length(stance)).is_some_and(|(old, new)| old != new),
-            "venue_changed": old.place != stance.place,
+            id: item.map_or(subject.app_id, |item| item.now.app_id),
+            title: subject.title,
+            if subject.kind == Kind::Class { "cancelled" } else { "withdrawn" }: is_off,
+            "name": subject.title.as_ref().or(subject.course_name.as_ref()),
+            "venue": subject.venue,
+            "course_name": subject.course_name,
+            "course_code": subject.course_code,
+            "task_type": item.and_then(|item| item.task_type.as_ref()),
+            "is_exam": subject.kind == Kind::Exam,
+            "reason": self.reason(one),
+            "minutes": subject.starts_at.map(|at| ((at - self.now).num_seconds() + 59).max(60) / 60),
+            "restored": change.verb == Verb::Restored,
+            "added": change.verb == Verb::Added,
+            "teaching": is_teaching && !is_off,
+            "reassigned": is_teaching && is_off && item.is_some_and(|item| item.now.is_on),
+            "next_venue": one.next.and_then(|next| next.venue.as_ref()),
         })));
+        self.put_times(&mut vars, "", subject);
+        self.put_instant(&mut vars, "next_start", one.next.and_then(|next| next.starts_at));
+        if let Some((old, new)) = change.old.as_deref().zip(change.new.as_deref())
+            && !old.is_vague
+        {
+            let length = |version: &Version| Some(version.ends_at? - version.starts_at?);
+            let time_changed = old.starts_at != new.starts_at;
+            let length_changed = length(old).zip(length(new)).is_some_and(|(old, new)| old != new);
+            self.put_times(&mut vars, "old_", old);
+            vars.extend(object(json!({
+                "old_venue": old.venue,
+                "old_teacher_name": old.teacher_name,
+                format!("old_{title}"): old.title.as_ref().filter(|_| old.title != new.title),
+                "time_changed": time_changed,
+                "length_changed": length_changed,
+                "time_kept": !time_changed && !length_changed,
+                "venue_changed": old.room() != new.room(),
+                "teacher_changed": old.has_another_teacher(new),
+            })));
+        }
+        if subject.kind == Kind::AcademicEvent {
+            vars.insert("lines".into(), vec![vars.clone()].into());
+        }
+        vars
     }
-    vars
-}
 
-/// `all` is in order of time. A template that knows no digest still tells of the soonest.
-pub fn of_many(all: &[(&Item, News<'_>)], now: Instant) -> Vars {
-    let classes = |which: fn(&News<'_>) -> bool| {
-        all.iter().filter(|(item, news)| item.kind == Kind::Class && which(news)).count()
-    };
-    let named: Vec<Vars> =
-        all.iter().take(NAMED).map(|(item, news)| of_one(item, *news, now)).collect();
-    let mut vars = named.first().cloned().unwrap_or_default();
-    vars.extend(object(json!({
-        "count": all.len(),
-        "cancelled": classes(|news| matches!(news, News::Off(_))),
-        "moved": classes(|news| matches!(news, News::Moved(_))),
-        "restored": classes(|news| *news == News::Back),
-        "added": classes(|news| *news == News::Added),
-        "tasks": all.len() - classes(|_| true),
-        "more": all.len() - named.len(),
-        "changes": named,
-    })));
-    vars
+    /// `all` is in order of time. A template that knows no digest still tells of the soonest.
+    pub fn vars_of_many(&self, all: &[&Difference<'_>]) -> Vars {
+        let count = |kinds: &[Kind], verb: Option<Verb>| {
+            let changes = all.iter().map(|one| &one.change);
+            let of_kind = changes.filter(|change| kinds.contains(&change.subject().kind));
+            of_kind.filter(|change| verb.is_none_or(|verb| change.verb == verb)).count()
+        };
+        let changes: Vec<Vars> =
+            all.iter().take(CHANGES).map(|one| self.vars_of_one(one)).collect();
+        let lines = patterns::lines(all, |one| self.reason(one), self.zone);
+        let unlisted: usize = lines.iter().skip(LINES).map(|line| line.changes.len()).sum();
+        let lines: Vec<Vars> =
+            lines.iter().take(LINES).map(|line| self.vars_of_line(line)).collect();
+
+        let explained = all
+            .iter()
+            .filter(|one| one.change.verb == Verb::Cancelled || self.reason(one).is_some());
+        let reasons: Vec<Option<&str>> = explained.map(|one| self.reason(one)).collect();
+        let is_shared = reasons.windows(2).all(|pair| pair[0] == pair[1]);
+        let mut vars = changes.first().cloned().unwrap_or_default();
+        vars.extend(object(json!({
+            "count": all.len(),
+            "cancelled": count(&[Kind::Class], Some(Verb::Cancelled)),
+            "moved": count(&[Kind::Class], Some(Verb::Moved)),
+            "restored": count(&[Kind::Class], Some(Verb::Restored)),
+            "added": count(&[Kind::Class], Some(Verb::Added)),
+            "tasks": count(&[Kind::Task, Kind::Exam], None),
+            "events": count(&[Kind::AcademicEvent], None),
+            "reason": reasons.first().filter(|_| is_shared),
+            "has_reasons": reasons.iter().any(Option::is_some),
+            "more": all.len() - changes.len(),
+            "changes": changes,
+            "lines": lines,
+            "unlisted": unlisted,
+        })));
+        vars
+    }
+
+    fn vars_of_line(&self, line: &Line<'_, '_>) -> Vars {
+        let (first, last) = (line.changes[0], line.changes[line.changes.len() - 1]);
+        let mut vars = self.vars_of_one(first);
+        // The time by which the student knows it.
+        let known =
+            |one: &Difference<'_>| one.change.sides().next().and_then(|side| side.starts_at);
+        if first.change.subject().kind != Kind::AcademicEvent {
+            self.put_instant(&mut vars, "known", known(first));
+        }
+        vars.retain(|name, _| name != "lines" && !name.starts_with("next_"));
+        let next = last.next.filter(|_| first.replaced_by.is_none());
+        self.put_instant(&mut vars, "next_start", next.and_then(|next| next.starts_at));
+        if line.pattern != Pattern::Once {
+            let earliest = first.change.sides().filter_map(|side| side.starts_at).min();
+            self.put_instant(&mut vars, "first", earliest);
+            self.put_instant(&mut vars, "last", known(last));
+            vars.insert("times".into(), line.changes.len().into());
+            vars.insert("weekly".into(), (line.pattern == Pattern::Weekly).into());
+        }
+        // Where and when to go instead, as far as that is new.
+        let (old, new) = (first.change.old.as_deref(), first.change.new.as_deref());
+        if let Some(target) = new.or(first.replaced_by) {
+            let was = old.filter(|old| new.is_some() && !old.is_vague);
+            if was.is_some_and(|was| was.starts_at != target.starts_at)
+                && target.kind != Kind::AcademicEvent
+            {
+                self.put_instant(&mut vars, "to", target.starts_at);
+            }
+            if was.is_none_or(|was| was.room() != target.room()) {
+                vars.insert("to_venue".into(), json!(target.venue));
+            }
+        }
+        if let Some(other) = first.replaced_by {
+            let length_changed = other.ends_at != first.change.subject().ends_at;
+            vars.insert("replaced_by".into(), json!(other.course_name));
+            vars.insert("length_changed".into(), length_changed.into());
+            self.put_instant(&mut vars, "end", other.ends_at);
+        }
+        vars
+    }
+
+    /// Why the class that the student knew is cancelled.
+    fn reason(&self, one: &Difference<'_>) -> Option<&'r str> {
+        self.items.get(&one.change.old.as_ref()?.item_id)?.reason.as_deref()
+    }
+
+    fn put_times(&self, vars: &mut Vars, prefix: &str, version: &Version) {
+        if version.kind == Kind::AcademicEvent {
+            // It runs between midnights UTC, and has the same days in every zone.
+            let last = version.ends_at.map(|end| end - TimeDelta::days(1));
+            for (stem, at) in [("first", version.starts_at), ("last", last)] {
+                let day = at.map(|at| self.date(at.date_naive(), "%a %-d %b"));
+                vars.insert(format!("{prefix}{stem}_date"), day.into());
+            }
+        } else {
+            let start = if version.kind == Kind::Task { "due" } else { "start" };
+            self.put_instant(vars, &format!("{prefix}{start}"), version.starts_at);
+            self.put_instant(vars, &format!("{prefix}end"), version.ends_at);
+        }
+    }
+
+    /// `vars::prepare` adds the time of day, by the student's clock.
+    fn put_instant(&self, vars: &mut Vars, stem: &str, at: Option<Instant>) {
+        let Some(at) = at else { return };
+        let day = self.zone.local(at).date();
+        vars.insert(format!("{stem}_at"), json!(at));
+        vars.insert(format!("{stem}_date"), self.date(day, "%a %-d %b").into());
+        vars.insert(format!("{stem}_day"), self.date(day, "%-d %b").into());
+        vars.insert(format!("{stem}_weekday"), day.format("%A").to_string().into());
+    }
+
+    fn date(&self, day: NaiveDate, form: &str) -> String {
+        match (day - self.now.date_naive()).abs() > HALF_A_YEAR {
+            true => format!("{} {}", day.format(form), day.year()),
+            false => day.format(form).to_string(),
+        }
+    }
 }
 
 fn object(value: Value) -> Vars {

@@ -114,7 +114,7 @@ pub fn plan(candidates: &[Candidate], context: &Context<'_>) -> Batch {
                 .or_insert(1),
         };
         let time_left = (candidate.expires_at - now).num_seconds().max(1).ilog2();
-        ((content, repeat, time_left, &candidate.item_ids), *candidate)
+        ((content, repeat, time_left, &candidate.change_lists), *candidate)
     });
     let calls = group::by_content(keyed, group::MAX_RECIPIENTS).into_iter().map(
         |((content, ..), members)| Call {

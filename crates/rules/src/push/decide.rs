@@ -10,7 +10,6 @@ use super::vars::{self, Clock, Vars};
 use super::wording::{Tone, Voice};
 use super::{Catalogue, Text, greeting};
 use crate::Instant;
-use crate::news::Dossier;
 use crate::text::cut;
 use crate::zone::Zone;
 
@@ -27,9 +26,9 @@ pub struct Candidate {
     /// It is urgent, but of nothing within the hour.
     #[serde(skip)]
     pub can_wait: bool,
-    /// The classes and tasks that its news tells of, named or only counted.
+    /// The lists of the changes that its news stands for, named or only counted.
     #[serde(skip)]
-    pub item_ids: Vec<Uuid>,
+    pub change_lists: Vec<Uuid>,
     pub expires_at: Instant,
     #[serde(default)]
     pub before_cutover: bool,
@@ -43,6 +42,8 @@ pub struct Candidate {
     pub external_id: Option<String>,
     pub full_name: Option<String>,
     pub tone: Option<String>,
+    #[serde(default)]
+    pub is_teacher: bool,
     pub language: Option<String>,
     pub time_zone: Option<String>,
     pub time_format: Option<String>,
@@ -51,6 +52,12 @@ pub struct Candidate {
     pub quiet_end: Option<u32>,
     /// Why one of the student's switches stops this push.
     pub switch: Option<Facts>,
+}
+
+impl Candidate {
+    pub fn is_news(&self) -> bool {
+        matches!(self.facts, Some(Facts::News))
+    }
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -65,8 +72,8 @@ pub enum Facts {
     TaskFinished(String),
     /// The app cannot say at present whether the push is wanted.
     Unknown(String),
-    /// What `news::word` makes one of the others from.
-    News(Box<Dossier>),
+    /// `news::word` makes one of the others of it.
+    News,
     #[serde(skip)]
     Later {
         until: Instant,
@@ -171,7 +178,7 @@ pub fn admit(
         Some(Facts::SwitchedOff(reason)) => return stop(Outcome::SwitchedOff, reason),
         Some(Facts::Unknown(cause)) => return hold(now + ASK_AGAIN, cause),
         Some(Facts::Later { until, cause }) => return hold(*until, cause),
-        Some(Facts::News(_)) => return stop(Outcome::Failed, "its news was not worded"),
+        Some(Facts::News) => return stop(Outcome::Failed, "its news was not worded"),
         Some(Facts::TaskFinished(reason)) => {
             return Err(Withheld {
                 task_finished: true,
@@ -226,7 +233,11 @@ pub fn decide(
     };
     let voice = Voice {
         notification_type: name,
-        tone: Tone::read(candidate.tone.as_deref()),
+        tone: if candidate.is_teacher {
+            Tone::Direct
+        } else {
+            Tone::read(candidate.tone.as_deref())
+        },
         language: candidate.language.as_deref(),
         seed: Some(&candidate.dedup_key),
     };

@@ -79,6 +79,10 @@ impl Wording {
     }
 
     pub fn render(&self, voice: &Voice<'_>, vars: &Vars) -> Result<Text, String> {
+        // A reason may be a bereavement, and nothing light may stand beside it.
+        let has_reason =
+            vars.contains_key("reason") || vars.get("has_reasons") == Some(&true.into());
+        let voice = &Voice { tone: if has_reason { Tone::Direct } else { voice.tone }, ..*voice };
         let (Some(env), Some(row)) = (&self.env, self.choose(voice)) else {
             return Err(format!(
                 "notification type \"{}\" has no English template",

@@ -40,7 +40,7 @@ const SCENES: &[(&str, Scene)] = &[
     ("Its reports are delivered", report::deliver),
 ];
 
-const LIFTED: [&str; 2] = ["attendrix.push_cap", "attendrix.change_window"];
+const LIFTED: [&str; 2] = ["attendrix.push_cap", "attendrix.settle_delay"];
 
 struct Demo<'a> {
     sandbox: &'a Sandbox,

@@ -1,0 +1,379 @@
+//! What SQL fetches for a batch of students, and the two agendas that it gives each of them.
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::classes::{self, Agenda, Circumstances};
+use super::{Change, Difference, Kind, Off, Verb, Version, coursework};
+use crate::Instant;
+use crate::push::decide::Facts;
+use crate::push::vars::Vars;
+use crate::zone::Zone;
+
+/// `attendrix_impl.dossier()`. Changes are known by their numbers.
+#[derive(Debug, Default, Deserialize)]
+pub struct Dossier {
+    /// The change up to which this news goes.
+    pub through: i64,
+    pub people: Vec<Person>,
+    /// Those who must wait for another batch, since their courses would make this one too large.
+    pub left_out: Vec<Uuid>,
+    pub items: Vec<Item>,
+}
+
+/// A published item, and what it was before each of the latest changes to it.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Item {
+    pub now: Version,
+    /// Oldest first. `before` is none where the item was new.
+    pub revisions: Vec<Revision<Option<Version>>>,
+    pub is_extra: bool,
+    pub task_type: Option<String>,
+    /// Why a class is cancelled.
+    pub reason: Option<String>,
+    /// All that a class only shows.
+    pub details: Option<Vars>,
+}
+
+#[derive(Debug, Deserialize, Eq, Hash, PartialEq)]
+pub struct Revision<T> {
+    pub change: i64,
+    pub is_announced: bool,
+    pub before: T,
+}
+
+#[derive(Debug, Default, Deserialize)]
+pub struct Person {
+    pub user_id: Uuid,
+    /// The log row that is to tell them.
+    pub dedup_key: String,
+    /// The types that their switches stop, and why.
+    pub switches: HashMap<String, Facts>,
+    pub standing: Standing,
+}
+
+/// All that a student's differences depend on. Students with the same standing share the work.
+#[derive(Debug, Default, Deserialize, Eq, Hash, PartialEq)]
+pub struct Standing {
+    /// The change that they know.
+    pub since: i64,
+    /// The ids and codes of the courses that may have changed for them.
+    pub courses: Vec<String>,
+    pub batch_id: Option<String>,
+    /// Their seats in those courses now, and by course id before each later change, oldest first.
+    pub seats: Vec<Seat>,
+    pub seat_revisions: Vec<Revision<BTreeMap<String, Option<Seat>>>>,
+    pub memory: Memory,
+    pub notices: Vec<Notice>,
+}
+
+#[derive(Debug, Default, Deserialize, Eq, Hash, PartialEq)]
+#[serde(default)]
+pub struct Seat {
+    pub course_id: String,
+    /// None for a teacher, whom tasks are not for.
+    pub course_code: Option<String>,
+    pub batch_id: Option<String>,
+    /// Among a teacher's, `""` stands for the classes of no group and `"*"` for all.
+    pub groups: Vec<String>,
+    pub is_teacher: bool,
+}
+
+/// How what a student knows differs from the timetable's history.
+#[derive(Clone, Debug, Default, Deserialize, Eq, Hash, PartialEq, Serialize)]
+#[serde(default)]
+pub struct Memory {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub off: Vec<Off>,
+    /// Changes that never reached them, as for a switch.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub missed: Vec<Change<'static>>,
+}
+
+/// An earlier push that OneSignal has not accepted.
+#[derive(Debug, Deserialize, Eq, Hash, PartialEq)]
+pub struct Notice {
+    pub dedup_key: String,
+    pub changes: Vec<Change<'static>>,
+    /// It will not be tried again, and may or may not have arrived.
+    pub is_in_doubt: bool,
+    /// It is with OneSignal at this moment.
+    pub is_claimed: bool,
+}
+
+impl Item {
+    /// As a change left it; none if it did not exist yet.
+    fn after(&self, change: i64) -> Option<&Version> {
+        let later = self.revisions.iter().find(|revision| revision.change > change);
+        later.map_or(Some(&self.now), |revision| revision.before.as_ref())
+    }
+
+    fn versions(&self) -> impl Iterator<Item = &Version> {
+        self.revisions.iter().filter_map(|revision| revision.before.as_ref()).chain([&self.now])
+    }
+}
+
+impl Seat {
+    fn covers(&self, item: &Version, code: &str) -> bool {
+        let has = |wanted: &str| self.groups.iter().any(|group| group == wanted);
+        let is_in_group = || match item.lab_group.as_deref() {
+            group if self.is_teacher => has(group.unwrap_or_default()) || has("*"),
+            group => group.is_none_or(has),
+        };
+        if item.kind == Kind::Class {
+            return self.course_id == item.course && is_in_group();
+        }
+        self.course_code.as_deref() == Some(code)
+            && (item.batch_ids.is_none() || is_for_batch(item, self.batch_id.as_ref()))
+            && is_in_group()
+    }
+}
+
+fn is_for_batch(item: &Version, batch: Option<&String>) -> bool {
+    item.batch_ids.iter().flatten().any(|own| Some(own) == batch)
+}
+
+impl Standing {
+    fn seats_after(&self, change: i64) -> Vec<&Seat> {
+        let mut seats: BTreeMap<&str, Option<&Seat>> =
+            self.seats.iter().map(|seat| (seat.course_id.as_str(), Some(seat))).collect();
+        for revision in self.seat_revisions.iter().rev().filter(|later| later.change > change) {
+            seats.extend(revision.before.iter().map(|(id, seat)| (id.as_str(), seat.as_ref())));
+        }
+        seats.into_values().flatten().collect()
+    }
+
+    pub(super) fn doubts(&self) -> impl Iterator<Item = &Notice> {
+        self.notices.iter().filter(|notice| notice.is_in_doubt)
+    }
+}
+
+/// A dossier's items, by course and by id.
+pub(super) struct Timetable<'a> {
+    through: i64,
+    by_course: HashMap<&'a str, Vec<&'a Item>>,
+    pub items: HashMap<Uuid, &'a Item>,
+    /// Those whom an item names, as its teacher or in a hall. Their news is their own.
+    named: HashSet<Uuid>,
+    zone: Zone,
+    now: Instant,
+}
+
+/// How the timetable has changed for the students of one standing.
+pub(super) struct Outcome<'a> {
+    pub differences: Vec<Difference<'a>>,
+    /// Something of theirs changed, and is over by now.
+    pub is_too_late: bool,
+}
+
+impl<'a> Timetable<'a> {
+    pub fn new(dossier: &'a Dossier, zone: Zone, now: Instant) -> Self {
+        let (mut by_course, mut named) = (HashMap::<_, Vec<&Item>>::new(), HashSet::new());
+        for item in &dossier.items {
+            for version in item.versions() {
+                let of_course = by_course.entry(version.course.as_str()).or_default();
+                if of_course.last().is_none_or(|last| !std::ptr::eq(*last, item)) {
+                    of_course.push(item);
+                }
+                named.extend(version.teacher_id.iter().chain(version.halls.keys()));
+            }
+        }
+        let items = dossier.items.iter().map(|item| (item.now.item_id, item)).collect();
+        Self { through: dossier.through, by_course, items, named, zone, now }
+    }
+
+    /// The person's id if it matters to their news, which nobody else can then share.
+    pub fn name_of(&self, person: &Person) -> Option<Uuid> {
+        self.named.get(&person.user_id).copied()
+    }
+
+    pub fn outcome(&self, standing: &'a Standing, name: Option<Uuid>) -> Outcome<'a> {
+        let of_courses = standing.courses.iter().filter_map(|id| self.by_course.get(id.as_str()));
+        let mut items: Vec<&Item> = of_courses.flatten().copied().collect();
+        items.sort_by_key(|item| item.now.item_id);
+        items.dedup_by_key(|item| item.now.item_id);
+        let student = Student {
+            timetable: self,
+            standing,
+            name,
+            items,
+            had: standing.seats_after(standing.since),
+            has: standing.seats_after(self.through),
+        };
+        let mut differences = student.differences(&[]);
+        let doubts: Vec<_> = standing.doubts().flat_map(|notice| &notice.changes).collect();
+        if !doubts.is_empty() {
+            merge(&mut differences, student.differences(&doubts), &doubts);
+        }
+        Outcome { is_too_late: differences.is_empty() && student.is_too_late(), differences }
+    }
+}
+
+struct Student<'a, 't> {
+    timetable: &'t Timetable<'a>,
+    standing: &'a Standing,
+    name: Option<Uuid>,
+    items: Vec<&'a Item>,
+    had: Vec<&'a Seat>,
+    has: Vec<&'a Seat>,
+}
+
+impl<'a> Student<'a, '_> {
+    /// The differences if none of `doubts` has reached the student.
+    fn differences(&self, doubts: &[&'a Change<'static>]) -> Vec<Difference<'a>> {
+        let missed = self.standing.memory.missed.iter().chain(doubts.iter().copied());
+        let unknown: HashSet<Uuid> =
+            missed.clone().filter_map(|change| Some(change.new.as_ref()?.item_id)).collect();
+        let believed: Vec<&Version> = missed.filter_map(|change| change.old.as_deref()).collect();
+        let in_doubt: HashSet<Uuid> =
+            doubts.iter().flat_map(|change| change.sides()).map(|side| side.item_id).collect();
+
+        let declared = self.items.iter().filter_map(|item| item.after(self.standing.since));
+        let restored = doubts.iter().filter(|change| change.verb == Verb::Restored);
+        let off: Vec<Off> = (declared.filter(|version| version.is_heard))
+            .chain(restored.map(|change| change.subject()))
+            .map(Off::of)
+            .chain(self.standing.memory.off.iter().cloned())
+            .collect();
+        let knowledge = Knowledge { unknown, believed, in_doubt, off };
+        let mut differences = self.of_classes(&knowledge);
+        let others = self.items.iter().filter(|item| item.now.kind != Kind::Class);
+        differences.extend(others.filter_map(|item| self.of_coursework(item, &knowledge)));
+        differences
+    }
+
+    fn of_classes(&self, knowledge: &Knowledge<'a>) -> Vec<Difference<'a>> {
+        let Timetable { through, zone, now, .. } = *self.timetable;
+        let since = self.standing.since;
+        let classes = |change| {
+            let versions = self.items.iter().filter_map(move |item| item.after(change));
+            versions.filter(|version| version.kind == Kind::Class && version.is_on)
+        };
+        let agenda = |change, seats: &[&'a Seat]| Agenda {
+            classes: classes(change).filter(|class| self.attends(class, seats)).collect(),
+            courses: seats.iter().map(|seat| seat.course_id.as_str()).collect(),
+        };
+        let mut known = agenda(since, &self.had);
+        known.classes.retain(|class| !knowledge.unknown.contains(&class.item_id));
+        known.classes.extend(knowledge.believed.iter().filter(|old| old.kind == Kind::Class));
+
+        let has_met = |class: &&Version| class.starts_at <= Some(now);
+        let reseated: HashSet<&str> = (self.standing.seat_revisions.iter())
+            .filter(|revision| self.is_news(revision))
+            .flat_map(|revision| revision.before.keys().map(String::as_str))
+            .collect();
+        let circumstances = Circumstances {
+            off: &knowledge.off,
+            met: &classes(since).filter(has_met).map(|class| class.course.as_str()).collect(),
+            is_announced: &|class| {
+                reseated.contains(class.course.as_str()) || self.is_announced(class, knowledge)
+            },
+            is_pressing: &|class| {
+                let item = self.timetable.items[&class.item_id];
+                let is_handed_over = class.teacher_id.is_some_and(|id| Some(id) == self.name)
+                    && item.after(since).is_some_and(|before| before.teacher_id != self.name);
+                item.is_extra || is_handed_over || knowledge.in_doubt.contains(&class.item_id)
+            },
+            zone,
+            now,
+        };
+        classes::compare(&known, &agenda(through, &self.has), &circumstances)
+    }
+
+    fn of_coursework(&self, item: &'a Item, knowledge: &Knowledge<'a>) -> Option<Difference<'a>> {
+        let after = item.after(self.timetable.through)?;
+        // A course is the same if its name is, whatever has become of its code.
+        let is_for = |version: &Version, seats: &[&Seat]| match version.kind {
+            Kind::AcademicEvent => is_for_batch(version, self.standing.batch_id.as_ref()),
+            _ => seats.iter().any(|seat| {
+                seat.covers(version, &version.course)
+                    || version.course_name == after.course_name
+                        && seat.covers(version, &after.course)
+            }),
+        };
+        let truth = Some(after).filter(|version| version.is_on && is_for(version, &self.has));
+        // A student's own add or drop is no news, and neither is a group's new name.
+        let published = item.after(self.standing.since).filter(|version| {
+            version.is_on
+                && !knowledge.unknown.contains(&version.item_id)
+                && (is_for(version, &self.has) || truth.is_some() && is_for(version, &self.had))
+        });
+        let believed = knowledge.believed.iter().find(|old| old.item_id == after.item_id);
+        let known = believed.map(|old| Cow::Borrowed(*old)).or(published.map(|old| self.own(old)));
+        let is_off = knowledge.off.iter().any(|off| off.is(after));
+        let truth = truth.map(|version| self.own(version));
+        let change = coursework::compare(known, truth, is_off, self.timetable.now)?;
+        Some(Difference::new(change, self.is_announced(after, knowledge)))
+    }
+
+    /// An exam with the student's own hall.
+    fn own(&self, version: &'a Version) -> Cow<'a, Version> {
+        if version.halls.is_empty() {
+            return Cow::Borrowed(version);
+        }
+        let hall = self.name.and_then(|name| version.halls.get(&name));
+        let venue = hall.or(version.venue.as_ref()).cloned();
+        Cow::Owned(Version { venue, halls: BTreeMap::new(), ..version.clone() })
+    }
+
+    fn attends(&self, class: &Version, seats: &[&Seat]) -> bool {
+        class.teacher_id.is_some_and(|id| Some(id) == self.name)
+            || seats.iter().any(|seat| seat.covers(class, &class.course))
+    }
+
+    fn is_news<T>(&self, revision: &Revision<T>) -> bool {
+        revision.is_announced
+            && (self.standing.since + 1..=self.timetable.through).contains(&revision.change)
+    }
+
+    fn is_revised(&self, item: &Item) -> bool {
+        item.revisions.iter().any(|revision| self.is_news(revision))
+    }
+
+    fn is_announced(&self, version: &Version, knowledge: &Knowledge<'_>) -> bool {
+        knowledge.in_doubt.contains(&version.item_id)
+            || self.timetable.items.get(&version.item_id).is_some_and(|item| self.is_revised(item))
+    }
+
+    fn is_too_late(&self) -> bool {
+        self.items.iter().any(|item| {
+            self.is_revised(item)
+                && item.versions().all(|version| !version.is_ahead(self.timetable.now))
+                && item.versions().any(|version| self.attends(version, &self.has))
+        })
+    }
+}
+
+/// How one possible state of a student's mind differs from the timetable that they last knew.
+struct Knowledge<'a> {
+    /// The items of which they missed the last news, and what they still believe instead.
+    unknown: HashSet<Uuid>,
+    believed: Vec<&'a Version>,
+    in_doubt: HashSet<Uuid>,
+    off: Vec<Off>,
+}
+
+/// Adds what a student needs who never got the doubtful pushes to what one needs who did.
+fn merge<'a>(told: &mut Vec<Difference<'a>>, untold: Vec<Difference<'a>>, doubts: &[&Change<'_>]) {
+    let in_doubt: HashSet<Uuid> =
+        doubts.iter().flat_map(|change| change.sides()).map(|side| side.item_id).collect();
+    // The news of a class at the time that they have in mind sets them right as it is.
+    let key = |side: &Version| (side.item_id, side.starts_at.filter(|_| side.kind == Kind::Class));
+    told.retain(|one| {
+        one.is_announced || one.change.sides().all(|side| !in_doubt.contains(&side.item_id))
+    });
+    let named: HashSet<_> = told.iter().flat_map(|one| one.change.sides()).map(key).collect();
+    for other in untold {
+        let sides = || other.change.sides();
+        if sides().any(|side| in_doubt.contains(&side.item_id))
+            && sides().any(|side| !named.contains(&key(side)))
+        {
+            told.retain(|one| one.change.old.is_some() || one.change.new != other.change.new);
+            told.push(other);
+        }
+    }
+}

@@ -1,0 +1,68 @@
+-- What a class shows. A further field of its details needs one more line here.
+UPDATE attendrix_impl.stock_template
+SET body = body ||
+    '{% if teacher_name and not teacher_changed and not teaching %} Teacher: {{ teacher_name }}.'
+    '{% endif %}'
+    '{% if note %} Note: {{ note }}{% endif %}'
+    '{% if link %} {{ link }}{% endif %}'
+WHERE notification_type IN ('class_reminder', 'class_rescheduled', 'extra_class_added');
+
+-- Its title follows the first mention of its course: "Algebra (Lab)".
+UPDATE attendrix_impl.stock_template
+SET body = regexp_replace(
+    body, '\{\{ course_name[^}]*\}\}', '\&{% if title %} ({{ title }}){% endif %}')
+WHERE notification_type
+    IN ('class_reminder', 'class_cancelled', 'class_rescheduled', 'extra_class_added');
+
+-- A student may not know of the class that now comes next, since some gains are silent. The reason
+-- stays last, because it may end in any way.
+UPDATE attendrix_impl.stock_template
+SET body = replace(body, '{% if reason %}',
+    '{% if next_start_date %} The next class is on {{ next_start_date }} at {{ next_start_time }}'
+    '{% if next_venue and next_venue != venue %} in {{ next_venue }}{% endif %}.{% endif %}'
+    '{% if reason %}')
+WHERE notification_type = 'class_cancelled';
+
+-- A class that is handed to or from a teacher is neither extra nor cancelled. Only the direct tone
+-- says so, since teachers get no other.
+UPDATE attendrix_impl.stock_template
+SET title = '{% if teaching or reassigned %}Teaching: {{ course_name }}{% else %}'
+            || title || '{% endif %}',
+    body = '{% if teaching or reassigned %}{% if first_name %}{{ first_name }}: {% endif %}'
+           'You are {% if reassigned %}no longer {% endif %}teaching {{ course_name }}'
+           '{% if title %} ({{ title }}){% endif %} on {{ start_date }} at {{ start_time }}'
+           '{% if venue %} in {{ venue }}{% endif %}.'
+           '{% if teaching and note %} Note: {{ note }}{% endif %}'
+           '{% if teaching and link %} {{ link }}{% endif %}{% else %}' || body || '{% endif %}'
+WHERE notification_type IN ('class_cancelled', 'extra_class_added') AND tone = 'direct';
+
+-- A digest's lines. Each is of one change, or of a pattern if it has "times".
+UPDATE attendrix_impl.stock_template
+SET body = replace(body, '<lines>', E'{% for x in lines %}\n'
+    '{{ x.name }}{% if x.title %} ({{ x.title }}){% endif %}'
+    '{% if x.weekly %} on {{ x.known_weekday }}s at {{ x.known_time }}'
+    '{% elif x.times %} from {{ x.first_date }} at {{ x.first_time }}'
+    ' to {{ x.last_date }} at {{ x.last_time }}'
+    '{% elif x.known_date %} on {{ x.known_date }} at {{ x.known_time }}{% endif %}'
+    ' is {% if x.replaced_by %}replaced by {{ x.replaced_by }}'
+    '{% elif x.reassigned %}no longer yours{% elif x.cancelled %}cancelled'
+    '{% elif x.withdrawn %}withdrawn{% elif x.restored %}back on{% elif x.added %}new'
+    '{% else %}now{% endif %}'
+    '{% if x.to_time %} {% if x.weekly %}{{ x.to_weekday }}s{% else %}on {{ x.to_date }}{% endif %}'
+    ' at {{ x.to_time }}{% endif %}'
+    '{% if x.length_changed and x.end_time %} until {{ x.end_time }}{% endif %}'
+    '{% if x.to_venue %} in {{ x.to_venue }}{% elif x.venue_changed %} without a room{% endif %}'
+    '{% if x.teacher_changed %} with {{ x.teacher_name | default(''another teacher'') }}{% endif %}'
+    '{% if x.weekly %}, from {{ x.first_day }} to {{ x.last_day }}'
+    '{% elif x.event_title %}: {{ x.first_date }} to {{ x.last_date }}{% endif %}'
+    '{% if x.reason and not reason %} ({{ x.reason }}){% endif %}.'
+    '{% if x.next_start_date %} Next: {{ x.next_start_date }} at {{ x.next_start_time }}.'
+    '{% endif %}{% endfor %}{% if unlisted %}\nAnd {{ unlisted }} more in your calendar.{% endif %}')
+WHERE notification_type = 'timetable_changed';
+
+-- Today's holidays and other academic events come before the classes.
+UPDATE attendrix_impl.stock_template
+SET body = replace(body, '{% for class in classes %}',
+    E'{% for event in events %}\nToday: {{ event.event_title }}{% endfor %}'
+    '{% for class in classes %}')
+WHERE notification_type = 'daily_brief';

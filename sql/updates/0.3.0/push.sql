@@ -1,0 +1,28 @@
+-- The tables of install/push.sql, from 0.2.0. finish.sql fills their new columns, and then drops
+-- the old ones.
+
+ALTER TABLE attendrix.notification_log ADD COLUMN change_lists uuid[];
+COMMENT ON COLUMN attendrix.notification_log.change_lists IS
+    'For news of the timetable, what attendrix.notification_changes shows of it.';
+
+ALTER TABLE attendrix_impl.told
+    ADD COLUMN is_owed boolean NOT NULL DEFAULT false,
+    ADD COLUMN courses text[] NOT NULL DEFAULT '{}',
+    ADD COLUMN memory jsonb;
+
+CREATE TABLE attendrix_impl.change_list (
+    -- A hash of the rest.
+    id uuid PRIMARY KEY,
+    -- It is true as of this change.
+    through bigint NOT NULL,
+    item_ids uuid[] NOT NULL,
+    courses text[] NOT NULL,
+    -- Each is a Change of crates/rules/src/news/mod.rs.
+    changes jsonb NOT NULL,
+    created_at timestamptz NOT NULL DEFAULT now()
+);
+COMMENT ON TABLE attendrix_impl.change_list IS
+    'The changes to one course that a push stands for. All who are told the same share a row.';
+SELECT pg_catalog.pg_extension_config_dump('attendrix_impl.change_list', '');
+
+ALTER TABLE attendrix_impl.notice ADD COLUMN change_lists uuid[];
