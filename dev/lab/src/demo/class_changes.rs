@@ -1,31 +1,40 @@
 //! Plain SQL changes one class, and its students' phones and calendars follow.
 
 use std::collections::BTreeSet;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, ensure};
 use attendrix_sandbox::{example, oracle};
 use attendrix_standins::Event;
 use uuid::Uuid;
 
-use super::{Demo, show};
+use super::{Demo, door, show};
+
+/// The default of `attendrix.settle_delay`, which the demo leaves as it is.
+const SETTLE_DELAY: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Copy, PartialEq)]
+enum Leaves {
+    ByItself,
+    OnRelease,
+}
 
 pub fn cancel(demo: &mut Demo) -> Result<()> {
-    change(demo, "is_cancelled = true", "class_cancelled")
+    change(demo, "is_cancelled = true", "class_cancelled", Leaves::ByItself)
 }
 
 pub fn restore(demo: &mut Demo) -> Result<()> {
-    change(demo, "is_cancelled = false", "class_rescheduled")
+    change(demo, "is_cancelled = false", "class_rescheduled", Leaves::OnRelease)
 }
 
 pub fn reschedule(demo: &mut Demo) -> Result<()> {
     let assignments = "venue = 'Hardware Lab',\n    \
                        scheduled_start = scheduled_start + interval '1 hour',\n    \
                        scheduled_end = scheduled_end + interval '1 hour'";
-    change(demo, assignments, "class_rescheduled")
+    change(demo, assignments, "class_rescheduled", Leaves::OnRelease)
 }
 
-fn change(demo: &mut Demo, assignments: &str, push_type: &str) -> Result<()> {
+fn change(demo: &mut Demo, assignments: &str, push_type: &str, leaves: Leaves) -> Result<()> {
     // One group's lab, so that half the students must hear nothing.
     let next_lab = "SELECT class_id FROM classes WHERE lab_group = 'L1' ORDER BY scheduled_start";
     let class: Uuid = demo.db.query_one(&format!("{next_lab} LIMIT 1"), &[])?.get(0);
@@ -45,25 +54,41 @@ fn change(demo: &mut Demo, assignments: &str, push_type: &str) -> Result<()> {
     attendees.extend(oracle::attendees(&mut demo.db, class)?);
     ensure!(!attendees.is_empty(), "nobody attends class {class}");
 
-    show_pushes(demo, class, push_type, sent, &attendees)?;
+    match leaves {
+        Leaves::ByItself => {
+            door::show_settling(demo, &[("cancelled", attendees.len())])?;
+            show::line(
+                "Any edit may be the first half of another, so it leaves once the timetable",
+            );
+            show::line("has been still for attendrix.settle_delay. Waiting ten seconds …\n");
+            door::wait(demo)?;
+        }
+        Leaves::OnRelease => door::release(demo)?,
+    }
+    let first = show_pushes(demo, class, push_type, sent, &attendees)?;
     let writes = standins.counts().google.writes - writes_before;
     for (student, before) in events_before.iter().filter(|(s, _)| attendees.contains(s)).take(1) {
         let name = demo.who(*student)?.0;
         show::line(format!("Google received {writes} changes. In {name}'s calendar:"));
         show_difference(before.as_ref(), event_of(*student).as_ref());
     }
+    if leaves == Leaves::ByItself {
+        ensure!(first >= SETTLE_DELAY, "a push left after only {first:?}");
+        show::checked("no push left in the first ten seconds");
+    }
     show::checked(format!("its {} students got one push each, and nobody else", attendees.len()));
     demo.check_calendars()
 }
 
-/// Shows one push in each tone, and fails unless exactly the attendees got one.
+/// Shows one push in each tone, and fails unless exactly the attendees got one. Returns how long
+/// the first took.
 fn show_pushes(
     demo: &mut Demo,
     class: Uuid,
     push_type: &str,
     sent: SystemTime,
     attendees: &BTreeSet<Uuid>,
-) -> Result<()> {
+) -> Result<Duration> {
     let mut received = Vec::new();
     for &student in &demo.students {
         let mut pushes = demo.sandbox.standins.onesignal().deliveries(student);
@@ -77,9 +102,13 @@ fn show_pushes(
         received.extend(pushes.pop().map(|push| (student, push)));
     }
 
-    let last = received.iter().map(|(_, push)| push.arrived).max().unwrap_or(sent);
-    let delay = last.duration_since(sent)?.as_millis();
-    show::line(format!("OneSignal received {} pushes within {delay} ms, such as:", received.len()));
+    let arrivals = || received.iter().map(|(_, push)| push.arrived);
+    let first = arrivals().min().unwrap_or(sent).duration_since(sent)?;
+    let last = arrivals().max().unwrap_or(sent).duration_since(sent)?;
+    show::line(format!(
+        "OneSignal received {} pushes within {last:.1?} of the edit, such as:",
+        received.len()
+    ));
     let mut tones = BTreeSet::new();
     for (student, push) in received {
         let (name, tone) = demo.who(student)?;
@@ -88,7 +117,7 @@ fn show_pushes(
         }
     }
     println!();
-    Ok(())
+    Ok(first)
 }
 
 fn show_difference(before: Option<&Event>, after: Option<&Event>) {

@@ -7,7 +7,7 @@ use attendrix_sandbox::wait::{PATIENCE, until};
 use attendrix_sandbox::{Shutdown, Source, example, oracle, source};
 use uuid::Uuid;
 
-use super::{Demo, Scene, class_changes, first_sync, show};
+use super::{Demo, Scene, class_changes, door, first_sync, show};
 
 pub const SCENES: &[(&str, Scene)] = &[
     ("A companion follows an app on hosted Postgres", follow),
@@ -64,11 +64,12 @@ fn lose_slot(demo: &mut Demo) -> Result<()> {
     server.start()?;
     demo.db = server.connect()?;
     demo.wait_until_idle()?;
+    show::line("The companion came back, made a new slot and copied the tables afresh.\n");
+    door::release(demo)?;
     for &student in &demo.students {
         let (got, due) = (demo.pushes(student, class).len(), attendees.contains(&student));
         ensure!(got == usize::from(due), "student {student} got {got} pushes about the class");
     }
-    show::line("The companion came back, made a new slot and copied the tables afresh.\n");
     show::checked(format!("the class's {} students got one push each", attendees.len()));
     demo.check_calendars()
 }

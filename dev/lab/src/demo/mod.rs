@@ -1,18 +1,21 @@
 //! `cargo xtask demo`: the main job, scene by scene, each checked against the timetable.
 
 mod class_changes;
+mod door;
 mod first_sync;
 mod hosted;
 mod picture;
 mod quiet_hours;
 mod reload;
 mod reminder;
+mod replacement;
 mod report;
 mod show;
 mod summary;
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use anyhow::{Result, ensure};
 use attendrix_sandbox::wait::PATIENCE;
@@ -32,6 +35,7 @@ const SCENES: &[(&str, Scene)] = &[
     ("A class is cancelled", class_changes::cancel),
     ("It is back on", class_changes::restore),
     ("It moves to another time and room", class_changes::reschedule),
+    ("A class is replaced by another row", replacement::new_row_first),
     ("The whole timetable is loaded again", reload::with_two_differences),
     ("A class is about to begin", reminder::in_four_tones),
     ("A task is published during one student's quiet hours", quiet_hours::hold),
@@ -40,7 +44,8 @@ const SCENES: &[(&str, Scene)] = &[
     ("Its reports are delivered", report::deliver),
 ];
 
-const LIFTED: [&str; 2] = ["attendrix.push_cap", "attendrix.settle_delay"];
+const NEWS: [&str; 4] =
+    ["class_cancelled", "class_rescheduled", "extra_class_added", "timetable_changed"];
 
 struct Demo<'a> {
     sandbox: &'a Sandbox,
@@ -55,13 +60,13 @@ pub fn run(pg_config: Option<&Path>, args: &SandboxArgs) -> Result<()> {
     let pg = prepare::server(pg_config)?;
     let prefix = prepare::stage(&pg, &args.build.extension(&pg)?)?;
     prepare::gateway(Profile::Dev)?;
-    let settings = LIFTED.map(|name| (name.to_owned(), "0".to_owned())).into();
+    let settings = vec![("attendrix.push_cap".to_owned(), "0".to_owned())];
     let sandbox = Sandbox::start(&prefix, &Options { settings, ..Options::default() })?;
     let source = args.hosted.then(|| Source::start(&prefix, true)).transpose()?;
     println!(
         "\nA private server is running. Local stand-ins play Google, OneSignal, NASA and a mail server."
     );
-    println!("A week's news comes in seconds here, so the cap and the wait in a burst are lifted.");
+    println!("A week's news comes in seconds here, so the cap on pushes is lifted.");
 
     play(&sandbox, source.as_ref()).inspect_err(|_| {
         eprintln!("\nThe end of the server's log:\n{}\n", sandbox.server.log_tail(30));
@@ -122,6 +127,15 @@ impl Demo<'_> {
     fn pushes(&self, student: Uuid, about: impl ToString) -> Vec<Arc<Push>> {
         let mut pushes = self.sandbox.standins.onesignal().deliveries(student);
         pushes.retain(|push| push.data["id"] == about.to_string());
+        pushes
+    }
+
+    /// The news of the timetable that a student has got since then.
+    fn news(&self, student: Uuid, since: SystemTime) -> Vec<Arc<Push>> {
+        let mut pushes = self.sandbox.standins.onesignal().deliveries(student);
+        pushes.retain(|push| {
+            push.arrived >= since && NEWS.iter().any(|kind| push.data["type"] == *kind)
+        });
         pushes
     }
 

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use attendrix_sandbox::wait::{PATIENCE, until};
 use uuid::Uuid;
 
-use super::{Demo, show};
+use super::{Demo, door, show};
 
 pub fn hold(demo: &mut Demo) -> Result<()> {
     let sleeper = demo.students[0];
@@ -31,7 +31,7 @@ pub fn hold(demo: &mut Demo) -> Result<()> {
     )?;
     let task: Uuid =
         demo.db.query_one("SELECT task_id FROM tasks WHERE title = 'Query plans'", &[])?.get(0);
-    demo.wait_until_idle()?;
+    door::release(demo)?;
 
     let statement = format!(
         "SELECT outcome, reason FROM attendrix.explain_notifications('{sleeper}')\n\

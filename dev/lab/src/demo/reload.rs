@@ -7,10 +7,7 @@ use anyhow::{Result, ensure};
 use attendrix_sandbox::oracle;
 use uuid::Uuid;
 
-use super::{Demo, show};
-
-const NEWS: [&str; 4] =
-    ["class_cancelled", "class_rescheduled", "extra_class_added", "timetable_changed"];
+use super::{Demo, door, show};
 
 pub fn with_two_differences(demo: &mut Demo) -> Result<()> {
     let (moved, dropped) =
@@ -27,36 +24,23 @@ pub fn with_two_differences(demo: &mut Demo) -> Result<()> {
     let standins = &demo.sandbox.standins;
     let (began, writes_before) = (SystemTime::now(), standins.counts().google.writes);
     let writes = || standins.counts().google.writes - writes_before;
-    let news = |student: Uuid| {
-        let mut pushes = standins.onesignal().deliveries(student);
-        // The cron jobs are live, so a meal's reminder may arrive in between.
-        pushes.retain(|push| {
-            push.arrived >= began && NEWS.iter().any(|kind| push.data["type"] == *kind)
-        });
-        pushes
-    };
 
     demo.sql("TRUNCATE classes CASCADE;")?;
     demo.wait_until_idle()?;
-    let vanished = pending(demo)?.len();
+    let accident = "SELECT FROM attendrix.pending_changes WHERE why = 'accident'";
+    let vanished = demo.db.query(accident, &[])?.len();
     ensure!(vanished as u64 == rows + 1, "{vanished} classes wait, of {}", rows + 1);
     show::line(format!(
-        "{vanished} classes have vanished. That looks like an accident, and waits.\n"
+        "{vanished} classes have vanished. That looks like an accident, and waits two minutes.\n"
     ));
 
     demo.sql("INSERT INTO classes SELECT * FROM sheet;")?;
     demo.wait_until_idle()?;
-    show::sql("SELECT change, students FROM attendrix.pending_changes ORDER BY change;");
-    let waiting = pending(demo)?;
-    waiting.iter().for_each(|(change, students)| show::line(format!("  {change:<8} {students}")));
-    println!();
-    let true_changes = [("moved".into(), of_moved.len()), ("removed".into(), of_dropped.len())];
-    ensure!(waiting == true_changes, "{waiting:?} is pending");
-    let early: usize = demo.students.iter().map(|&student| news(student).len()).sum();
-    ensure!((early, writes()) == (0, 0), "{early} pushes and {} writes left early", writes());
+    door::show_settling(demo, &[("moved", of_moved.len()), ("removed", of_dropped.len())])?;
+    door::require_no_news(demo, began)?;
+    ensure!(writes() == 0, "{} writes left early", writes());
 
-    demo.sql("SELECT attendrix.release_changes();  -- or wait two minutes")?;
-    demo.wait_until_idle()?;
+    door::release(demo)?;
     let mut shown = BTreeSet::new();
     for student in demo.students.clone() {
         let concerns = (of_moved.contains(&student), of_dropped.contains(&student));
@@ -66,7 +50,7 @@ pub fn with_two_differences(demo: &mut Demo) -> Result<()> {
             (false, true) => Some("class_cancelled"),
             (false, false) => None,
         };
-        let pushes = news(student);
+        let pushes = demo.news(student, began);
         ensure!(
             pushes.iter().filter_map(|push| push.data["type"].as_str()).eq(due),
             "student {student} was due {due:?}, but got {pushes:?}"
@@ -101,11 +85,4 @@ fn write_sheet(demo: &mut Demo, moved: Uuid, dropped: Uuid) -> Result<u64> {
          WHERE class_id = '{moved}'"
     ))?;
     Ok(demo.db.execute("UPDATE sheet SET class_id = gen_random_uuid()", &[])?)
-}
-
-/// Each pending change, and how many students it concerns.
-fn pending(demo: &mut Demo) -> Result<Vec<(String, usize)>> {
-    let query = "SELECT change, students FROM attendrix.pending_changes ORDER BY change";
-    let rows = demo.db.query(query, &[])?;
-    Ok(rows.iter().map(|row| (row.get(0), row.get::<_, i64>(1) as usize)).collect())
 }

@@ -17,6 +17,7 @@ pub fn in_four_tones(demo: &mut Demo) -> Result<()> {
     let statement = "INSERT INTO classes (course_id, lab_group, batch_id, semester_id, venue, scheduled_start, scheduled_end)\n\
          SELECT 'CS291_A', 'L1', batch_id, semester_id, 'Auditorium',\n       \
                 now() + '10 minutes 2 seconds', now() + '1 hour' FROM batches;\n\
+         SELECT attendrix.release_changes();         -- or wait ten seconds\n\
          SELECT attendrix.evaluate_notifications();  -- pg_cron does this every minute";
     demo.sql(statement)?;
     let next = "SELECT class_id, scheduled_start FROM classes ORDER BY scheduled_start LIMIT 1";

@@ -31,7 +31,7 @@ pub fn checked(what: impl Display) {
 
 pub fn push(name: &str, tone: &str, push: &Push) {
     line(format!("  {:<22} {}", format!("{name} ({tone})"), style(&push.title).bold()));
-    line(format!("  {:<22} {}", "", push.body));
+    push.body.lines().for_each(|text| line(format!("  {:<22} {text}", "")));
 }
 
 /// An event in the example's time zone.

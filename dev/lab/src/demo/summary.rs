@@ -10,7 +10,7 @@ use chrono::{DateTime, Timelike, Utc};
 use chrono_tz::Tz;
 use uuid::Uuid;
 
-use super::{Demo, show};
+use super::{Demo, door, show};
 
 /// The hours in which a summary is announced.
 const DAY: Range<u32> = 8..21;
@@ -21,6 +21,7 @@ pub fn last_quarter(demo: &mut Demo) -> Result<()> {
     let quarter: String = demo.db.query_one(last, &[])?.get(0);
     demo.db.batch_execute(&fs::read_to_string(workspace::root().join("example/history.sql"))?)?;
     show::line("example/history.sql adds two past quarters of classes and absences.\n");
+    door::release(demo)?;
 
     let run = format!(
         "SELECT outcome FROM attendrix.execute_summary_job('quarterly', NULL, '{quarter}');"
