@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 const BROWSER: &str = "tests/install/browser";
+const SETTLING: &str = "Waits in case more of this edit follows.";
 
 /// What is on screen at first, and after each step.
 fn look(world: &World, query: &str, steps: &[&str]) -> Vec<Value> {
@@ -160,8 +161,65 @@ fn an_office_moves_cancels_and_restores_a_class() {
 }
 
 #[test]
+fn a_change_counts_down_and_the_page_refreshes_when_it_has_left() {
+    let (world, anjali) = example(World::builder().with_defaults());
+    let query = format!("?student={anjali}&week={}", full_week());
+    let steps = ["class=Mon 09:00", "press=Cancel", "countdown", "settle"];
+    let [first, _, waiting, later, left] = look(&world, &query, &steps).try_into().unwrap();
+
+    let class = format!("{} 09:00, Lecture Hall 1", full_week().format("%a %-d %b"));
+    assert_eq!(waiting["pending"], json!([["Data Structures: cancelled", class, SETTLING]]));
+    assert_eq!((&waiting["days"], &waiting["pushes"]), (&first["days"], &json!([])));
+    let seconds = |seen: &Value| seen["seconds_left"][0].as_u64().unwrap();
+    assert!((1..=10).contains(&seconds(&waiting)), "{waiting}");
+    assert!(seconds(&later) < 10 && seconds(&later) <= seconds(&waiting), "{later}");
+
+    assert_eq!(left["pending"], json!([]));
+    assert_eq!(left["days"][0], json!([["Linear Algebra", "10:00–10:50 · Room 204"]]));
+    assert_eq!(left["pushes"], waiting["preview"]);
+    assert_eq!(types(&world, anjali), ["class_cancelled"]);
+}
+
+#[test]
+fn seats_an_accident_and_a_faulty_row_each_say_why_they_wait() {
+    let (world, anjali) = example(World::builder().with_defaults());
+    let query = format!("?student={anjali}&week={}", full_week());
+    // Her lab is the fourth of her courses.
+    world
+        .rows("UPDATE users SET enrolled_courses = enrolled_courses - 3 WHERE id = $1", &[&anjali]);
+    world.wait_until_idle();
+    let [waiting, _, sent] =
+        look(&world, &query, &["width=390", "press=Release now"]).try_into().unwrap();
+    let why = "Waits in case the rest of this student's seats follow.";
+    assert_eq!(
+        waiting["pending"],
+        json!([["Anjali Example: seats removed", "CS291_A group L1", why]])
+    );
+    assert!((11..=120).contains(&waiting["seconds_left"][0].as_u64().unwrap()), "{waiting}");
+    assert!(waiting["days"].to_string().contains("Systems Lab"));
+    assert!(!sent["days"].to_string().contains("Systems Lab"));
+    assert_eq!(sent["pending"], json!([]));
+
+    world.sql(
+        "UPDATE classes SET scheduled_end = scheduled_start - interval '1 hour'
+         WHERE scheduled_start = (SELECT max(scheduled_start) FROM classes)",
+    );
+    let faulty = work(&world, anjali, &[]);
+    assert_eq!(faulty["pending"][0][2], "This row cannot be right. See attendrix.problems.");
+    let text = faulty["text"].as_str().unwrap();
+    assert!(text.contains("waits for a correction") && !text.contains("Release now"), "{text}");
+
+    world.sql("DELETE FROM classes");
+    world.wait_until_idle();
+    let accident = look(&world, &query, &[]).remove(0);
+    assert_eq!(accident["pending"][0][2], "Waits because it looks like an accident.");
+    assert!((11..=120).contains(&accident["seconds_left"][0].as_u64().unwrap()), "{accident}");
+    assert_eq!(accident["days"], sent["days"]);
+}
+
+#[test]
 fn an_office_reloads_the_timetable_and_one_move_is_all_the_news() {
-    let (world, anjali) = example(World::builder().set("attendrix.bulk_delay", "-1"));
+    let (world, anjali) = example(World::builder().set("attendrix.settle_delay", "1h"));
     world.sql("CREATE TABLE earlier AS SELECT class_id FROM classes");
     world.rows(
         "INSERT INTO absences (user_id, class_id) SELECT $1, class_id FROM classes LIMIT 1",
@@ -173,12 +231,12 @@ fn an_office_reloads_the_timetable_and_one_move_is_all_the_news() {
     let seen = work(&world, anjali, &steps);
     let day = full_week().format("%a %-d %b");
     let change = format!("{day} 09:00, Lecture Hall 1 → {day} 15:00, Lecture Hall 1");
-    assert_eq!(seen["pending"], json!([["Data Structures: moved", change]]));
+    assert_eq!(seen["pending"], json!([["Data Structures: moved", change, SETTLING]]));
     assert_eq!((&seen["pushes"], &seen["days"][0][0][0]), (&json!([]), &json!("Data Structures")));
     assert_eq!(world.value::<i64>("SELECT count(*) FROM classes JOIN earlier USING (class_id)"), 0);
     assert_eq!(world.value::<i64>("SELECT count(*) FROM absences"), 1);
 
-    let released = work(&world, anjali, &["press=Release"]);
+    let released = work(&world, anjali, &["press=Release now"]);
     assert_eq!(released["days"][0][1], json!(["Data Structures", "15:00–15:50 · Lecture Hall 1"]));
     assert_eq!((&released["pushes"], &released["pending"]), (&seen["preview"], &json!([])));
     let counts = world.standins.counts();
@@ -190,6 +248,7 @@ fn an_office_holds_a_change_and_releases_it_without_pushes() {
     let (world, anjali) = example(World::builder());
     let held = work(&world, anjali, &["press=Hold", "class=Mon 09:00", "press=Cancel"]);
     assert_eq!(held["pending"][0][0], "Data Structures: cancelled");
+    assert_eq!(held["pending"][0][2], "Waits because changes are held.");
     assert!(held["text"].as_str().unwrap().contains("40 students · waits for a release"));
     assert_eq!(held["days"][0].as_array().unwrap().len(), 2);
 
@@ -243,12 +302,20 @@ fn the_example_students_week_fits_the_window() {
     let (world, anjali) = example(World::builder());
     work(&world, anjali, &["class=Thu 10:00", "press=Cancel"]);
     work(&world, anjali, &["class=Fri 09:00", &start(4, "14:00"), "press=Move"]);
-    work(&world, anjali, &["press=Hold", "class=Tue 11:00", "room=Seminar Room", "press=Move"]);
+    // The picture is to show the wait as a user gets it.
+    let picture = env::var("ATTENDRIX_SCREENSHOT");
+    world
+        .server
+        .set("attendrix.settle_delay", if picture.is_ok() { "10s" } else { "1h" })
+        .or_fail();
 
-    let save = env::var("ATTENDRIX_SCREENSHOT").map(|file| format!("screenshot={file}"));
-    let mut steps = vec!["class=Wed 09:00", "width=390", "width=1500"];
+    let save = picture.map(|file| format!("screenshot={file}"));
+    let mut steps = vec!["class=Tue 11:00", "room=Seminar Room", "press=Move"];
+    let edited = steps.len();
+    steps.extend(["class=Wed 09:00", "width=390", "width=1500"]);
     steps.extend(save.as_deref());
-    for seen in look(&world, &format!("?student={anjali}&week={}", full_week()), &steps) {
+    let query = format!("?student={anjali}&week={}", full_week());
+    for seen in &look(&world, &query, &steps)[edited..] {
         assert_eq!(seen["rows"].as_array().unwrap().len(), 10, "{seen}");
         assert_eq!(seen["pushes"].as_array().unwrap().len(), 2);
         assert_eq!(seen["pending"].as_array().unwrap().len(), 1);

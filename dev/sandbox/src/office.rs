@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use attendrix_standins::office::{Class, Desk, Move, Office, Order, Pending};
 use chrono::{DateTime, Utc};
-use postgres::{Client, Config, NoTls};
+use postgres::{Client, Config, NoTls, Row};
 use uuid::Uuid;
 
 use crate::queues;
@@ -60,6 +60,7 @@ impl Office for Database {
                 is_held: db.query_one(is_held, &[])?.get(0),
                 preview: preview(db, student.filter(|_| pending_count > 0))?,
                 delayed_push: delayed_push(db, student)?,
+                is_delivering: is_delivering(db)?,
                 pending,
                 pending_count,
             })
@@ -122,21 +123,39 @@ fn classes(
 
 fn pending(db: &mut Client) -> Result<(Vec<Pending>, i64)> {
     let rows = db.query(
-        "SELECT coalesce(item ->> 'title', item ->> 'course_name', kind), change,
-                (before ->> 'starts_at')::timestamptz, before ->> 'venue',
-                (after ->> 'starts_at')::timestamptz, after ->> 'venue',
-                students, publishes_at, count(*) OVER () AS total
-         FROM attendrix.pending_changes, coalesce(after, before) AS item
+        "WITH pending AS (SELECT * FROM attendrix.pending_changes)
+         SELECT coalesce(users.full_name, item ->> 'title', item ->> 'course_name', kind) AS name,
+                kind = 'seat' AS is_seat, change, why, students, publishes_at,
+                (before ->> 'starts_at')::timestamptz AS old_start,
+                (after ->> 'starts_at')::timestamptz AS new_start,
+                coalesce(before ->> 'venue', seats.old) AS old_place,
+                coalesce(after ->> 'venue', seats.new) AS new_place,
+                count(*) OVER () AS total
+         FROM pending
+         CROSS JOIN coalesce(after, before) AS item
+         LEFT JOIN users ON kind = 'seat' AND users.id = pending.id
+         CROSS JOIN LATERAL (
+             SELECT string_agg(words, ', ') FILTER (WHERE is_old) AS old,
+                    string_agg(words, ', ') FILTER (WHERE NOT is_old) AS new
+             FROM (VALUES (true, before), (false, after)) AS side (is_old, enrolments),
+                  jsonb_array_elements(CASE kind WHEN 'seat' THEN enrolments END) AS seat,
+                  concat_ws(' group ', seat ->> 'course_id', seat ->> 'lab_group') AS words
+         ) AS seats
+         ORDER BY publishes_at, (item ->> 'starts_at')::timestamptz, name
          LIMIT $1",
         &[&SHOWN_CHANGES],
     )?;
+    // A row that cannot be right may start at a time that chrono cannot hold.
+    let start = |row: &Row, column| row.try_get(column).ok();
     let pending = rows.iter().map(|row| Pending {
-        name: row.get(0),
-        change: row.get(1),
-        before: (row.get(2), row.get(3)),
-        after: (row.get(4), row.get(5)),
-        students: row.get(6),
-        publishes_at: row.get(7),
+        name: row.get("name"),
+        is_seat: row.get("is_seat"),
+        change: row.get("change"),
+        why: row.get("why"),
+        before: (start(row, "old_start"), row.get("old_place")),
+        after: (start(row, "new_start"), row.get("new_place")),
+        students: row.get("students"),
+        publishes_at: row.get("publishes_at"),
     });
     Ok((pending.collect(), rows.first().map_or(0, |row| row.get("total"))))
 }
@@ -159,6 +178,18 @@ fn delayed_push(db: &mut Client, student: Option<Uuid>) -> Result<Option<(String
         &[&student],
     )?;
     Ok(row.map(|row| (row.get(0), row.get(1))))
+}
+
+/// Only for half a minute, or an outage would have the page refresh under its user for ever.
+fn is_delivering(db: &mut Client) -> Result<bool> {
+    let has_just_left = db.query_one(
+        "SELECT EXISTS (SELECT FROM attendrix_impl.published WHERE revised_at > lately)
+             OR EXISTS (SELECT FROM attendrix_impl.enrolment
+                        WHERE valid_from > lately OR valid_to BETWEEN lately AND now())
+         FROM (SELECT now() - interval '30 seconds') AS span (lately)",
+        &[],
+    )?;
+    Ok(has_just_left.get(0) && queues::outstanding(db)? > 0)
 }
 
 fn set_cancelled(db: &mut Client, class: Uuid, is_cancelled: bool) -> Result<()> {

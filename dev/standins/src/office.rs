@@ -31,6 +31,8 @@ pub struct Desk {
     pub preview: Option<(String, String)>,
     /// Why published news has not left for the student's phone, and when it will.
     pub delayed_push: Option<(String, DateTime<Utc>)>,
+    /// A change has just left, and the workers are not done with it.
+    pub is_delivering: bool,
 }
 
 pub struct Class {
@@ -42,9 +44,13 @@ pub struct Class {
 }
 
 pub struct Pending {
+    /// The course, task or event; for seats, the student.
     pub name: String,
+    pub is_seat: bool,
     pub change: String,
-    /// Its start and room.
+    /// As in `attendrix.pending_changes`.
+    pub why: String,
+    /// Its start and room; for seats, no start, and the courses with their groups.
     pub before: (Option<DateTime<Utc>>, Option<String>),
     pub after: (Option<DateTime<Utc>>, Option<String>),
     pub students: i64,

@@ -2,6 +2,7 @@
 // and prints what is on screen at first and after each, as JSON.
 // A step is next, previous, student=ID, zone=NAME, width=PIXELS or screenshot=FILE; or, in the office,
 // class=TEXT to open a class, start=TIME and room=NAME to fill it in, and press=BUTTON.
+// countdown waits for a second to go by on screen, and settle until the page has stopped refreshing itself.
 "use strict";
 const { launch } = require("./launch.cjs");
 
@@ -20,6 +21,7 @@ function onScreen() {
     pushes: all(".push").map(words),
     classes: all("summary").map((row) => row.textContent),
     pending: all(".change").map(words),
+    seconds_left: all(".left").map((count) => Number(getComputedStyle(count).getPropertyValue("--left"))),
     preview: all(".preview").map(words),
     // The label of the hour in whose row each event begins.
     rows: boxes.map((box) => hours.findLast((hour) => hour.getBoundingClientRect().top <= box.top)?.innerText),
@@ -53,6 +55,13 @@ async function take(page, step) {
       return page.locator("details[open]").getByLabel(verb).fill(value);
     case "press":
       return press("button", new RegExp(`^${value}$`));
+    case "countdown":
+      return page.waitForFunction(() => {
+        const count = document.querySelector(".left");
+        return count && getComputedStyle(count).getPropertyValue("--left") !== count.style.getPropertyValue("--left");
+      });
+    case "settle":
+      return page.locator("html:not(:has(meta[http-equiv=refresh])) footer").waitFor();
     case "width":
       return page.setViewportSize({ width: Number(value), height: 720 });
     case "screenshot":

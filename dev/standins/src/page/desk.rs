@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 use crate::office::{Desk, LOCAL_TIME};
 
 /// What the workers are given to act, once a wait is over.
-const GRACE_SECONDS: i64 = 2;
+const GRACE_SECONDS: i64 = 1;
 
-pub fn context(desk: &Desk, zone: Tz) -> Value {
+pub fn context(desk: &Desk, zone: Tz, now: DateTime<Utc>) -> Value {
     let local = |at: DateTime<Utc>, form| at.with_timezone(&zone).format(form).to_string();
     let place = |(start, venue): &(Option<DateTime<Utc>>, Option<String>)| {
         let parts = [start.map(|at| local(at, "%a %-d %b %H:%M")), venue.clone()];
@@ -28,7 +28,10 @@ pub fn context(desk: &Desk, zone: Tz) -> Value {
         places.retain(|place| !place.is_empty());
         json!({
             "name": item.name, "change": item.change, "places": places, "students": item.students,
+            "is_seat": item.is_seat, "reason": reason(&item.why),
+            "can_leave": item.why != "problem",
             "at": item.publishes_at.map(|at| local(at, "%H:%M:%S")),
+            "seconds": item.publishes_at.map(|at| seconds_until(at, now)),
         })
     });
     json!({
@@ -40,9 +43,26 @@ pub fn context(desk: &Desk, zone: Tz) -> Value {
     })
 }
 
+fn reason(why: &str) -> &str {
+    match why {
+        "settling" => "Waits in case more of this edit follows.",
+        "seats" => "Waits in case the rest of this student's seats follow.",
+        "accident" => "Waits because it looks like an accident.",
+        "hold" => "Waits because changes are held.",
+        "problem" => "This row cannot be right. See attendrix.problems.",
+        other => other,
+    }
+}
+
+/// Rounded up, so that a wait never reads as over before it is.
+fn seconds_until(at: DateTime<Utc>, now: DateTime<Utc>) -> i64 {
+    ((at - now).num_milliseconds().max(0) + 999) / 1000
+}
+
 /// Seconds until the next wait is over, when there will be something new to see.
 pub fn refresh_after(desk: &Desk, now: DateTime<Utc>) -> Option<i64> {
     let publications = desk.pending.iter().filter_map(|item| item.publishes_at);
-    let next = publications.chain(desk.delayed_push.as_ref().map(|(_, due)| *due)).min()?;
-    Some((next - now).num_seconds().max(0) + GRACE_SECONDS)
+    let pushes = desk.delayed_push.as_ref().map(|(_, due)| *due);
+    let next = publications.chain(pushes).chain(desk.is_delivering.then_some(now)).min()?;
+    Some(seconds_until(next, now) + GRACE_SECONDS)
 }

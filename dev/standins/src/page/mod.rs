@@ -106,6 +106,8 @@ async fn render(world: &World, view: &View<'_>, refusal: Option<String>) -> Answ
 
     let (id, from, to) = (student.parse().ok(), midnight(monday, zone), midnight(next, zone));
     let desk = ask(world, move |office| office.desk(id, from, to)).await;
+    // Afresh, since the office may have said that the workers are done with a change.
+    let (events, now) = (account_of(world, student).events(), Utc::now());
     let week = Week::new(&events, monday, zone);
     let context = json!({
         "here": address(monday), "previous": address(previous), "next": address(next),
@@ -118,7 +120,7 @@ async fn render(world: &World, view: &View<'_>, refusal: Option<String>) -> Answ
         "days": week.days.iter().map(|day| week.column(day, today)).collect::<Vec<_>>(),
         "phone": phone(world, student, zone),
         "mails": world.mails.lock().iter().rev().take(MAX_MAILS).collect::<Vec<_>>(),
-        "desk": desk.as_ref().ok().map(|desk| desk::context(desk, zone)),
+        "desk": desk.as_ref().ok().map(|desk| desk::context(desk, zone, now)),
         "refresh": desk.as_ref().ok().and_then(|desk| desk::refresh_after(desk, now)),
         "closed": desk.as_ref().err(), "refusal": refusal,
     });
