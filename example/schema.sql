@@ -121,7 +121,7 @@ CREATE TABLE classes (
     venue               text,
     is_cancelled        boolean DEFAULT false,
     cancellation_reason text,
-    is_extra_class      boolean DEFAULT false,  -- announced when it is inserted
+    is_extra_class      boolean DEFAULT false,  -- always announced when it is inserted
     is_plus_slot        boolean DEFAULT false,  -- an ordinary class to attendrix
     updated_at          timestamptz DEFAULT now()
 );

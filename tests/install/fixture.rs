@@ -56,6 +56,7 @@ fn dumped_calendars(release: &Release) -> BTreeMap<Uuid, (String, Vec<Event>)> {
         start: text(&event["start"]).unwrap().parse().or_fail(),
         end: text(&event["end"]).unwrap().parse().or_fail(),
         all_day: event["all_day"] == true,
+        transparent: event["all_day"] == true,
         color_id: text(&event["color_id"]),
     };
     let calendar = |calendar: &Value| {

@@ -30,7 +30,7 @@ fn one_that_is_meant_leaves_by_itself_after_the_delay() {
     let office = Office::of(World::builder().set("attendrix.bulk_delay", "1s"));
     office.sql("UPDATE classes SET venue = 'Annexe'");
     eventually("it has left", || !office.pushes(office.asha).is_empty());
-    office.all_hear("timetable_changed", &["37 moved", "(now in Annexe)", "and 34 more"]);
+    office.all_hear("timetable_changed", &["37 moved", "at 10:00 is now in Annexe."]);
     office.assert_calendars_match_timetable();
 }
 
@@ -48,26 +48,28 @@ fn with_no_delay_set_it_waits_for_a_person() {
 }
 
 #[test]
-fn twenty_may_go_at_once_and_so_may_many_that_are_a_small_part() {
+fn twenty_may_go_at_once_and_more_wait_however_small_a_part_they_are() {
     let office = Office::new();
-    office.sql("DELETE FROM classes WHERE scheduled_start > current_date + 19");
-    office.all_hear("timetable_changed", &["20 cancelled"]);
-
     office.sql(&format!(
         "{EXPORT}; INSERT INTO classes (batch_id, semester_id, course_id, scheduled_start, scheduled_end)
          SELECT batch_id, semester_id, course_id, scheduled_start + n * interval '60 days',
-                scheduled_end + n * interval '60 days' FROM sheet, generate_series(1, 7) n"
+                scheduled_end + n * interval '60 days' FROM sheet, generate_series(1, 5) n"
     ));
-    office.wait_until_idle();
+    office.assert_silence();
     office.assert_calendars_match_timetable();
-    office.sql("UPDATE classes SET is_cancelled = true WHERE scheduled_start < current_date + 100");
-    office.all_hear("timetable_changed", &["34 cancelled"]);
+    office.sql("DELETE FROM classes WHERE scheduled_start < current_date + 22");
+    office.all_hear("timetable_changed", &["20 cancelled"]);
+
+    office.sql("UPDATE classes SET is_cancelled = true WHERE scheduled_start < current_date + 66");
+    office.assert_silence();
+    office.let_the_delay_pass();
+    office.all_hear("timetable_changed", &["21 cancelled"]);
 }
 
 #[test]
-fn a_lone_cancellation_leaves_while_a_bulk_change_waits_and_takes_none_of_it_along() {
+fn lone_edits_leave_while_an_accident_waits_unless_they_are_of_its_rows() {
     let office = Office::new();
-    office.sql("UPDATE classes SET venue = 'Oops'");
+    office.sql("UPDATE classes SET venue = 'Oops' WHERE scheduled_start > current_date + 12");
     office.wait_until_idle();
     office.cancel_class(office.classes[4]);
     office.all_hear("class_cancelled", &[&office.day(4)]);
@@ -77,23 +79,24 @@ fn a_lone_cancellation_leaves_while_a_bulk_change_waits_and_takes_none_of_it_alo
     office.all_hear("extra_class_added", &[]);
     assert_eq!(office.new_writes(), 6);
 
-    office.sql("UPDATE classes SET venue = 'Room 1'");
-    office.let_the_delay_pass();
+    office.cancel_class(office.classes[30]);
     office.assert_silence();
-    assert_eq!(office.new_writes(), 0);
+    office.sql("UPDATE classes SET venue = 'Room 1'");
+    office.all_hear("class_cancelled", &[&office.day(30)]);
+    assert_eq!(office.new_writes(), 2);
 }
 
 #[test]
-fn a_lone_edit_is_judged_apart_from_an_accident_that_is_seen_with_it() {
+fn a_lone_edit_that_is_seen_with_an_accident_leaves_when_that_is_undone() {
     let office = Office::new();
-    office.sql("SELECT attendrix.pause()");
+    let mut publisher = office.new_session();
+    publisher.batch_execute("BEGIN; SELECT FROM attendrix_impl.publishing FOR UPDATE").unwrap();
     office.sql(&format!("{EXPORT}; DELETE FROM classes WHERE class_id <> '{}'", office.classes[0]));
     office.cancel_class(office.classes[0]);
-    office.sql("SELECT attendrix.resume()");
-    office.all_hear("class_cancelled", &[&office.day(0)]);
-    office.sql(&format!("{LOAD} ON CONFLICT DO NOTHING"));
-    office.let_the_delay_pass();
+    drop(publisher);
     office.assert_silence();
+    office.sql(&format!("{LOAD} ON CONFLICT DO NOTHING"));
+    office.all_hear("class_cancelled", &[&office.day(0)]);
     assert_eq!(office.new_writes(), 2);
 }
 

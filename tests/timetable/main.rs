@@ -2,9 +2,16 @@
 
 mod accidents;
 mod believer;
-mod bursts;
+mod details;
+mod door;
+mod events;
 mod news;
+mod recipe;
 mod reloads;
+mod replacements;
 mod review;
+mod seats;
 mod support;
 mod tasks;
+mod term;
+mod words;

@@ -50,17 +50,23 @@ fn those_who_lose_a_class_and_those_who_gain_it_hear() {
     office.sql(&format!("DELETE FROM classes WHERE class_id = '{}'", classes[0]));
     office.all_hear("class_cancelled", &[&office.day(0)]);
     office.move_class(classes[1], -30 * DAY);
+    office.let_the_delay_pass();
     office.all_hear("class_cancelled", &[&office.day(1)]);
 
     office.change_class(classes[2], "lab_group = 'L1'");
     office.hears(ravi, "class_cancelled", &[&office.day(2)]);
     office.assert_silence();
     let lab = office.add_lab(&office.algebra, "L1", 600);
+    // She is a class short in this course, so no gain in it is routine.
+    office.hears(asha, "extra_class_added", &[]);
     office.change_class(lab, "lab_group = ' l2'");
     office.hears(asha, "class_cancelled", &[]);
     office.hears(ravi, "extra_class_added", &[]);
 
     let film = office.add_course("Film");
+    office.add_class(&film, -DAY);
+    office.enrol(ravi, &[]);
+    office.wait_until_idle();
     office.enrol(ravi, &[&film]);
     office.assert_silence();
     office.change_class(classes[3], &format!("course_id = '{}'", film.id));
@@ -174,8 +180,8 @@ fn a_digest_that_is_overtaken_during_an_outage_is_told_anew() {
     office.let_it_be_published();
     office.standins.clear_faults();
     // The first attempt got no clear answer, so they may have heard that both are off.
-    let back = format!("{} at 10:00 (back on)", office.day(0));
-    let off = format!("{} at 10:00 (cancelled)", office.day(1));
+    let back = format!("{} at 10:00 is back on", office.day(0));
+    let off = format!("{} at 10:00 is cancelled", office.day(1));
     office.all_hear("timetable_changed", &[&back, &off]);
     assert_eq!(office.count("attendrix_impl.notice"), 0);
 }

@@ -5,7 +5,7 @@ use attendrix_tests::{SEMESTER, World};
 use crate::support::{EXPORT, LOAD, NEW_IDS, Office, TRUNCATE};
 
 #[test]
-fn a_reload_in_one_transaction_announces_what_it_changed_at_once() {
+fn a_reload_in_one_transaction_is_no_accident() {
     for (ids, emptying) in [("", "DELETE FROM classes"), ("", TRUNCATE), (NEW_IDS, TRUNCATE)] {
         let office = Office::new();
         office.edit_sheet();
@@ -18,6 +18,7 @@ fn a_reload_in_one_transaction_announces_what_it_changed_at_once() {
 fn a_reload_in_two_transactions_under_new_ids_repeats_no_event_and_no_reminder() {
     let office = Office::new();
     office.add_class(&office.algebra, 9);
+    office.set("attendrix.settle_delay", "1min");
     office.sql("SELECT attendrix.evaluate_notifications()");
     office.all_hear("class_reminder", &[]);
     office.new_writes();
@@ -38,6 +39,7 @@ fn a_reload_in_two_transactions_under_new_ids_repeats_no_event_and_no_reminder()
 #[test]
 fn a_load_of_one_row_to_a_transaction_in_any_order_yields_only_its_changes() {
     let office = Office::new();
+    office.set("attendrix.settle_delay", "1min");
     office.edit_sheet();
     office.sql(&format!("{NEW_IDS}; {TRUNCATE}"));
     // The moved class first, while it could be any of its week's.
@@ -76,7 +78,7 @@ fn a_reload_that_changes_nothing_is_silent_and_a_push_names_the_new_id() {
         "INSERT INTO tasks (semester_id, course_code, task_type, title, due_date)
          SELECT '{SEMESTER}', '{}', 'assignment', 'Essay', now() + n * interval '7 days' FROM generate_series(1, 2) n;
          INSERT INTO academic_calendar_events (semester_id, event_name, event_type, start_date, end_date)
-         VALUES ('{SEMESTER}', 'Foundation Day', 'holiday', current_date + 5, current_date + 5)",
+         VALUES ('{SEMESTER}', 'Foundation Day', 'holiday', current_date + 50, current_date + 50)",
         office.algebra.code
     ));
     office.all_hear("task_published", &[]);

@@ -101,9 +101,7 @@ impl Office {
     /// Waits until a bulk change has been seen, and lets its delay pass.
     #[track_caller]
     pub fn let_the_delay_pass(&self) {
-        self.wait_until_idle();
-        self.sql("UPDATE attendrix_impl.publishing SET unsettled_at = unsettled_at - interval '2 minutes'");
-        self.wait_until_idle();
+        self.let_pass(120);
     }
 
     /// As a push shows the day of the class with this number.
@@ -124,8 +122,8 @@ impl Office {
 
     #[track_caller]
     pub fn assert_the_sheets_edits_arrived(&self) {
-        let moved = format!("Algebra on {0} at 12:00 (was {0} at 10:00)", self.day(3));
-        let dropped = format!("Algebra on {} at 10:00 (cancelled)", self.day(20));
+        let moved = format!("Algebra on {0} at 10:00 is now on {0} at 12:00", self.day(3));
+        let dropped = format!("Algebra on {} at 10:00 is cancelled", self.day(20));
         self.all_hear("timetable_changed", &["2 of your classes", &moved, &dropped]);
         assert_eq!(self.new_writes(), 4);
         self.assert_calendars_match_timetable();

@@ -70,7 +70,7 @@ BEGIN
                seen.is_faulty AND (seen.item).is_on AS is_faulty,
                CASE WHEN NOT seen.is_faulty OR (seen.item).is_on THEN seen.item
                     -- A row that cannot be right can still be cancelled.
-                    WHEN served.app_id IS NOT NULL THEN jsonb_populate_record(
+                    WHEN seen.is_faulty AND served.app_id IS NOT NULL THEN jsonb_populate_record(
                         served,
                         jsonb_build_object('is_on', false, 'description', (seen.item).description))
                END AS latest

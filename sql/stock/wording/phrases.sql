@@ -26,14 +26,15 @@ WHERE notification_type = 'class_cancelled';
 -- A class that is handed to or from a teacher is neither extra nor cancelled. Only the direct tone
 -- says so, since teachers get no other.
 UPDATE attendrix_impl.stock_template
-SET title = '{% if teaching or reassigned %}Teaching: {{ course_name }}{% else %}'
+SET title = '{% if teaching and (added or reassigned) %}Teaching: {{ course_name }}{% else %}'
             || title || '{% endif %}',
-    body = '{% if teaching or reassigned %}{% if first_name %}{{ first_name }}: {% endif %}'
+    body = '{% if teaching and (added or reassigned) %}'
+           '{% if first_name %}{{ first_name }}: {% endif %}'
            'You are {% if reassigned %}no longer {% endif %}teaching {{ course_name }}'
            '{% if title %} ({{ title }}){% endif %} on {{ start_date }} at {{ start_time }}'
            '{% if venue %} in {{ venue }}{% endif %}.'
-           '{% if teaching and note %} Note: {{ note }}{% endif %}'
-           '{% if teaching and link %} {{ link }}{% endif %}{% else %}' || body || '{% endif %}'
+           '{% if added and note %} Note: {{ note }}{% endif %}'
+           '{% if added and link %} {{ link }}{% endif %}{% else %}' || body || '{% endif %}'
 WHERE notification_type IN ('class_cancelled', 'extra_class_added') AND tone = 'direct';
 
 -- A digest's lines. Each is of one change, or of a pattern if it has "times".
@@ -45,7 +46,7 @@ SET body = replace(body, '<lines>', E'{% for x in lines %}\n'
     ' to {{ x.last_date }} at {{ x.last_time }}'
     '{% elif x.known_date %} on {{ x.known_date }} at {{ x.known_time }}{% endif %}'
     ' is {% if x.replaced_by %}replaced by {{ x.replaced_by }}'
-    '{% elif x.reassigned %}no longer yours{% elif x.cancelled %}cancelled'
+    '{% elif x.reassigned %}no longer in your timetable{% elif x.cancelled %}cancelled'
     '{% elif x.withdrawn %}withdrawn{% elif x.restored %}back on{% elif x.added %}new'
     '{% else %}now{% endif %}'
     '{% if x.to_time %} {% if x.weekly %}{{ x.to_weekday }}s{% else %}on {{ x.to_date }}{% endif %}'

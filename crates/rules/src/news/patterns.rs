@@ -26,10 +26,10 @@ pub struct Line<'d, 'a> {
     pub changes: Vec<&'d Difference<'a>>,
 }
 
-/// `all` is in order of time, and so are the lines. `reason` gives each cancellation's.
-pub fn lines<'d, 'a>(
+/// `all` is in order of time, and so are the lines. Changes share one only if their `remark` is equal.
+pub fn lines<'d, 'a, R: Eq + Hash>(
     all: &[&'d Difference<'a>],
-    reason: impl Fn(&Difference<'a>) -> Option<&'d str>,
+    remark: impl Fn(&Difference<'a>) -> R,
     zone: Zone,
 ) -> Vec<Line<'d, 'a>> {
     // A replacement is said in the line of the class that it replaces.
@@ -49,13 +49,13 @@ pub fn lines<'d, 'a>(
         let keeps_its_time = shift(one).is_some_and(|shift| shift == [TimeDelta::zero(); 2]);
         let is_called_off = one.change.verb == Verb::Cancelled && one.replaced_by.is_none();
         (keeps_its_time || is_called_off)
-            .then(|| ((likeness(one), reason(one)), one.place_in_course))
+            .then(|| ((likeness(one), remark(one)), one.place_in_course))
     };
     let spans_slots = |run: &[&Difference<'_>]| run.iter().any(|one| slots(one) != slots(run[0]));
     found.extend(take_runs(&mut rest, throughout, spans_slots, Pattern::Throughout));
     let weekly = |one: &'d Difference<'a>| {
         let weeks = shift(one).map(|[start, _]| start.num_weeks());
-        Some(((likeness(one), reason(one), slots(one), weeks), one.place_in_slot))
+        Some(((likeness(one), remark(one), slots(one), weeks), one.place_in_slot))
     };
     found.extend(take_runs(&mut rest, weekly, |_| true, Pattern::Weekly));
 

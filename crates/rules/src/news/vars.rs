@@ -37,7 +37,6 @@ impl<'r> Reader<'r> {
             Kind::Task | Kind::Exam => ("task_id", "task_title"),
             Kind::AcademicEvent => ("id", "event_title"),
         };
-        let is_teaching = subject.teacher_id == Some(self.user_id);
         let mut vars = item.and_then(|item| item.details.clone()).unwrap_or_default();
         vars.extend(object(json!({
             id: item.map_or(subject.app_id, |item| item.now.app_id),
@@ -53,8 +52,8 @@ impl<'r> Reader<'r> {
             "minutes": subject.starts_at.map(|at| ((at - self.now).num_seconds() + 59).max(60) / 60),
             "restored": change.verb == Verb::Restored,
             "added": change.verb == Verb::Added,
-            "teaching": is_teaching && !is_off,
-            "reassigned": is_teaching && is_off && item.is_some_and(|item| item.now.is_on),
+            "teaching": subject.teacher_id == Some(self.user_id),
+            "reassigned": self.is_reassigned(one),
             "next_venue": one.next.and_then(|next| next.venue.as_ref()),
         })));
         self.put_times(&mut vars, "", subject);
@@ -92,7 +91,8 @@ impl<'r> Reader<'r> {
         };
         let changes: Vec<Vars> =
             all.iter().take(CHANGES).map(|one| self.vars_of_one(one)).collect();
-        let lines = patterns::lines(all, |one| self.reason(one), self.zone);
+        let lines =
+            patterns::lines(all, |one| (self.reason(one), self.is_reassigned(one)), self.zone);
         let unlisted: usize = lines.iter().skip(LINES).map(|line| line.changes.len()).sum();
         let lines: Vec<Vars> =
             lines.iter().take(LINES).map(|line| self.vars_of_line(line)).collect();
@@ -160,6 +160,17 @@ impl<'r> Reader<'r> {
             self.put_instant(&mut vars, "end", other.ends_at);
         }
         vars
+    }
+
+    /// Whether a class that the student loses still takes place, for others.
+    fn is_reassigned(&self, one: &Difference<'_>) -> bool {
+        let lost = one.change.subject();
+        one.change.verb == Verb::Cancelled
+            && lost.kind == Kind::Class
+            && self.items.get(&lost.item_id).is_some_and(|item| {
+                item.now.is_on
+                    && (&item.now.course, item.now.starts_at) == (&lost.course, lost.starts_at)
+            })
     }
 
     /// Why the class that the student knew is cancelled.

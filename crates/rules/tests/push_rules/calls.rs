@@ -126,8 +126,10 @@ fn a_call_holds_at_most_2000_students() {
 
 #[test]
 fn digests_that_read_alike_share_a_call_only_if_they_count_the_same_classes() {
-    let digest =
-        |student, class| Candidate { item_ids: vec![Uuid::from_u128(class)], ..waiting(student) };
+    let digest = |student, class| Candidate {
+        change_lists: vec![Uuid::from_u128(class)],
+        ..waiting(student)
+    };
     let calls = planned(&[digest(1, 7), digest(2, 8), digest(3, 7)]).calls;
     assert_eq!(Vec::from_iter(calls.iter().map(|call| call.user_ids.len())), [2, 1]);
 }

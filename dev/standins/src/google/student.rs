@@ -29,6 +29,8 @@ pub struct Event {
     pub start: DateTime<Utc>,
     pub end: DateTime<Utc>,
     pub all_day: bool,
+    /// It does not make the student look busy.
+    pub transparent: bool,
     pub color_id: Option<String>,
 }
 
@@ -48,6 +50,7 @@ impl Event {
             start: stored.content.start,
             end: stored.content.end,
             all_day: stored.content.all_day,
+            transparent: text("transparency").as_deref() == Some("transparent"),
             color_id: text("colorId"),
         }
     }
@@ -63,6 +66,7 @@ impl Event {
         body["summary"] = json!(self.summary);
         body["location"] = json!(self.location);
         body["description"] = json!(self.description);
+        body["transparency"] = json!(self.transparent.then_some("transparent"));
         body["colorId"] = json!(self.color_id);
         let content =
             event_body::read(body, calendar.zone).expect("an event that Google would accept");

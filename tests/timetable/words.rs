@@ -1,0 +1,91 @@
+//! What a push says, in every tone.
+
+use crate::term::*;
+
+const TONES: [&str; 4] = ["direct", "playful", "roast", "motivational"];
+
+/// Plays a story twice in each tone, since the change's number picks the variant.
+fn in_every_tone(story: impl Fn(&Term, i32)) {
+    let term = Term::new();
+    for (week, tone) in (0..).zip(TONES.repeat(2)) {
+        term.prefer(term.asha, &format!("action_tone = '{tone}'"));
+        story(&term, week);
+    }
+}
+
+fn set(assignments: &str, rows: &str) -> String {
+    format!("UPDATE classes SET {assignments} WHERE {rows}")
+}
+
+#[test]
+fn a_change_of_room_reads_as_one() {
+    in_every_tone(|term, week| {
+        term.edits(&[&set("venue = 'Annexe'", &class(ALGEBRA, week))]);
+        let room = format!(
+            "Algebra on {} at 09:00 has a change of room: it is now in Annexe (it was in Room 1)",
+            term.date(week, 2)
+        );
+        assert_eq!(term.hears(term.asha, "1 moved", &[&room]).title, "Room change: Algebra");
+    });
+}
+
+#[test]
+fn a_digest_names_the_room_of_a_class_that_moved_or_is_back_on_elsewhere() {
+    in_every_tone(|term, week| {
+        term.edits(&[&set("is_cancelled = true", &class(BIOLOGY, week))]);
+        let next = format!("The next class is on {} at 11:00.", term.date(week + 1, 4));
+        term.hears(term.asha, "1 cancelled", &[&next]);
+        term.edits(&[
+            &set(&format!("venue = 'Annexe', {}", later("1h")), &class(ALGEBRA, week)),
+            &set("is_cancelled = false, venue = 'Barn'", &class(BIOLOGY, week)),
+        ]);
+        let moved = format!("at 09:00 is now on {} at 10:00 in Annexe.", term.date(week, 2));
+        term.hears(term.asha, "1 moved, 1 restored", &[&moved, "at 11:00 is back on in Barn."]);
+    });
+}
+
+#[test]
+fn a_reason_is_given_once_and_plainly() {
+    let plain = |body: &str| {
+        assert!(
+            body.starts_with("Asha: ") && body.chars().all(|c| c.is_ascii() || c == '·'),
+            "{body}"
+        );
+    };
+    in_every_tone(|term, week| {
+        let off = |reason| format!("is_cancelled = true, cancellation_reason = '{reason}'");
+        term.edits(&[&set(&off("A bereavement"), &class(CHEMISTRY, week))]);
+        let push = term.hears(term.asha, "1 cancelled", &["Reason: A bereavement"]);
+        plain(&push.body);
+        assert!(push.title.is_ascii(), "{}", push.title);
+
+        let reasons = if week % 2 == 0 { ["Floods", "Floods"] } else { ["Floods", "A funeral"] };
+        term.edits(&[
+            &set(&off(reasons[0]), &class(ALGEBRA, week)),
+            &set(&off(reasons[1]), &class(BIOLOGY, week)),
+        ]);
+        let body = &term.hears(term.asha, "2 cancelled", &reasons).body;
+        plain(body);
+        assert_eq!(body.matches("Floods").count(), 1, "{body}");
+    });
+}
+
+#[test]
+fn a_pattern_is_said_as_a_pattern() {
+    let term = Term::new();
+    let algebra = format!("course_id = '{ALGEBRA}' AND scheduled_start > at(1, 0, '0:00')");
+    for (round, tone) in (0..).zip(TONES) {
+        term.prefer(term.asha, &format!("action_tone = '{tone}'"));
+        let (by, was, is, day) = match round % 2 {
+            0 => ("30h", "Wednesdays at 09:00", "Thursdays at 15:00", 2),
+            _ => ("-30h", "Thursdays at 15:00", "Wednesdays at 09:00", 3),
+        };
+        term.edits(&[&set(&later(by), &algebra)]);
+        let [from, to] = [term.date(1, 2), term.date(12, day)].map(|mut date| date.split_off(4));
+        term.hears(
+            term.asha,
+            "12 moved",
+            &[&format!("Algebra on {was} is now {is}, from {from} to {to}.")],
+        );
+    }
+}
