@@ -13,7 +13,7 @@ INSERT INTO attendrix_impl.adapter_part (name, about, definition) VALUES
            left(student.lab_group::text, 200) AS lab_group,
            CASE
                WHEN pg_column_size(student.enrolled_courses) > 65536 THEN '{"oversized": true}'
-               WHEN pg_typeof(student.enrolled_courses) IN ('text'::regtype, 'json', 'varchar')
+               WHEN pg_typeof(student.enrolled_courses) = ANY ('{text,json,varchar}'::regtype[])
                THEN left(student.enrolled_courses::text, 1048577)
                -- The ten bytes of 1e131071 print as 131,072 digits.
                WHEN jsonb_path_exists(student.enrolled_courses::jsonb, 'strict $.**{33}')

@@ -87,6 +87,7 @@ fn a_loss_is_noticed_and_an_addition_is_allowed() {
             "function attendrix.resume(queue text = 'all'::text) returns void",
             "function attendrix.set_cutover(at timestamp with time zone) returns void",
             "right attendrix_monitor SELECT attendrix.ticks",
+            "function attendrix.resume() returns void",
         ]
     );
 }

@@ -134,11 +134,9 @@ fn a_row_that_the_adapter_cannot_cast_holds_up_no_other() {
          UPDATE classes SET is_extra_class = 'perhaps' WHERE class_id = '{bad}'"
     ));
     world.setup();
-    world.sql(&format!(
-        "UPDATE classes SET venue = 'Annexe'; UPDATE users SET enrolled_courses = '[\"{}\"]';
-         SELECT attendrix.sweep()",
-        story.algebra.id
-    ));
+    world.enrol(ben, &[&story.algebra]);
+    world.let_it_be_published();
+    world.sql("UPDATE classes SET venue = 'Annexe'; SELECT attendrix.sweep()");
     world.wait_until_idle();
     for student in [story.asha, ben] {
         assert!(bodies(&world, student)[0].contains("in Annexe (it was in Room 1)"));

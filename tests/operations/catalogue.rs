@@ -26,7 +26,7 @@ const APP: &str = "
         report report_link request_calendar_sync reset_summary_generator revoke_calendar_feed revoke_report_links run_due_summaries schedule_half_year_run
         schedule_quarterly_run schedule_semester_run set_calendar_kind set_organisation_time_zone set_report_email sweep
     call attendrix_impl: find_pending_changes find_problems upcoming_summaries
-    read attendrix: announcements calendars email_log meal_times notification_log notification_templates notification_types pending_changes problems summaries
+    read attendrix: announcements calendars email_log meal_times notification_changes notification_log notification_templates notification_types pending_changes problems summaries
         summary_below_target summary_courses summary_events summary_generator summary_runs summary_schedule
     write attendrix: meal_times notification_templates notification_types summary_generator";
 
@@ -35,8 +35,8 @@ const WORKER: &str = "
     call attendrix: acquire_gcal_user_sync_lease acquire_run_lock announce attendance_summary disconnect_google notify release_gcal_user_sync_lease
         release_run_lock request_calendar_sync
     write attendrix: email_log gcal_user_sync_leases notification_log scheduler_locks summaries summary_courses summary_events summary_runs
-    write attendrix_impl: announcement attendance_fall belief calendar_event calendar_switch connection consent dead_letter email_choice enrolment farewell
-        feed missing_student news_cursor notice offering published publishing push_call report revision source_write tally told touch waiting
+    write attendrix_impl: announcement attendance_fall calendar_event calendar_switch change_list connection consent dead_letter email_choice enrolment farewell
+        feed missing_student news_cursor notice offering published publishing push_call report revision seat_revision source_write tally told touch waiting waiting_seat
     write pgmq: a_gcal_sync_queue a_notification_queue a_scheduled_job_queue q_gcal_sync_queue q_notification_queue q_scheduled_job_queue";
 
 /// A role's rights in the form of the lists above.

@@ -57,7 +57,7 @@ fn each_bad_row_is_named_until_it_is_mended() {
         assert!(found.starts_with(expected), "{found} is not {expected}");
     }
     diagnosis(&world, "problems", "warning", "1 class_times, 1 enrolment", "attendrix.problems");
-    assert_eq!(world.events(story.asha).len(), 1);
+    assert_eq!(world.events(story.asha).len(), 2, "the published version of a bad row stays");
     assert!(world.pushes(story.asha).last().unwrap().body.contains("Room 2"));
 
     world.enrol(ben, &[algebra]);

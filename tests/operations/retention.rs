@@ -92,10 +92,9 @@ fn each_table_is_kept_for_its_own_retention() {
         prune(&world, "now() + interval '2 days'"),
         [
             "attendrix.notification_log 1",
-            "attendrix_impl.belief 1",
             "attendrix_impl.calendar_event 1",
             "attendrix_impl.published 1",
-            "attendrix_impl.revision 3"
+            "attendrix_impl.revision 2"
         ]
     );
     world.set("attendrix.dead_letter_retention", "60d");
@@ -181,7 +180,7 @@ fn every_table_is_pruned_or_has_a_reason_not_to_grow() {
         ),
         ("added up by the sweep", "tally"),
         ("mirrors the app", "offering"),
-        ("deleted when published", "touch waiting"),
+        ("deleted when published", "touch waiting waiting_seat"),
         ("deleted once the source has it", "source_call source_write"),
         ("cleared by the sweep", "consent farewell gcal_user_sync_leases"),
         ("deleted when settled, or with its dead letter", "push_call"),

@@ -68,7 +68,7 @@ fn braces_and_html_arrive_as_text() {
     let asha = world.add_student("{{subscription.email}} Nair", &[&sets]);
     world.sql(
         "INSERT INTO attendrix.notification_templates (notification_type, tone, title, body, deep_link) VALUES
-         ('class_cancelled', 'playful', '{{ course_name }}', '{{ first_name }} {{ course_name }}{{ reason }}', 'a://b?c={{ course_name }}')",
+         ('class_cancelled', 'direct', '{{ course_name }}', '{{ first_name }} {{ course_name }}{{ reason }}', 'a://b?c={{ course_name }}')",
     );
     world.change_class(
         world.add_class(&sets, 600),

@@ -37,7 +37,7 @@ fn cancelling_restoring_and_cancelling_again_each_reach_the_student() {
     assert_says(&pushes[4], &["is now", "Room 2"]);
     for push in &pushes {
         assert_eq!(push.collapse_id, None);
-        assert!((85 * 60..=90 * 60).contains(&push.ttl.unwrap()), "{push:?}");
+        assert!((145 * 60..=150 * 60).contains(&push.ttl.unwrap()), "{push:?}");
     }
     assert!(world.pushes(omar).is_empty());
 }
@@ -46,8 +46,10 @@ fn cancelling_restoring_and_cancelling_again_each_reach_the_student() {
 fn a_rollback_an_idle_edit_the_past_and_a_semesters_load_send_nothing() {
     let world = World::new();
     let algebra = world.add_course("Algebra");
-    let asha = world.add_student("Asha Nair", &[&algebra]);
-    let (past, future) = (world.add_class(&algebra, -600), world.add_class(&algebra, 600));
+    let film = world.add_course("Film");
+    let asha = world.add_student("Asha Nair", &[&algebra, &film]);
+    let future = world.add_class(&algebra, 600);
+    let past = world.add_class(&algebra, -600);
 
     world.sql("BEGIN");
     world.cancel_class(future);
@@ -62,7 +64,7 @@ fn a_rollback_an_idle_edit_the_past_and_a_semesters_load_send_nothing() {
         "INSERT INTO classes (batch_id, semester_id, course_id, is_extra_class, scheduled_start, scheduled_end)
          SELECT '{BATCH}', '{SEMESTER}', '{}', false, now() + n * interval '1 day', now() + n * interval '1 day' + '1 hour'
          FROM generate_series(1, 100) n",
-        algebra.id
+        film.id
     ));
     world.wait_until_idle();
     assert_eq!(world.count("attendrix.notification_log"), 0);
@@ -89,7 +91,8 @@ fn one_statement_that_changes_many_classes_gives_each_student_one_push() {
     world.wait_until_idle();
 
     let digest = world.only(asha, "timetable_changed");
-    assert_says(&digest, &["31 of your classes", "10 cancelled", "21 moved", "The first is Film"]);
+    assert_says(&digest, &["31 of your classes", "10 cancelled", "21 moved", "\nFilm on "]);
+    assert_says(&digest, &["\nEvery class of Algebra from "]);
     let without_cancellations = world.only(ravi, "timetable_changed");
     assert_says(&without_cancellations, &["21 of your classes"]);
     assert!(!without_cancellations.body.contains("cancelled"));

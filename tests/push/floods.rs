@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use attendrix_standins::{Effect, Fault, OneSignal};
 use attendrix_tests::{World, eventually};
 
-use crate::support::Pushing;
+use crate::support::{Pushing, assert_says};
 
 #[test]
 fn five_thousand_students_with_the_same_text_take_three_calls() {
@@ -149,6 +149,6 @@ fn a_lone_cancellation_overtakes_a_flood_of_digests_among_them_its_students_own(
 
     world.cancel_class(outing);
     eventually("Asha is told", || !world.pushes(asha).is_empty());
-    assert!(world.pushes(asha)[0].body.contains("1 cancelled"));
+    assert_says(&world.pushes(asha)[0], &["Botany", "1 cancelled"]);
     assert!(world.count("attendrix.notification_log WHERE outcome = 'pending'") > 600);
 }

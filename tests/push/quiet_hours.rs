@@ -57,7 +57,7 @@ fn a_held_push_leaves_when_the_window_ends_if_it_still_holds() {
     world.sql("UPDATE tasks SET is_visible = false");
     world.hurry("task_published");
     world.wait_until_idle();
-    world.assert_fate(omar, "task_published", "superseded: all is as the student knows it");
+    assert_eq!(world.count(&format!("attendrix.notification_log WHERE user_id = '{omar}'")), 0);
     assert!(world.pushes(omar).is_empty());
 }
 

@@ -11,7 +11,8 @@ fn instant(text: &str) -> DateTime<Utc> {
 
 #[test]
 fn a_brief_and_a_meal_at_half_past_two_come_once_on_the_nights_when_clocks_change() {
-    let world = World::new().with_own_types();
+    // A move by years waits as an accident.
+    let world = World::builder().set("attendrix.bulk_delay", "0").start().with_own_types();
     let algebra = world.add_course("Algebra");
     let nora = world.add_student("Nora Example", &[&algebra]);
     world.prefer(
@@ -30,6 +31,7 @@ fn a_brief_and_a_meal_at_half_past_two_come_once_on_the_nights_when_clocks_chang
             class,
             &format!("scheduled_start = '{day} 09:00Z', scheduled_end = '{day} 10:00Z'"),
         );
+        world.let_it_be_published();
         for minutes in (-90..180).step_by(5) {
             let at = midnight + TimeDelta::minutes(minutes);
             world.rows("SELECT attendrix.evaluate_notifications($1)", &[&at]);

@@ -176,7 +176,7 @@ fn a_team_switches_a_type_off_for_everyone() {
 
 #[test]
 fn a_student_with_no_preferences_row_gets_the_apps_defaults() {
-    let world = World::new();
+    let world = World::builder().set("attendrix.bulk_delay", "0").start();
     let algebra = world.add_course("Algebra");
     let asha = world.add_student("Asha Nair", &[&algebra]);
     world.sql("DELETE FROM user_preferences");

@@ -106,6 +106,7 @@ impl World {
     /// Changes a class: `change_class(class, "venue = 'Room 2'")`.
     #[track_caller]
     pub fn change_class(&self, class: Uuid, assignments: &str) {
+        self.let_it_be_published();
         let update = format!("UPDATE classes SET {assignments} WHERE class_id = $1 RETURNING 1");
         assert_eq!(self.rows(&update, &[&class]).len(), 1, "there is no class {class}");
     }
@@ -149,6 +150,8 @@ impl World {
 
     #[track_caller]
     fn insert_class(&self, course: &Course, minutes: i32, lab: Option<&str>, extra: bool) -> Uuid {
+        // A student who joins a course in the same change hears nothing of it.
+        self.let_it_be_published();
         let class = self.value_with(
             "INSERT INTO classes (batch_id, semester_id, course_id, lab_group, is_extra_class,
                                   venue, scheduled_start, scheduled_end)

@@ -148,7 +148,8 @@ BEGIN
     -- Students with the same courses then share a batch, and with it the work.
     ORDER BY courses
     ON CONFLICT (user_id, dedup_key) DO UPDATE
-    SET urgent = log.urgent OR excluded.urgent,
+    SET notification_type = excluded.notification_type,
+        urgent = log.urgent OR excluded.urgent,
         due_at = excluded.due_at,
         expires_at = greatest(log.expires_at, excluded.expires_at)
     WHERE log.due_at IS NOT NULL;

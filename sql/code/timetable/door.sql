@@ -65,13 +65,28 @@ END $$;
 COMMENT ON FUNCTION attendrix_impl.overdue_at IS
     'From when each course may leave by itself, however busy the others are.';
 
+CREATE FUNCTION attendrix_impl.count_students() RETURNS bigint
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN (SELECT count(*) FROM attendrix_app.students);
+EXCEPTION WHEN undefined_table OR object_not_in_prerequisite_state THEN
+    RETURN 0;
+END $$;
+COMMENT ON FUNCTION attendrix_impl.count_students IS
+    'The size of the college, or 0 while the adapter is detached or its tables are being copied.';
+
 CREATE FUNCTION attendrix_impl.seat_waits(door attendrix_impl.publishing, passed jsonb)
 RETURNS TABLE (user_id uuid, courses text[], why text, leaves_at timestamptz)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 #variable_conflict use_column
 DECLARE
-    settle interval := attendrix_impl.setting('settle_delay');
+    settle interval;
 BEGIN
+    -- metrics() and doctor() also ask where the library's settings are missing.
+    IF NOT EXISTS (SELECT FROM attendrix_impl.waiting_seat) THEN
+        RETURN;
+    END IF;
+    settle := attendrix_impl.setting('settle_delay');
     RETURN QUERY
     WITH edited AS MATERIALIZED (
         SELECT jsonb_object_agg(course, true) AS courses,
@@ -100,7 +115,7 @@ BEGIN
         SELECT max(changed_at) AS changed_at FROM seat
         WHERE is_stranded OR moves_alone
         HAVING CASE WHEN count(*) > current_setting('attendrix.bulk_threshold')::integer
-                    THEN 10 * count(*) > (SELECT count(*) FROM attendrix_app.students)
+                    THEN 10 * count(*) > attendrix_impl.count_students()
                END
     )
     SELECT user_id, courses, judged.why, CASE judged.why

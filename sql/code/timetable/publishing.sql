@@ -170,7 +170,7 @@ BEGIN
                WHEN 'cancelled' THEN '{"is_on": true}'
                WHEN 'restored' THEN '{"is_on": false, "is_heard": true}'
                WHEN 'moved' THEN '{"is_vague": true}'
-               WHEN 'added' THEN '{"is_on": false}'
+               WHEN 'added' THEN '{"is_on": false, "is_vague": true}'
            END::jsonb,
            true
     FROM jsonb_each_text(verbs) AS declared (id, verb)

@@ -40,6 +40,7 @@ WHERE notification_type IN ('class_cancelled', 'extra_class_added') AND tone = '
 -- A digest's lines. Each is of one change, or of a pattern if it has "times".
 UPDATE attendrix_impl.stock_template
 SET body = replace(body, '<lines>', E'{% for x in lines %}\n'
+    '{% if x.times and not x.weekly %}Every class of {% endif %}'
     '{{ x.name }}{% if x.title %} ({{ x.title }}){% endif %}'
     '{% if x.weekly %} on {{ x.known_weekday }}s at {{ x.known_time }}'
     '{% elif x.times %} from {{ x.first_date }} at {{ x.first_time }}'
@@ -58,7 +59,8 @@ SET body = replace(body, '<lines>', E'{% for x in lines %}\n'
     '{% elif x.event_title %}: {{ x.first_date }} to {{ x.last_date }}{% endif %}'
     '{% if x.reason and not reason %} ({{ x.reason }}){% endif %}.'
     '{% if x.next_start_date %} Next: {{ x.next_start_date }} at {{ x.next_start_time }}.'
-    '{% endif %}{% endfor %}{% if unlisted %}\nAnd {{ unlisted }} more in your calendar.{% endif %}')
+    '{% endif %}{% endfor %}'
+    '{% if unlisted %}\nAnd {{ unlisted }} more in your calendar.{% endif %}')
 WHERE notification_type = 'timetable_changed';
 
 -- Today's holidays and other academic events come before the classes.

@@ -274,9 +274,14 @@ impl<'a> Student<'a, '_> {
             },
             is_pressing: &|class| {
                 let item = self.timetable.items[&class.item_id];
+                let before = item.after(since);
                 let is_handed_over = class.teacher_id.is_some_and(|id| Some(id) == self.name)
-                    && item.after(since).is_some_and(|before| before.teacher_id != self.name);
-                item.is_extra || is_handed_over || knowledge.in_doubt.contains(&class.item_id)
+                    && before.is_some_and(|before| before.teacher_id != self.name);
+                let is_declared = before.is_some_and(|before| before.is_vague);
+                item.is_extra
+                    || is_handed_over
+                    || is_declared
+                    || knowledge.in_doubt.contains(&class.item_id)
             },
             zone,
             now,

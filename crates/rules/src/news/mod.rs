@@ -57,7 +57,7 @@ pub struct Version {
     pub teacher_id: Option<Uuid>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub teacher_name: Option<String>,
-    /// A queue message said that it was at another time or place, but not which.
+    /// A queue message said that it has moved or is new, but not what was there before.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_vague: bool,
     /// A queue message said that students knew it to be off.
