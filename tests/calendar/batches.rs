@@ -62,8 +62,9 @@ fn an_event_that_gets_a_400_is_reported_and_not_sent_again_unchanged() {
 fn a_class_of_no_length_is_never_sent() {
     let Story { world, asha, classes, .. } = Story::synced(2);
     world.change_class(classes[0], "scheduled_end = scheduled_start");
-    world.assert_in_step();
-    assert_eq!((world.events(asha).len(), world.problems(classes[0]).len()), (1, 1));
+    world.wait_until_idle();
+    // Its published version stays.
+    assert_eq!((world.events(asha).len(), world.problems(classes[0]).len()), (2, 1));
     assert!(world.calls(Route::EventUpdate).is_empty());
 }
 

@@ -91,7 +91,6 @@ fn peak_memory(world: &World, work: impl FnOnce() + Send) -> u64 {
 
 fn a_reload_under_new_ids_yields_its_one_change(world: &World) {
     let before = world.standins.counts();
-    world.set("attendrix.bulk_delay", "-1");
     world.sql(&format!(
         "CREATE TABLE sheet AS TABLE classes;
          UPDATE sheet SET scheduled_start = scheduled_start + '2h', scheduled_end = scheduled_end + '2h'
@@ -100,12 +99,10 @@ fn a_reload_under_new_ids_yields_its_one_change(world: &World) {
     ));
     let began = Instant::now();
     let megabytes = peak_memory(world, || {
-        for statement in ["TRUNCATE classes CASCADE", "INSERT INTO classes TABLE sheet"] {
-            world.sql(statement);
-            world.wait_until_idle_within(PATIENCE);
-            assert_eq!(world.standins.counts(), before);
-        }
-        world.set("attendrix.bulk_delay", "0");
+        world.sql("TRUNCATE classes CASCADE");
+        world.wait_until_idle_within(PATIENCE);
+        assert_eq!(world.standins.counts(), before);
+        world.sql("INSERT INTO classes TABLE sheet");
         world.wait_until_idle_within(PATIENCE);
     });
     let after = world.standins.counts();

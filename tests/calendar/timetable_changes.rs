@@ -42,6 +42,8 @@ fn enrolling_dropping_and_renaming_each_resync() {
 #[test]
 fn a_lab_follows_its_group_and_a_student_follows_theirs() {
     let Story { world, algebra, asha, .. } = Story::synced(0);
+    // A class that goes to a group with nobody in it waits as an accident.
+    world.set("attendrix.bulk_delay", "0");
     let labs = [world.add_lab(&algebra, "A", DAY), world.add_lab(&algebra, "B", DAY)];
     let own_group = "enrolled_courses = jsonb_set(enrolled_courses, '{0,labSubBatch}', \
                      '{\"sub_batch\": \"A\"}')";
@@ -72,6 +74,8 @@ fn deleted_and_truncated_classes_leave() {
 #[test]
 fn past_events_stay_and_past_classes_are_not_added() {
     let Story { world, algebra, asha, classes } = Story::synced(2);
+    // A move to the past waits as an accident.
+    world.set("attendrix.bulk_delay", "0");
     let never_synced = world.add_class(&algebra, -DAY);
     world.move_class(classes[0], -2 * DAY);
     world.assert_in_step();

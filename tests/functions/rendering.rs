@@ -99,7 +99,7 @@ fn every_stock_wording_reads_well_with_any_variable_missing() {
     }
     let kinds: Vec<String> =
         world.column("SELECT notification_type FROM attendrix.active_notification_types WHERE notification_type !~ '_announcement$'");
-    assert_eq!(kinds.len(), 14);
+    assert_eq!(kinds.len(), 15);
     let scars = [
         "{",
         "}",

@@ -64,6 +64,7 @@ fn sign_ups_at_serializable_do_not_conflict() {
     for _ in 0..5 {
         interleave(&world, "SERIALIZABLE", &vec![sign_up.clone(); 4]);
     }
+    world.let_it_be_published();
     world.cancel_class(story.class);
     world.wait_until_idle();
     assert_eq!(world.count("attendrix.notification_log WHERE outcome = 'accepted'"), 21);

@@ -83,10 +83,11 @@ fn one_statement_that_changes_many_classes_gives_each_student_one_push() {
     world.prefer(ravi, "notif_class_cancelled = false");
     world.prefer(mute, "notif_class_cancelled = false, notif_class_rescheduled = false");
     world.add_class(&film, 60);
-    world.add_past_classes(&algebra, 3);
     for day in 1..=30 {
         world.add_class(&algebra, day * 24 * 60);
     }
+    world.wait_until_idle();
+    world.add_past_classes(&algebra, 3);
     world.sql("UPDATE classes SET venue = 'Annexe', is_cancelled = scheduled_start > now() + interval '20 days'");
     world.wait_until_idle();
 

@@ -134,6 +134,8 @@ fn a_lone_cancellation_overtakes_a_flood_of_digests_among_them_its_students_own(
         world.add_class(&algebra, day * 1440);
     }
 
+    world.wait_until_idle();
+
     // A minute's worth of calls, in which Asha's is the last.
     world.pause_pushes();
     world.sql(&format!("UPDATE classes SET venue = 'Annexe' WHERE course_id = '{}'", algebra.id));

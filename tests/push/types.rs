@@ -37,15 +37,16 @@ fn eventful_morning(world: &World, zone: Tz, preferences: &[String]) -> Vec<Uuid
          INSERT INTO mess_menu SELECT 'lakeside', day, ' EveningTEA ', CASE day WHEN extract(isodow FROM {local}) THEN 'Samosa' ELSE 'Vada' END
          FROM generate_series(1, 7) day"
     ));
+    let [_, cancelled, moved] = [9, 60, 120].map(|minutes| world.add_class(&algebra, minutes));
+    world.wait_until_idle();
     let past = world.add_past_classes(&algebra, 20);
     for (student, preference) in students.iter().zip(preferences) {
         world.prefer(*student, preference);
         world.mark_absent(*student, &past[..5]);
     }
-    world.add_class(&algebra, 9);
-    world.cancel_class(world.add_class(&algebra, 60));
+    world.cancel_class(cancelled);
     world.wait_until_idle();
-    world.change_class(world.add_class(&algebra, 120), "venue = 'Room 2'");
+    world.change_class(moved, "venue = 'Room 2'");
     world.wait_until_idle();
     world.add_extra_class(&algebra, 180);
     world.wait_until_idle();
@@ -187,7 +188,7 @@ fn a_student_with_no_preferences_row_gets_the_apps_defaults() {
     );
     world.wait_until_idle();
     let push = world.only(asha, "class_rescheduled");
-    assert_says(&push, &["Mon 5 Jan at 2:00 PM"]);
+    assert_says(&push, &["Mon 5 Jan 2060 at 2:00 PM"]);
     assert!(!push.title.is_ascii(), "playful: {push:?}");
 
     let held = "SELECT reason FROM attendrix.preview_notification($1, 'task_published', at => '2060-01-05 22:00+05:30')";

@@ -106,7 +106,6 @@ impl World {
     /// Changes a class: `change_class(class, "venue = 'Room 2'")`.
     #[track_caller]
     pub fn change_class(&self, class: Uuid, assignments: &str) {
-        self.let_it_be_published();
         let update = format!("UPDATE classes SET {assignments} WHERE class_id = $1 RETURNING 1");
         assert_eq!(self.rows(&update, &[&class]).len(), 1, "there is no class {class}");
     }

@@ -161,6 +161,9 @@ fn a_task_for_one_group_reaches_only_that_group_and_outlasts_the_groups_name() {
     let reminded =
         "SELECT user_id FROM attendrix.notification_log WHERE notification_type = 'task_due_soon'";
     assert_eq!(term.column::<Uuid>(reminded), [term.ravi]);
+
+    release(&term, &format!("UPDATE users SET lab_group = 'B' WHERE id = '{}'", term.asha));
+    term.hears(term.asha, "1 added", &["Lab report"]);
 }
 
 #[test]
@@ -180,7 +183,11 @@ fn each_student_sees_their_own_exam_hall_and_hears_only_of_that() {
 
     term.sql("UPDATE seating SET hall = 'Library'");
     term.let_pass(10);
-    term.hears(term.ravi, "1 moved", &["in Library (it was in Gym)"]);
+    term.hears(
+        term.ravi,
+        "1 moved",
+        &["has a change of room: it is now in Library (it was in Gym)"],
+    );
     term.assert_silence();
     let hall = |student| {
         let exam = term.events(student).into_iter().find(|event| event.summary == "Exam: Midterm");

@@ -69,3 +69,60 @@ fn news_of_an_event_waits_for_the_end_of_quiet_hours() {
     assert_eq!(term.count("attendrix.notification_log WHERE outcome = 'held'"), 1);
     term.assert_silence();
 }
+
+#[test]
+fn rows_that_are_loaded_twice_are_told_once_and_taking_one_away_withdraws_nothing() {
+    let term = Term::new();
+    let load = |hall: &str| {
+        format!(
+            "INSERT INTO tasks (semester_id, course_code, task_type, title, venue, exam_start)
+             VALUES ('{SEMESTER}', 'T101', 'exam', 'Final', '{hall}', date_trunc('hour', now()) + '40h')"
+        )
+    };
+    let event = format!(
+        "INSERT INTO academic_calendar_events (semester_id, event_name, event_type, start_date, end_date)
+         VALUES ('{SEMESTER}', 'Open day', 'event', current_date + 5, current_date + 5)"
+    );
+    term.edits(&[&load("Gym"), &load("Gym"), &event]);
+    term.hears(term.ravi, "2 added", &["Final", "Open day"]);
+    term.edits(&[&load("Gym"), &event]);
+    assert_eq!(term.count("attendrix.problems WHERE kind = 'duplicate'"), 2);
+    term.edits(&[
+        "DELETE FROM tasks WHERE ctid <> (SELECT max(ctid) FROM tasks)",
+        "DELETE FROM academic_calendar_events WHERE ctid = (SELECT min(ctid) FROM academic_calendar_events)",
+    ]);
+    assert!(term.news(term.ravi).is_empty());
+
+    term.edits(&[&load("Barn")]);
+    term.hears(term.ravi, "1 added", &["Barn"]);
+    term.edits(&["DELETE FROM tasks WHERE venue = 'Gym'"]);
+    term.hears(term.ravi, "1 moved", &["it is now in Barn (it was in Gym)"]);
+
+    let soon =
+        insert(ALGEBRA, "0, 0, '0:00'", "Room 1").replace("at(0, 0, '0:00')", "now() + '9 min'");
+    term.edits(&[&format!("{soon}; {soon}; {}", load("Barn"))]);
+    term.sql("SELECT attendrix.evaluate_notifications()");
+    let reminders = term.news(term.ravi);
+    let count = |kind: &str| reminders.iter().filter(|push| push.data["type"] == kind).count();
+    assert_eq!(["extra_class_added", "class_reminder", "exam_reminder"].map(count), [1; 3]);
+}
+
+#[test]
+fn an_exam_in_the_wrong_year_and_a_class_that_ends_in_the_next_wait_as_accidents() {
+    let term = Term::new();
+    term.edits(&[&format!(
+        "INSERT INTO tasks (semester_id, course_code, task_type, title, exam_start)
+         VALUES ('{SEMESTER}', 'T101', 'exam', 'Final', at(9, 0, '9:00'))"
+    )]);
+    term.hears(term.ravi, "1 added", &[]);
+    let first = class(ALGEBRA, 1);
+    for slip in [
+        "UPDATE tasks SET exam_start = exam_start - interval 'BY'",
+        &format!("UPDATE classes SET scheduled_end = scheduled_end + interval 'BY' WHERE {first}"),
+    ] {
+        term.edits(&[&slip.replace("BY", "365 days")]);
+        assert_eq!(term.why(), "accident");
+        term.edits(&[&slip.replace("BY", "-365 days")]);
+        assert!(term.news(term.ravi).is_empty());
+    }
+}

@@ -29,7 +29,7 @@ fn the_manuals_reload_keeps_absences_and_leaves_exactly_the_sheet() {
             "{export}; {new_ids};
              DELETE FROM sheet WHERE scheduled_start < now() AND course_id = '{ALGEBRA}' OR {};
              UPDATE sheet SET {} WHERE {};
-             UPDATE sheet SET venue = 'Annexe' WHERE {}",
+             UPDATE sheet SET venue = 'Annexe', lab_group = ' ' WHERE {}",
             class(ALGEBRA, 1),
             later("1 day"),
             class(BIOLOGY, 1),

@@ -186,3 +186,14 @@ fn a_silent_rename_hides_no_cancellation_that_waits_beside_it() {
     ]);
     term.hears(term.ravi, "1 cancelled", &[&term.date(1, 2)]);
 }
+
+#[test]
+fn a_class_in_a_slot_that_was_said_to_be_empty_is_told_and_a_later_week_is_not() {
+    let term = Term::new();
+    term.edits(&[&format!("UPDATE classes SET {} WHERE {}", later("30h"), class(ALGEBRA, 12))]);
+    term.hears(term.ravi, "1 moved", &[]);
+    term.edits(&[&insert(ALGEBRA, "12, 2, '9:00'", "Room 1")]);
+    term.hears(term.ravi, "1 added", &[&term.date(12, 2)]);
+    term.edits(&[&insert(ALGEBRA, "13, 2, '9:00'", "Room 1")]);
+    assert!(term.news(term.ravi).is_empty());
+}

@@ -217,3 +217,30 @@ fn an_announcement_reaches_a_student_whose_seat_still_waits() {
     assert_eq!(term.news(term.ravi)[0].body, "Bring boots");
     assert_eq!(term.why(), "settling");
 }
+
+#[test]
+fn a_silent_move_to_another_group_hides_no_change_to_that_groups_classes() {
+    for (edit, heard) in [("is_cancelled = true", "1 cancelled"), ("venue = 'Barn'", "1 moved")] {
+        let term = Term::new();
+        term.add_others(1);
+        term.sql(&format!(
+            "BEGIN; SET LOCAL attendrix.announce = off;
+             UPDATE users SET lab_group = 'L2' WHERE full_name = 'Student Example';
+             {}; {}; UPDATE classes SET lab_group = venue WHERE venue ~ '^L';
+             COMMIT",
+            insert(ALGEBRA, "1, 0, '14:00'", "L1"),
+            insert(ALGEBRA, "1, 3, '14:00'", "L2")
+        ));
+        term.let_pass(SEATS);
+        term.edits(&[
+            &format!(
+                "BEGIN; SET LOCAL attendrix.announce = off;
+                 UPDATE users SET lab_group = 'L2' WHERE id = '{}'; COMMIT",
+                term.ravi
+            ),
+            &format!("UPDATE classes SET {edit} WHERE lab_group = 'L2'"),
+        ]);
+        term.hears(term.ravi, heard, &[&term.date(1, 3)]);
+        term.assert_silence();
+    }
+}

@@ -1,5 +1,7 @@
 //! What a push says, in every tone.
 
+use attendrix_tests::SEMESTER;
+
 use crate::term::*;
 
 const TONES: [&str; 4] = ["direct", "playful", "roast", "motivational"];
@@ -76,16 +78,56 @@ fn a_pattern_is_said_as_a_pattern() {
     let algebra = format!("course_id = '{ALGEBRA}' AND scheduled_start > at(1, 0, '0:00')");
     for (round, tone) in (0..).zip(TONES) {
         term.prefer(term.asha, &format!("action_tone = '{tone}'"));
-        let (by, was, is, day) = match round % 2 {
-            0 => ("30h", "Wednesdays at 09:00", "Thursdays at 15:00", 2),
-            _ => ("-30h", "Thursdays at 15:00", "Wednesdays at 09:00", 3),
+        let (by, was, is) = match round % 2 {
+            0 => ("30h", "Wednesdays at 09:00", "Thursdays at 15:00"),
+            _ => ("-30h", "Thursdays at 15:00", "Wednesdays at 09:00"),
         };
         term.edits(&[&set(&later(by), &algebra)]);
-        let [from, to] = [term.date(1, 2), term.date(12, day)].map(|mut date| date.split_off(4));
+        let [from, to] = [term.date(1, 2), term.date(12, 3)].map(|mut date| date.split_off(4));
         term.hears(
             term.asha,
             "12 moved",
             &[&format!("Algebra on {was} is now {is}, from {from} to {to}.")],
         );
     }
+}
+
+#[test]
+fn a_pattern_on_another_day_names_the_weeks_that_it_leaves_out() {
+    let term = Term::new();
+    term.edits(&[&set("is_cancelled = true", &class(ALGEBRA, 3))]);
+    term.hears(term.ravi, "1 cancelled", &[]);
+    let coming = format!("course_id = '{ALGEBRA}' AND scheduled_start > now()");
+    term.edits(&[&set(&later("30h"), &coming)]);
+    let [to, gap] = [term.date(12, 3), term.date(3, 3)].map(|mut date| date.split_off(4));
+    term.hears(term.ravi, "12 moved", &[&format!("to {to}, except {gap}.")]);
+}
+
+#[test]
+fn a_reason_beside_a_move_is_not_given_as_the_moves() {
+    let term = Term::new();
+    term.edits(&[
+        &set("is_cancelled = true, cancellation_reason = 'A funeral'", &class(ALGEBRA, 1)),
+        &set("venue = 'Annexe'", &class(BIOLOGY, 1)),
+    ]);
+    term.hears(term.asha, "1 cancelled, 1 moved", &["Reason for cancelling: A funeral"]);
+}
+
+#[test]
+fn each_exam_is_named_with_its_course_time_and_hall() {
+    let term = Term::new();
+    term.edits(&[&format!(
+        "INSERT INTO tasks (semester_id, course_code, task_type, title, venue, exam_start)
+         SELECT '{SEMESTER}', 'T10' || n, 'exam', 'Final', 'Hall ' || n, at(9, n, '9:00')
+         FROM generate_series(1, 3) AS n"
+    )]);
+    let last = format!("Final for Chemistry on {} at 09:00 in Hall 3.", term.date(9, 3));
+    term.hears(term.asha, "3 added", &["Final for Algebra", "Final for Biology on", &last]);
+
+    term.edits(&[
+        "UPDATE tasks SET venue = 'Gym' WHERE course_code = 'T103'",
+        &set("venue = 'Annexe'", &class(ALGEBRA, 1)),
+    ]);
+    let line = format!("Final for Chemistry on {} at 09:00 is now in Gym.", term.date(9, 3));
+    term.hears(term.asha, "2 moved", &[&line]);
 }

@@ -99,6 +99,16 @@ VALUES
                OR NOT attendrix_impl.is_usable_details(nullif(details::jsonb, 'null'))
         ) AS class
     $query$),
+    ('duplicate', 'attendrix_app.classes', $query$
+        SELECT (array_agg(app_id ORDER BY item_id DESC))[1], format(
+            '%s at %s is there %s times, under different ids',
+            concat_ws(': ', min(course_name), title), starts_at, count(*))
+        FROM attendrix_impl.published AS item
+        WHERE attendrix_impl.is_served(item) AND coalesce(ends_at, starts_at) > now()
+        GROUP BY kind, course_id, course_code, lab_group, batch_ids, teacher_id, title, starts_at,
+                 ends_at, venue
+        HAVING count(*) > 1
+    $query$),
     ('class_on_holiday', 'attendrix_app.holidays', $query$
         SELECT class.app_id, format(
             '%s at %s is not cancelled, though that day is a holiday: %s',

@@ -48,7 +48,7 @@ END $$;
 COMMENT ON FUNCTION attendrix_impl.news_switches IS 'The types that these switches stop, and why.';
 
 CREATE FUNCTION attendrix_impl.dossier_items(
-    courses text[], since bigint, doubted uuid[]
+    courses text[], since bigint, doubted uuid[], is_reseated boolean
 ) RETURNS json
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -56,7 +56,10 @@ DECLARE
     horizon timestamptz := now() - interval '35 days';
 BEGIN
     RETURN (
-        WITH wanted (item_id) AS (
+        WITH revised AS MATERIALIZED (
+            SELECT item_id FROM attendrix_impl.revision
+            WHERE course = ANY (courses) AND change > since
+        ), wanted (item_id) AS (
             SELECT item_id FROM attendrix_impl.published
             WHERE course_id = ANY (courses) AND starts_at > horizon
             UNION
@@ -66,8 +69,16 @@ BEGIN
                     ORDER BY course_id, starts_at LIMIT 1)
             FROM unnest(courses) AS course
             UNION
-            SELECT item_id FROM attendrix_impl.revision
-            WHERE course = ANY (courses) AND change > since
+            TABLE revised
+            UNION
+            -- A task or an event that has not changed may be another's twin, or a new group's.
+            SELECT item_id FROM attendrix_impl.published AS item
+            WHERE (is_reseated OR EXISTS (
+                       SELECT FROM revised
+                       WHERE (SELECT kind <> 'class' FROM attendrix_impl.published
+                              WHERE published.item_id = revised.item_id)))
+              AND kind IN ('task', 'academic_event') AND starts_at > horizon
+              AND attendrix_impl.is_served(item) AND attendrix_impl.course_of(item) = ANY (courses)
             UNION
             SELECT unnest(doubted)
         )
@@ -88,7 +99,7 @@ BEGIN
     );
 END $$;
 COMMENT ON FUNCTION attendrix_impl.dossier_items IS
-    'The classes of these courses, and all of theirs that has changed, each with its revisions.';
+    'The items of these courses that news may need, each with its revisions.';
 
 CREATE FUNCTION attendrix_impl.dossier(students uuid[], is_preview boolean) RETURNS json
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET timezone = 'UTC'
@@ -123,7 +134,10 @@ BEGIN
             ) AS revised
             CROSS JOIN LATERAL (
                 SELECT told.courses || (earlier).courses || CASE WHEN revised.seats IS NOT NULL THEN
-                    ARRAY(SELECT jsonb_object_keys(jsonb_array_elements(revised.seats)))
+                    ARRAY(SELECT jsonb_object_keys(jsonb_array_elements(revised.seats))
+                          UNION ALL
+                          SELECT jsonb_path_query(revised.seats, '$.*.course_code ? (@ != null)')
+                                 #>> '{}')
                 END
                 OFFSET 0
             ) AS changed (courses)
@@ -175,7 +189,8 @@ BEGIN
             'items', attendrix_impl.dossier_items(
                 ARRAY(SELECT id FROM course WHERE place < (SELECT place FROM bound)),
                 (SELECT min(through) FROM included),
-                ARRAY(SELECT unnest(item_ids) FROM included)))
+                ARRAY(SELECT unnest(item_ids) FROM included),
+                EXISTS (SELECT FROM included WHERE revisions IS NOT NULL)))
     );
 END $$;
 COMMENT ON FUNCTION attendrix_impl.dossier IS

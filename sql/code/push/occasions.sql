@@ -20,10 +20,13 @@ SET plan_cache_mode = force_custom_plan AS $$
 BEGIN
     RETURN QUERY
     WITH class AS MATERIALIZED (
-        SELECT item_id, course_id, lab_group, teacher_id, starts_at
+        -- A row that was loaded twice is one class.
+        SELECT DISTINCT ON (course_id, lab_group, teacher_id, starts_at, venue)
+               item_id, course_id, lab_group, teacher_id, starts_at
         FROM attendrix_impl.published AS item
         WHERE kind = 'class' AND starts_at > at AND starts_at <= until + interval '1 hour'
           AND attendrix_impl.is_served(item)
+        ORDER BY course_id, lab_group, teacher_id, starts_at, venue, item_id
     ), attending AS (
         SELECT enrolled.user_id, class.item_id, class.starts_at
         FROM class
@@ -55,9 +58,11 @@ SET plan_cache_mode = force_custom_plan AS $$
 BEGIN
     RETURN QUERY
     WITH task AS (
-        SELECT item_id, course_code, lab_group, batch_ids, starts_at AS happens_at, is_exam
+        SELECT DISTINCT ON (course_code, lab_group, batch_ids, title, starts_at, is_exam, venue)
+               item_id, course_code, lab_group, batch_ids, starts_at AS happens_at, is_exam
         FROM attendrix_impl.published AS item
-        WHERE kind = 'task' AND attendrix_impl.is_served(item)
+        WHERE kind = 'task' AND attendrix_impl.is_served(item) AND starts_at > at
+        ORDER BY course_code, lab_group, batch_ids, title, starts_at, is_exam, venue, item_id
     ), stage (notification_type, from_hours, to_hours) AS (
         -- A stage ends where the next begins, so an exam announced late gets one reminder, not
         -- three.

@@ -157,9 +157,11 @@ BEGIN
                attendrix_impl.audience_key(becomes), attendrix_impl.audience_key(was),
                was_plan IS NOT NULL AND was_plan IS DISTINCT FROM plan
                    AND attendrix_impl.is_upcoming(was),
-               of_kind = 'class' AND plan IS NOT NULL AND (
-                   (becomes).ends_at <= at
-                   OR (becomes).starts_at >= (was).starts_at + interval '360 days') IS TRUE
+               plan IS NOT NULL AND (
+                   of_kind = 'class' AND (becomes).ends_at <= at
+                   OR (becomes).starts_at NOT BETWEEN (was).starts_at - interval '359 days'
+                                                  AND (was).starts_at + interval '359 days'
+                   OR (becomes).ends_at > (was).ends_at + interval '359 days') IS TRUE
         FROM fresh
         WHERE state IS NOT NULL
         ON CONFLICT (app_id, kind) DO UPDATE

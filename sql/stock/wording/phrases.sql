@@ -3,8 +3,8 @@ UPDATE attendrix_impl.stock_template
 SET body = body ||
     '{% if teacher_name and not teacher_changed and not teaching %} Teacher: {{ teacher_name }}.'
     '{% endif %}'
-    '{% if note %} Note: {{ note }}{% endif %}'
     '{% if link %} {{ link }}{% endif %}'
+    '{% if note %} Note: {{ note }}{% endif %}'
 WHERE notification_type IN ('class_reminder', 'class_rescheduled', 'extra_class_added');
 
 -- Its title follows the first mention of its course: "Algebra (Lab)".
@@ -33,8 +33,8 @@ SET title = '{% if teaching and (added or reassigned) %}Teaching: {{ course_name
            'You are {% if reassigned %}no longer {% endif %}teaching {{ course_name }}'
            '{% if title %} ({{ title }}){% endif %} on {{ start_date }} at {{ start_time }}'
            '{% if venue %} in {{ venue }}{% endif %}.'
-           '{% if added and note %} Note: {{ note }}{% endif %}'
-           '{% if added and link %} {{ link }}{% endif %}{% else %}' || body || '{% endif %}'
+           '{% if added and link %} {{ link }}{% endif %}'
+           '{% if added and note %} Note: {{ note }}{% endif %}{% else %}' || body || '{% endif %}'
 WHERE notification_type IN ('class_cancelled', 'extra_class_added') AND tone = 'direct';
 
 -- A digest's lines. Each is of one change, or of a pattern if it has "times".
@@ -42,13 +42,16 @@ UPDATE attendrix_impl.stock_template
 SET body = replace(body, '<lines>', E'{% for x in lines %}\n'
     '{% if x.times and not x.weekly %}Every class of {% endif %}'
     '{{ x.name }}{% if x.title %} ({{ x.title }}){% endif %}'
+    '{% if x.task_title and x.course_name %} for {{ x.course_name }}{% endif %}'
+    '{% if x.due_date and x.known_date %} due{% endif %}'
     '{% if x.weekly %} on {{ x.known_weekday }}s at {{ x.known_time }}'
     '{% elif x.times %} from {{ x.first_date }} at {{ x.first_time }}'
     ' to {{ x.last_date }} at {{ x.last_time }}'
     '{% elif x.known_date %} on {{ x.known_date }} at {{ x.known_time }}{% endif %}'
     ' is {% if x.replaced_by %}replaced by {{ x.replaced_by }}'
     '{% elif x.reassigned %}no longer in your timetable{% elif x.cancelled %}cancelled'
-    '{% elif x.withdrawn %}withdrawn{% elif x.restored %}back on{% elif x.added %}new'
+    '{% elif x.withdrawn %}withdrawn{% elif x.restored %}back on'
+    '{% elif x.added and x.teaching %}yours to teach{% elif x.added %}new'
     '{% else %}now{% endif %}'
     '{% if x.to_time %} {% if x.weekly %}{{ x.to_weekday }}s{% else %}on {{ x.to_date }}{% endif %}'
     ' at {{ x.to_time }}{% endif %}'
@@ -56,12 +59,21 @@ SET body = replace(body, '<lines>', E'{% for x in lines %}\n'
     '{% if x.to_venue %} in {{ x.to_venue }}{% elif x.venue_changed %} without a room{% endif %}'
     '{% if x.teacher_changed %} with {{ x.teacher_name | default(''another teacher'') }}{% endif %}'
     '{% if x.weekly %}, from {{ x.first_day }} to {{ x.last_day }}'
-    '{% elif x.event_title %}: {{ x.first_date }} to {{ x.last_date }}{% endif %}'
+    '{% for gap in x.gaps %},{% if loop.first %} except{% endif %} {{ gap }}{% endfor %}'
+    '{% elif x.event_title %}: {{ x.first_date }}'
+    '{% if x.last_date != x.first_date %} to {{ x.last_date }}{% endif %}{% endif %}'
     '{% if x.reason and not reason %} ({{ x.reason }}){% endif %}.'
+    '{% if x.link and x.to_venue and not x.times and not x.replaced_by %} {{ x.link }}{% endif %}'
     '{% if x.next_start_date %} Next: {{ x.next_start_date }} at {{ x.next_start_time }}.'
     '{% endif %}{% endfor %}'
     '{% if unlisted %}\nAnd {{ unlisted }} more in your calendar.{% endif %}')
 WHERE notification_type = 'timetable_changed';
+
+-- An exam in a brief has the student's own hall.
+UPDATE attendrix_impl.stock_template
+SET body = replace(body, '{{ task.task_title }}',
+    '{{ task.task_title }}{% if task.venue %}, {{ task.venue }}{% endif %}')
+WHERE notification_type = 'daily_brief';
 
 -- Today's holidays and other academic events come before the classes.
 UPDATE attendrix_impl.stock_template

@@ -8,6 +8,9 @@ WITH phrase AS (
     ' at {{ due_time }}.{% endif %}'
     '{% if count %} That makes {{ count }} new tasks, with'
     '{% for one in changes %}{% if not loop.first %} {{ one.task_title | default(''a task'') }}'
+    '{% if one.course_name and one.course_name != course_name %} for {{ one.course_name }}'
+    '{% endif %}{% if one.start_date %} on {{ one.start_date }} at {{ one.start_time }}'
+    '{% if one.venue %} in {{ one.venue }}{% endif %}{% endif %}'
     '{% if not loop.last %},{% endif %}{% endif %}{% endfor %}'
     '{% if more %} and {{ more }} more{% endif %}.{% endif %}' AS dates
 ), wording (notification_type, tone, variant, title, body) AS (

@@ -8,11 +8,13 @@ WITH phrase AS (
     '{% if moved %} · {{ moved }} moved{% endif %}'
     '{% if restored %} · {{ restored }} back on{% endif %}'
     '{% if added %} · {{ added }} extra{% endif %}'
-    '{% if tasks %} · {{ tasks }} in your tasks{% endif %}.'
+    '{% if tasks %} · {{ tasks }} in your tasks{% endif %}'
+    '{% if events %} · {{ events }} in the academic calendar{% endif %}.'
     '{% if not lines and course_name %} The first is {{ course_name }}'
     '{% if start_date %} on {{ start_date }}{% endif %}'
     '{% if start_time %} at {{ start_time }}{% endif %}.{% endif %}'
-    '{% if reason %} Reason: {{ reason }}{% endif %}<lines>' AS digest
+    '{% if reason %} Reason{% if cancelled and cancelled != count %} for cancelling{% endif %}:'
+    ' {{ reason }}{% endif %}<lines>' AS digest
 ), wording (notification_type, tone, variant, title, body) AS (
     VALUES
     ('timetable_changed', 'direct', 1,

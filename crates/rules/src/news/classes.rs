@@ -58,9 +58,17 @@ impl Entry<'_> {
     }
 
     fn slot(&self, zone: Zone) -> Slot {
-        let local = zone.local(self.start);
-        (self.course, local.weekday(), local.time())
+        slot_at(self.course, self.start, zone)
     }
+}
+
+fn slot_at(course: Course, start: Instant, zone: Zone) -> Slot {
+    let local = zone.local(start);
+    (course, local.weekday(), local.time())
+}
+
+fn last_of_slots(entries: &[Entry<'_>], zone: Zone) -> HashMap<Slot, Instant> {
+    entries.iter().map(|class| (class.slot(zone), class.start)).collect()
 }
 
 pub fn compare<'a>(
@@ -73,7 +81,8 @@ pub fn compare<'a>(
     let new = entries(truth, |class| courses.after(&class.course), at.zone);
     let (mut lost, mut gained) = (only_in(&old, &new, at.now), only_in(&new, &old, at.now));
 
-    let off: Vec<&Off> = at.off.iter().filter(|off| off.until > Some(at.now)).collect();
+    let (vacated, off): (Vec<&Off>, Vec<&Off>) =
+        at.off.iter().filter(|off| off.until > Some(at.now)).partition(|off| off.has_moved);
     // A student who is a class short in a course hears of every gain in it.
     let mut short: HashSet<Course> = (new.chunk_by(|one, other| one.course == other.course))
         .filter(|classes| off.iter().any(|off| off.is_of(classes[0].class)))
@@ -119,7 +128,12 @@ pub fn compare<'a>(
         .iter()
         .filter(|(old, new)| (at.is_announced)(old.class) || (at.is_announced)(new.class));
     short.extend(announced.map(|(old, _)| old.course).chain(lost.iter().map(|old| old.course)));
-    all.extend(pairs.into_iter().map(moved));
+    let (old_ends, new_ends) = (last_of_slots(&old, at.zone), last_of_slots(&new, at.zone));
+    all.extend(pairs.into_iter().map(|(old, new)| {
+        let slot = old.slot(at.zone);
+        let is_cut = new_ends.get(&slot).is_some_and(|last| *last < old.start);
+        Difference { ends_slot: is_cut && old_ends[&slot] == old.start, ..moved((old, new)) }
+    }));
 
     let mut newcomers: HashMap<Instant, &Entry<'a>> =
         gained.iter().map(|class| (class.start, *class)).collect();
@@ -141,11 +155,15 @@ pub fn compare<'a>(
 
     if !gained.is_empty() || !silently_gained.is_empty() {
         let met: HashSet<Course> = at.met.iter().filter_map(|id| courses.find(id)).collect();
-        let last_of_slot: HashMap<Slot, Instant> =
-            old.iter().map(|class| (class.slot(at.zone), class.start)).collect();
         for class in gained.iter().chain(&silently_gained) {
-            let continues =
-                last_of_slot.get(&class.slot(at.zone)).is_some_and(|last| class.start > *last);
+            let slot = class.slot(at.zone);
+            let was_vacated = |off: &&Off| {
+                let last = off.starts_at.filter(|last| class.start <= *last);
+                last.is_some_and(|last| slot_at(class.course, last, at.zone) == slot)
+                    && off.is_of(class.class)
+            };
+            let continues = old_ends.get(&slot).is_some_and(|last| class.start > *last)
+                && !vacated.iter().any(was_vacated);
             let is_routine = continues || !met.contains(&class.course);
             if !is_routine
                 || short.contains(&class.course)

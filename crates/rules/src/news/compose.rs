@@ -295,7 +295,10 @@ fn off_after(earlier: &[Off], told: &[&Difference<'_>]) -> Vec<Off> {
     let named = |off: &Off| told.iter().flat_map(|one| one.change.sides()).any(|side| off.is(side));
     let cancelled = told.iter().filter(|one| one.change.verb == Verb::Cancelled);
     let kept = earlier.iter().filter(|off| !named(off)).cloned();
-    kept.chain(cancelled.map(|one| Off::of(one.change.subject()))).collect()
+    let moved = told.iter().filter(|one| one.ends_slot).filter_map(|one| one.change.old.as_deref());
+    kept.chain(cancelled.map(|one| Off::of(one.change.subject())))
+        .chain(moved.map(|class| Off { has_moved: true, ..Off::of(class) }))
+        .collect()
 }
 
 fn type_of(change: &Change<'_>) -> &'static str {

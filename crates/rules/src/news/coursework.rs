@@ -1,12 +1,50 @@
-//! News of a task, an exam or an academic event. Each is compared with its own earlier version.
+//! News of tasks, exams and academic events. Each is compared with its own earlier version, or with
+//! a twin: another row of the same course, title and start.
 
 use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
 
-use super::{Change, Kind, Verb, Version, fold};
+use super::{Change, Difference, Kind, Verb, Version, fold};
 use crate::Instant;
 
-/// `known` is what the student expects, and `truth` what takes place for them.
-pub fn compare<'a>(
+/// One row, as the student expects it and as it takes place for them.
+pub struct Sides<'a> {
+    pub known: Option<Cow<'a, Version>>,
+    pub truth: Option<Cow<'a, Version>>,
+    pub has_heard_it_is_off: bool,
+    pub is_announced: bool,
+}
+
+pub fn compare<'a>(all: &[Sides<'a>], now: Instant) -> Vec<Difference<'a>> {
+    let name = |version: &Version| {
+        (version.kind, version.course.clone(), fold(version.title.as_deref()), version.starts_at)
+    };
+    let whole = |version: &Version| (name(version), version.ends_at, version.room());
+    let unmoved = |one: &Sides<'a>| {
+        let old = whole(one.known.as_deref()?);
+        one.truth.as_deref().is_none_or(|new| whole(new) == old).then_some(old)
+    };
+    let known: HashSet<_> = all.iter().filter_map(unmoved).collect();
+    let truths = || all.iter().filter_map(|one| one.truth.as_ref());
+    let wholes: HashSet<_> = truths().map(|truth| whole(truth)).collect();
+    let twins: HashMap<_, _> = truths().map(|truth| (name(truth), truth)).collect();
+
+    let mut told = HashSet::new();
+    let difference = |one: &Sides<'a>| {
+        let truth = match (one.known.as_deref(), &one.truth) {
+            (Some(old), None) if wholes.contains(&whole(old)) => return None,
+            (Some(old), None) => twins.get(&name(old)).copied(),
+            (None, Some(new)) if known.contains(&whole(new)) => return None,
+            (_, truth) => truth.as_ref(),
+        };
+        let change = change(one.known.clone(), truth.cloned(), one.has_heard_it_is_off, now)?;
+        let sides = [&change.old, &change.new].map(|side| side.as_deref().map(whole));
+        told.insert((sides, one.is_announced)).then(|| Difference::new(change, one.is_announced))
+    };
+    all.iter().filter_map(difference).collect()
+}
+
+pub(super) fn change<'a>(
     known: Option<Cow<'a, Version>>,
     truth: Option<Cow<'a, Version>>,
     has_heard_it_is_off: bool,

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::classes::{self, Agenda, Circumstances};
-use super::{Change, Difference, Kind, Off, Verb, Version, coursework};
+use super::coursework::{self, Sides};
+use super::{Change, Difference, Kind, Off, Verb, Version};
 use crate::Instant;
 use crate::push::decide::Facts;
 use crate::push::vars::Vars;
@@ -242,7 +243,8 @@ impl<'a> Student<'a, '_> {
         let knowledge = Knowledge { unknown, believed, in_doubt, off };
         let mut differences = self.of_classes(&knowledge);
         let others = self.items.iter().filter(|item| item.now.kind != Kind::Class);
-        differences.extend(others.filter_map(|item| self.of_coursework(item, &knowledge)));
+        let sides: Vec<_> = others.filter_map(|item| self.coursework(item, &knowledge)).collect();
+        differences.extend(coursework::compare(&sides, self.timetable.now));
         differences
     }
 
@@ -258,14 +260,31 @@ impl<'a> Student<'a, '_> {
             courses: seats.iter().map(|seat| seat.course_id.as_str()).collect(),
         };
         let mut known = agenda(since, &self.had);
-        known.classes.retain(|class| !knowledge.unknown.contains(&class.item_id));
-        known.classes.extend(knowledge.believed.iter().filter(|old| old.kind == Kind::Class));
-
-        let has_met = |class: &&Version| class.starts_at <= Some(now);
         let reseated: HashSet<&str> = (self.standing.seat_revisions.iter())
             .filter(|revision| self.is_news(revision))
             .flat_map(|revision| revision.before.keys().map(String::as_str))
             .collect();
+        if self.had != self.has {
+            // Whoever was moved within a course in silence is taken to know their new classes, so
+            // that they still hear of a change to one.
+            let is_own = |class: &&Version| {
+                let item = self.timetable.items[&class.item_id];
+                let is_of_course = |seat: &&Seat| {
+                    seat.course_id == class.course
+                        || seat.course_code.is_some() && seat.course_code == class.course_code
+                };
+                !reseated.contains(class.course.as_str())
+                    && self.is_revised(item)
+                    && self.had.iter().any(is_of_course)
+                    && !self.attends(class, &self.had)
+                    && [class, &item.now].iter().all(|version| self.attends(version, &self.has))
+            };
+            known.classes.extend(classes(since).filter(is_own));
+        }
+        known.classes.retain(|class| !knowledge.unknown.contains(&class.item_id));
+        known.classes.extend(knowledge.believed.iter().filter(|old| old.kind == Kind::Class));
+
+        let has_met = |class: &&Version| class.starts_at <= Some(now);
         let circumstances = Circumstances {
             off: &knowledge.off,
             met: &classes(since).filter(has_met).map(|class| class.course.as_str()).collect(),
@@ -289,7 +308,7 @@ impl<'a> Student<'a, '_> {
         classes::compare(&known, &agenda(through, &self.has), &circumstances)
     }
 
-    fn of_coursework(&self, item: &'a Item, knowledge: &Knowledge<'a>) -> Option<Difference<'a>> {
+    fn coursework(&self, item: &'a Item, knowledge: &Knowledge<'a>) -> Option<Sides<'a>> {
         let after = item.after(self.timetable.through)?;
         // A course is the same if its name is, whatever has become of its code.
         let is_for = |version: &Version, seats: &[&Seat]| match version.kind {
@@ -301,18 +320,27 @@ impl<'a> Student<'a, '_> {
             }),
         };
         let truth = Some(after).filter(|version| version.is_on && is_for(version, &self.has));
-        // A student's own add or drop is no news, and neither is a group's new name.
+        // A student's own add or drop is no news, and neither is a group's new name. What they gain
+        // by another group of their course is.
+        let is_regrouped = after.lab_group.is_some()
+            && !is_for(after, &self.had)
+            && is_for(&Version { lab_group: None, ..after.clone() }, &self.had);
         let published = item.after(self.standing.since).filter(|version| {
             version.is_on
                 && !knowledge.unknown.contains(&version.item_id)
-                && (is_for(version, &self.has) || truth.is_some() && is_for(version, &self.had))
+                && (is_for(version, &self.has) && !is_regrouped
+                    || truth.is_some() && is_for(version, &self.had))
         });
         let believed = knowledge.believed.iter().find(|old| old.item_id == after.item_id);
         let known = believed.map(|old| Cow::Borrowed(*old)).or(published.map(|old| self.own(old)));
-        let is_off = knowledge.off.iter().any(|off| off.is(after));
-        let truth = truth.map(|version| self.own(version));
-        let change = coursework::compare(known, truth, is_off, self.timetable.now)?;
-        Some(Difference::new(change, self.is_announced(after, knowledge)))
+        let is_reseated =
+            is_regrouped && self.standing.seat_revisions.iter().any(|seats| self.is_news(seats));
+        Some(Sides {
+            known,
+            truth: truth.map(|version| self.own(version)),
+            has_heard_it_is_off: knowledge.off.iter().any(|off| off.is(after)),
+            is_announced: is_reseated || self.is_announced(after, knowledge),
+        })
     }
 
     /// An exam with the student's own hall.

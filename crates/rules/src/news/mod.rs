@@ -155,6 +155,8 @@ pub struct Difference<'a> {
     /// gain the second is its week. A pattern has no gap in one of them.
     pub place_in_course: i32,
     pub place_in_slot: i32,
+    /// A move has taken away the last class of a weekly slot that has earlier ones.
+    pub ends_slot: bool,
 }
 
 impl<'a> Difference<'a> {
@@ -166,6 +168,7 @@ impl<'a> Difference<'a> {
             replaced_by: None,
             place_in_course: 0,
             place_in_slot: 0,
+            ends_slot: false,
         }
     }
 }
@@ -179,6 +182,10 @@ pub struct Off {
     pub name: Option<String>,
     pub starts_at: Option<Instant>,
     pub until: Option<Instant>,
+    /// It only went to another time, and was the last of its weekly slot. A gain in that slot up to
+    /// then continues nothing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_moved: bool,
 }
 
 impl Off {
@@ -189,6 +196,7 @@ impl Off {
             name: version.course_name.clone().filter(|_| version.kind == Kind::Class),
             starts_at: version.starts_at,
             until: version.matters_until(),
+            has_moved: false,
         }
     }
 
@@ -197,7 +205,8 @@ impl Off {
         if version.kind != Kind::Class {
             return self.id == version.item_id;
         }
-        (self.id == version.app_id || self.starts_at == version.starts_at) && self.is_of(version)
+        let is_same = self.id == version.app_id || self.starts_at == version.starts_at;
+        is_same && !self.has_moved && self.is_of(version)
     }
 
     fn is_of(&self, class: &Version) -> bool {

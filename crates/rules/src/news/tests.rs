@@ -257,7 +257,7 @@ fn each_pair_of_a_tasks_versions_has_its_news() {
         (None, Some(task(-1, "a")), false, None),
     ] {
         let [old, new] = [&known, &truth].map(|side| side.as_ref().map(Cow::Borrowed));
-        let verb = coursework::compare(old, new, is_off, NOW).map(|change| change.verb);
+        let verb = coursework::change(old, new, is_off, NOW).map(|change| change.verb);
         assert_eq!(verb, wanted, "{known:?} {truth:?}");
     }
 }

@@ -102,6 +102,8 @@ impl<'r> Reader<'r> {
             .filter(|one| one.change.verb == Verb::Cancelled || self.reason(one).is_some());
         let reasons: Vec<Option<&str>> = explained.map(|one| self.reason(one)).collect();
         let is_shared = reasons.windows(2).all(|pair| pair[0] == pair[1]);
+        // An event's name is as grave as a reason may be: a day of mourning.
+        let events = count(&[Kind::AcademicEvent], None);
         let mut vars = changes.first().cloned().unwrap_or_default();
         vars.extend(object(json!({
             "count": all.len(),
@@ -110,9 +112,9 @@ impl<'r> Reader<'r> {
             "restored": count(&[Kind::Class], Some(Verb::Restored)),
             "added": count(&[Kind::Class], Some(Verb::Added)),
             "tasks": count(&[Kind::Task, Kind::Exam], None),
-            "events": count(&[Kind::AcademicEvent], None),
+            "events": events,
             "reason": reasons.first().filter(|_| is_shared),
-            "has_reasons": reasons.iter().any(Option::is_some),
+            "has_reasons": reasons.iter().any(Option::is_some) || events > 0,
             "more": all.len() - changes.len(),
             "changes": changes,
             "lines": lines,
@@ -135,8 +137,10 @@ impl<'r> Reader<'r> {
         self.put_instant(&mut vars, "next_start", next.and_then(|next| next.starts_at));
         if line.pattern != Pattern::Once {
             let earliest = first.change.sides().filter_map(|side| side.starts_at).min();
+            let latest = last.change.sides().filter_map(|side| side.starts_at).max();
             self.put_instant(&mut vars, "first", earliest);
-            self.put_instant(&mut vars, "last", known(last));
+            self.put_instant(&mut vars, "last", latest);
+            vars.insert("gaps".into(), self.gaps(line).into());
             vars.insert("times".into(), line.changes.len().into());
             vars.insert("weekly".into(), (line.pattern == Pattern::Weekly).into());
         }
@@ -160,6 +164,19 @@ impl<'r> Reader<'r> {
             self.put_instant(&mut vars, "end", other.ends_at);
         }
         vars
+    }
+
+    /// The weeks without a class in a slot that has gone to another day.
+    fn gaps(&self, line: &Line<'_, '_>) -> Vec<String> {
+        let day = |side: Option<&Version>| Some(self.zone.local(side?.starts_at?).date());
+        let days: Vec<NaiveDate> = (line.changes.iter())
+            .filter_map(|one| day(one.change.old.as_deref()).zip(day(one.change.new.as_deref())))
+            .filter_map(|(old, new)| (old != new).then_some(new))
+            .collect();
+        let between = |pair: &[NaiveDate]| {
+            pair[0].iter_weeks().skip(1).take_while(|day| *day < pair[1]).collect()
+        };
+        days.windows(2).flat_map::<Vec<_>, _>(between).map(|day| self.date(day, "%-d %b")).collect()
     }
 
     /// Whether a class that the student loses still takes place, for others.
