@@ -187,6 +187,28 @@ fn a_digest_that_is_overtaken_during_an_outage_is_told_anew() {
 }
 
 #[test]
+fn a_move_names_the_room_that_a_doubtful_push_may_not_have_brought() {
+    let office = Office::new();
+    // The minutes by which the class moves with its room, and then without.
+    for (number, (first, then)) in [(0, 60), (60, -60)].into_iter().enumerate() {
+        let class = office.classes[2 * number];
+        let outage = office.standins.inject(Fault::onesignal(OneSignal::error(503, "Away")));
+        office.sql("BEGIN");
+        office.change_class(class, "venue = 'Room 2'");
+        office.move_class(class, first);
+        office.sql("COMMIT");
+        eventually("both pushes have been tried", || office.standins.fired(outage) >= 2);
+        office.sql("BEGIN");
+        office.move_class(class, then);
+        office.cancel_class(office.classes[2 * number + 1]);
+        office.sql("COMMIT");
+        office.let_it_be_published();
+        office.standins.clear_faults();
+        office.all_hear("timetable_changed", &["11:00", "Room 2", "is cancelled"]);
+    }
+}
+
+#[test]
 fn either_worker_publishes_while_the_others_queue_is_paused() {
     let office = Office::new();
     office.sql("SELECT attendrix.pause(), attendrix.resume('gcal_sync_queue')");

@@ -424,21 +424,29 @@ impl Belief<'_> {
         found.changes += news.changes.len();
 
         let mut told: Vec<(bool, Class)> = Vec::new();
-        for Change { old, new } in &news.changes {
-            match old {
+        let mut astray = BTreeSet::new();
+        for change in &news.changes {
+            let [old, new] = [&change.old, &change.new].map(|side| {
+                let class = side.as_ref()?;
+                let course = believer.course_of_name.get(&class.course).unwrap_or(&class.course);
+                Some(Class { course: course.clone(), ..class.clone() })
+            });
+            if news.follows_doubt && old.as_ref().is_some_and(|old| !self.agenda.contains(old)) {
+                astray.extend(old.iter().chain(&new).map(|side| (side.course.clone(), side.start)));
+            }
+            match &old {
                 Some(class) if old == new => found.unmoved.push(line("nothing is new of", class)),
                 _ => {
-                    told.extend(old.clone().map(|class| (false, class)));
-                    told.extend(new.clone().map(|class| (true, class)));
+                    told.extend(old.map(|class| (false, class)));
+                    told.extend(new.map(|class| (true, class)));
                 }
             }
         }
+        // Whoever missed the push in doubt finds the class by the course and a start that they read.
+        self.agenda.retain(|own| !astray.contains(&(own.course.clone(), own.start)));
         // Losses come first, since one class may move to where another has left.
         told.sort();
-        for (is_on, mut class) in told {
-            if let Some(course) = believer.course_of_name.get(&class.course) {
-                class.course.clone_from(course);
-            }
+        for (is_on, class) in told {
             if !believer.was_ever(student, &class, is_on, news.arrived) {
                 let what = if is_on { "they never had" } else { "they never lost" };
                 found.untrue.push(line(what, &class));

@@ -403,10 +403,22 @@ fn merge<'a>(told: &mut Vec<Difference<'a>>, untold: Vec<Difference<'a>>, doubts
     for other in untold {
         let sides = || other.change.sides();
         if sides().any(|side| in_doubt.contains(&side.item_id))
-            && sides().any(|side| !named.contains(&key(side)))
+            && (sides().any(|side| !named.contains(&key(side)))
+                || told.iter().any(|one| leaves_out(&one.change, &other.change)))
         {
             told.retain(|one| one.change.old.is_some() || one.change.new != other.change.new);
             told.push(other);
         }
     }
+}
+
+/// Whether a move keeps quiet about a room or an end that is new in `other`, to the same class.
+fn leaves_out(told: &Change<'_>, other: &Change<'_>) -> bool {
+    let (Some(told_old), Some(old), Some(new)) = (&told.old, &other.old, &other.new) else {
+        return false;
+    };
+    new.kind == Kind::Class
+        && told.new == other.new
+        && (told_old.room() == new.room() && old.room() != new.room()
+            || told_old.length() == new.length() && old.length() != new.length())
 }

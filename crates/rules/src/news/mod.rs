@@ -15,6 +15,7 @@ mod vars;
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
+use chrono::TimeDelta;
 pub use compose::{ChangeList, Telling, Worded, word};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -89,6 +90,10 @@ impl Version {
 
     fn room(&self) -> String {
         fold(self.venue.as_deref())
+    }
+
+    fn length(&self) -> Option<TimeDelta> {
+        Some(self.ends_at? - self.starts_at?)
     }
 
     /// False unless both teachers are known.

@@ -116,5 +116,5 @@ fn shift(one: &Difference<'_>) -> Option<[TimeDelta; 2]> {
 
 fn slot(class: &Version, zone: Zone) -> Option<(Weekday, NaiveTime, TimeDelta)> {
     let start = zone.local(class.starts_at?);
-    Some((start.weekday(), start.time(), class.ends_at? - class.starts_at?))
+    Some((start.weekday(), start.time(), class.length()?))
 }

@@ -61,9 +61,9 @@ impl<'r> Reader<'r> {
         if let Some((old, new)) = change.old.as_deref().zip(change.new.as_deref())
             && !old.is_vague
         {
-            let length = |version: &Version| Some(version.ends_at? - version.starts_at?);
             let time_changed = old.starts_at != new.starts_at;
-            let length_changed = length(old).zip(length(new)).is_some_and(|(old, new)| old != new);
+            let length_changed =
+                old.length().zip(new.length()).is_some_and(|(old, new)| old != new);
             self.put_times(&mut vars, "old_", old);
             vars.extend(object(json!({
                 "old_venue": old.venue,
