@@ -600,7 +600,7 @@ fn the_believer_catches_a_lost_a_doubled_and_a_false_push() {
         assert_eq!(lost_doubled_untrue(&[]), [true, false, false]);
         assert_eq!(lost_doubled_untrue(&[news.clone(), news.clone()]), [false, true, false]);
 
-        let in_doubt = News { follows_doubt: true, ..news.clone() };
+        let in_doubt = News { doubts: news.changes.clone(), ..news.clone() };
         assert_eq!(lost_doubled_untrue(&[news.clone(), in_doubt]), [false, false, false]);
 
         let early = News { arrived: news.arrived - Duration::from_secs(3600), ..news.clone() };

@@ -47,6 +47,25 @@ fn a_digest_names_the_room_of_a_class_that_moved_or_is_back_on_elsewhere() {
 }
 
 #[test]
+fn a_class_that_loses_one_of_two_rooms_is_said_to_be_still_on() {
+    in_every_tone(|term, week| {
+        let delete = |course| {
+            format!("DELETE FROM classes WHERE {} AND venue = 'Room 1'", class(course, week))
+        };
+        term.edits(&[
+            &insert(ALGEBRA, &format!("{week}, 2, '09:00'"), "Annexe"),
+            &insert(CHEMISTRY, &format!("{week}, 1, '14:00'"), "Barn"),
+        ]);
+        term.hears(term.asha, "2 added", &["Annexe", "Barn"]);
+        term.edits(&[&delete(ALGEBRA)]);
+        let still = "at 09:00 is still on in Annexe, and no longer in Room 1.";
+        assert_eq!(term.hears(term.asha, "1 cancelled", &[still]).title, "Room change: Algebra");
+        term.edits(&[&delete(CHEMISTRY), &set("venue = 'Loft'", &class(BIOLOGY, week))]);
+        term.hears(term.asha, "1 cancelled, 1 moved", &["14:00 is still on, but only in Barn.\n"]);
+    });
+}
+
+#[test]
 fn a_reason_is_given_once_and_plainly() {
     let plain = |body: &str| {
         assert!(

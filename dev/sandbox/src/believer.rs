@@ -95,8 +95,9 @@ pub struct News {
     pub body: String,
     /// Empty if the log does not know the push.
     pub changes: Vec<Change>,
-    /// Nobody knew whether an earlier push had arrived, so this one had to suit either case.
-    pub follows_doubt: bool,
+    /// Nobody knew whether the earlier pushes with these changes had arrived, so this one had to
+    /// suit either case.
+    pub doubts: Vec<Change>,
 }
 
 /// What each of these students was told of their classes, in order of arrival.
@@ -105,7 +106,7 @@ pub fn delivered(
     onesignal: &OneSignal,
     students: &[Uuid],
 ) -> Result<HashMap<Uuid, Vec<News>>> {
-    let mut changes = logged_changes(db, students)?;
+    let changes = logged_changes(db, students)?;
     // For each call, when its row was made and, if its fate is in doubt, when it was withdrawn.
     let mut log: HashMap<Uuid, HashMap<String, (SystemTime, Option<SystemTime>)>> = HashMap::new();
     let query = "SELECT user_id, idempotency_key::text, created_at,
@@ -127,8 +128,11 @@ pub fn delivered(
                 continue;
             }
             let key = push.key.clone().unwrap_or_default();
-            let follows_doubt =
-                doubts.iter().any(|&(other, made, _)| *other != key && made <= push.arrived);
+            let changes_of = |key: &String| changes.get(&(student, key.clone())).cloned();
+            let doubted = (doubts.iter())
+                .filter(|&&(other, made, _)| *other != key && made <= push.arrived)
+                .flat_map(|(other, ..)| changes_of(other).unwrap_or_default())
+                .collect();
             // A push begun after a withdrawal ends that doubt, unless it is in doubt itself.
             if let Some(&(made, None)) = calls.get(&key) {
                 doubts.retain(|&(_, _, withdrawn)| withdrawn > made);
@@ -136,8 +140,8 @@ pub fn delivered(
             phone.push(News {
                 arrived: push.arrived,
                 body: push.body.clone(),
-                changes: changes.remove(&(student, key)).unwrap_or_default(),
-                follows_doubt,
+                changes: changes_of(&key).unwrap_or_default(),
+                doubts: doubted,
             });
         }
         phones.insert(student, phone);
@@ -424,16 +428,14 @@ impl Belief<'_> {
         found.changes += news.changes.len();
 
         let mut told: Vec<(bool, Class)> = Vec::new();
-        let mut astray = BTreeSet::new();
-        for change in &news.changes {
-            let [old, new] = [&change.old, &change.new].map(|side| {
+        let sides = |change: &Change| {
+            [&change.old, &change.new].map(|side| {
                 let class = side.as_ref()?;
                 let course = believer.course_of_name.get(&class.course).unwrap_or(&class.course);
                 Some(Class { course: course.clone(), ..class.clone() })
-            });
-            if news.follows_doubt && old.as_ref().is_some_and(|old| !self.agenda.contains(old)) {
-                astray.extend(old.iter().chain(&new).map(|side| (side.course.clone(), side.start)));
-            }
+            })
+        };
+        for [old, new] in news.changes.iter().map(sides) {
             match &old {
                 Some(class) if old == new => found.unmoved.push(line("nothing is new of", class)),
                 _ => {
@@ -442,8 +444,19 @@ impl Belief<'_> {
                 }
             }
         }
-        // Whoever missed the push in doubt finds the class by the course and a start that they read.
-        self.agenda.retain(|own| !astray.contains(&(own.course.clone(), own.start)));
+        // Whoever missed a push in doubt knows its class by the course and start that they now read.
+        let doubts: Vec<_> = news.doubts.iter().map(sides).collect();
+        let is_taken_up = |class: &Class| {
+            told.iter().any(|(_, read)| (&read.course, read.start) == (&class.course, class.start))
+        };
+        for [stale, newer] in &doubts {
+            if let (Some(stale), Some(newer)) = (stale, newer)
+                && is_taken_up(stale)
+                && !self.agenda.contains(newer)
+            {
+                self.agenda.remove(stale);
+            }
+        }
         // Losses come first, since one class may move to where another has left.
         told.sort();
         for (is_on, class) in told {
@@ -460,7 +473,7 @@ impl Belief<'_> {
                 look.since <= news.arrived && look.courses.contains(&class.course)
             });
             if !is_news && !is_unknown {
-                if news.follows_doubt {
+                if !doubts.is_empty() {
                     found.repeated_in_doubt += 1;
                 } else if is_on || self.told_off.contains(&class) {
                     found.doubled.push(line("they already knew of", &class));

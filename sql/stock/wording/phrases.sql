@@ -23,6 +23,16 @@ SET body = replace(body, '{% if reason %}',
     '{% if reason %}')
 WHERE notification_type = 'class_cancelled';
 
+-- One of two rooms for a class has gone, as when its new row was typed long before the old one went.
+UPDATE attendrix_impl.stock_template
+SET title = '{% if still_on %}Room change: {{ course_name }}{% else %}' || title || '{% endif %}',
+    body = '{% if still_on %}{% if first_name %}{{ first_name }}: {% endif %}'
+           '{{ course_name }} on {{ start_date }} at {{ start_time }} is still on'
+           '{% if next_venue %} in {{ next_venue }}{% endif %}'
+           '{% if venue %}, and no longer in {{ venue }}{% endif %}.'
+           '{% if reason %} Reason: {{ reason }}{% endif %}{% else %}' || body || '{% endif %}'
+WHERE notification_type = 'class_cancelled';
+
 -- A class that is handed to or from a teacher is neither extra nor cancelled. Only the direct tone
 -- says so, since teachers get no other.
 UPDATE attendrix_impl.stock_template
@@ -49,6 +59,7 @@ SET body = replace(body, '<lines>', E'{% for x in lines %}\n'
     ' to {{ x.last_date }} at {{ x.last_time }}'
     '{% elif x.known_date %} on {{ x.known_date }} at {{ x.known_time }}{% endif %}'
     ' is {% if x.replaced_by %}replaced by {{ x.replaced_by }}'
+    '{% elif x.still_on %}still on{% if x.to_venue %}, but only{% endif %}'
     '{% elif x.reassigned %}no longer in your timetable{% elif x.cancelled %}cancelled'
     '{% elif x.withdrawn %}withdrawn{% elif x.restored %}back on'
     '{% elif x.added and x.teaching %}yours to teach{% elif x.added %}new'

@@ -165,6 +165,11 @@ pub struct Difference<'a> {
 }
 
 impl<'a> Difference<'a> {
+    /// For a cancellation, the class of its course that still begins at the same time.
+    fn twin(&self) -> Option<&'a Version> {
+        self.next.filter(|next| next.starts_at == self.change.subject().starts_at)
+    }
+
     fn new(change: Change<'a>, is_announced: bool) -> Self {
         Self {
             change,

@@ -54,6 +54,7 @@ impl<'r> Reader<'r> {
             "added": change.verb == Verb::Added,
             "teaching": subject.teacher_id == Some(self.user_id),
             "reassigned": self.is_reassigned(one),
+            "still_on": one.twin().is_some(),
             "next_venue": one.next.and_then(|next| next.venue.as_ref()),
         })));
         self.put_times(&mut vars, "", subject);
@@ -133,7 +134,8 @@ impl<'r> Reader<'r> {
             self.put_instant(&mut vars, "known", known(first));
         }
         vars.retain(|name, _| name != "lines" && !name.starts_with("next_"));
-        let next = last.next.filter(|_| first.replaced_by.is_none());
+        let instead = first.twin().or(first.replaced_by);
+        let next = last.next.filter(|_| instead.is_none());
         self.put_instant(&mut vars, "next_start", next.and_then(|next| next.starts_at));
         if line.pattern != Pattern::Once {
             let earliest = first.change.sides().filter_map(|side| side.starts_at).min();
@@ -146,7 +148,7 @@ impl<'r> Reader<'r> {
         }
         // Where and when to go instead, as far as that is new.
         let (old, new) = (first.change.old.as_deref(), first.change.new.as_deref());
-        if let Some(target) = new.or(first.replaced_by) {
+        if let Some(target) = new.or(instead) {
             let was = old.filter(|old| new.is_some() && !old.is_vague);
             if was.is_some_and(|was| was.starts_at != target.starts_at)
                 && target.kind != Kind::AcademicEvent
@@ -157,7 +159,7 @@ impl<'r> Reader<'r> {
                 vars.insert("to_venue".into(), json!(target.venue));
             }
         }
-        if let Some(other) = first.replaced_by {
+        if let Some(other) = first.replaced_by.filter(|_| first.twin().is_none()) {
             let length_changed = other.ends_at != first.change.subject().ends_at;
             vars.insert("replaced_by".into(), json!(other.course_name));
             vars.insert("length_changed".into(), length_changed.into());
