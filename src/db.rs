@@ -98,18 +98,22 @@ fn internal(error: impl ToString) -> Error {
 /// takes a transaction id only if the statement writes.
 pub fn query<T: DeserializeOwned>(sql: &'static str, params: &[&dyn Param]) -> Result<T> {
     let text = CString::new(sql).map_err(internal)?;
-    let bound: Vec<_> = params.iter().map(|param| param.bind()).collect::<Result<_>>()?;
-    let (mut types, values): (Vec<_>, Vec<_>) = bound.into_iter().unzip();
-    let nulls: Vec<c_char> =
-        values.iter().map(|value| if value.is_some() { b' ' } else { b'n' } as c_char).collect();
-    let mut datums: Vec<_> =
-        values.into_iter().map(|value| value.unwrap_or(pg_sys::Datum::null())).collect();
     // SAFETY: this is the main thread, inside a transaction, and the three lists are equally long.
-    // The result and its text belong to the SPI connection, and are last used before it is
-    // finished; if Postgres raises an error first, the transaction's abort closes it. A kept plan
-    // lives as long as the process, and one statement is always given the same types.
+    // The values, the result and its text belong to the SPI connection, and are last used before it
+    // is finished; if Postgres raises an error first, the transaction's abort closes it. A kept
+    // plan lives as long as the process, and one statement is always given the same types.
     unsafe {
         pg_sys::SPI_connect();
+        // Bound here, so that what it takes to read a large value is freed with the statement.
+        let bound: Result<Vec<_>> = params.iter().map(|param| param.bind()).collect();
+        let bound = bound.inspect_err(|_| _ = pg_sys::SPI_finish())?;
+        let (mut types, values): (Vec<_>, Vec<_>) = bound.into_iter().unzip();
+        let nulls: Vec<c_char> = values
+            .iter()
+            .map(|value| if value.is_some() { b' ' } else { b'n' } as c_char)
+            .collect();
+        let mut datums: Vec<_> =
+            values.into_iter().map(|value| value.unwrap_or(pg_sys::Datum::null())).collect();
         let plan = PLANS.with_borrow(|plans| plans.get(sql).copied()).unwrap_or_else(|| {
             let plan = pg_sys::SPI_prepare(text.as_ptr(), types.len() as i32, types.as_mut_ptr());
             pg_sys::SPI_keepplan(plan);

@@ -15,6 +15,8 @@ use crate::settings;
 
 /// A lone change makes a list or two, which it is quicker to store than to ask about.
 const FEW_LISTS: usize = 8;
+/// The changes that one statement stores. Postgres takes ten times their size to read them.
+const MOST_WEIGHT: usize = 1000;
 
 #[derive(Default)]
 pub(super) struct Tellings(Worded);
@@ -70,6 +72,24 @@ impl Tellings {
             ids = store::new_change_lists(&ids)?;
         }
         let lists: Vec<_> = ids.iter().map(|id| &*lists[id]).collect();
-        if tellings.is_empty() { Ok(()) } else { store::record_news(&tellings, &lists) }
+        let (mut tellings, mut lists) = (&tellings[..], &lists[..]);
+        while !tellings.is_empty() || !lists.is_empty() {
+            let (some_tellings, some_lists) =
+                (portion(&mut tellings, Telling::weight), portion(&mut lists, |one| one.weight()));
+            store::record_news(some_tellings, some_lists)?;
+        }
+        Ok(())
     }
+}
+
+/// Takes from the front what one statement may store.
+fn portion<'a, T>(rest: &mut &'a [T], weight: impl Fn(&T) -> usize) -> &'a [T] {
+    let mut total = 0;
+    let fills = |one| {
+        total += weight(one);
+        total >= MOST_WEIGHT
+    };
+    let (taken, left) = rest.split_at(rest.iter().position(fills).map_or(rest.len(), |at| at + 1));
+    *rest = left;
+    taken
 }

@@ -105,8 +105,10 @@ CREATE FUNCTION attendrix_impl.dossier(students uuid[], is_preview boolean) RETU
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET timezone = 'UTC'
 SET jit = off AS $$
 DECLARE
-    -- A batch ends before its courses have more classes than this, which bounds the memory.
-    most constant integer := 10000;
+    -- The memory is bounded by ending a batch before its courses have more classes than this, or
+    -- its students have, added up.
+    most constant integer := 7000;
+    most_of_students constant integer := 40000;
     preferences text[] := ARRAY(
         SELECT preference FROM attendrix.active_notification_types WHERE preference IS NOT NULL);
     all_on jsonb := (SELECT jsonb_object_agg(name, true) FROM unnest(preferences) AS name);
@@ -149,14 +151,22 @@ BEGIN
                   AND (ARRAY[course_id, course_code] && changed.courses) IS TRUE
             ) AS seated
         ), course AS MATERIALIZED (
-            SELECT id, place, sum(classes) OVER (ORDER BY place) AS classes_so_far
+            SELECT id, place, classes, sum(classes) OVER (ORDER BY place) AS classes_so_far
             FROM (SELECT id, min(place) AS place FROM person, unnest(courses) AS id GROUP BY id)
                      AS first_use,
                  LATERAL (SELECT count(*) FROM attendrix_impl.published WHERE course_id = id)
                      AS size (classes)
         ), bound AS MATERIALIZED (
-            SELECT coalesce(min(place), cardinality(students) + 1) AS place FROM course
-            WHERE classes_so_far > most AND place > (SELECT min(place) FROM person)
+            SELECT coalesce(min(place), cardinality(students) + 1) AS place
+            FROM (SELECT place FROM course WHERE classes_so_far > most
+                  UNION ALL
+                  SELECT place FROM (
+                      SELECT place, sum(((SELECT jsonb_object_agg(id, classes) FROM course) -> id)
+                                        ::integer) OVER (ORDER BY place) AS classes_so_far
+                      FROM person, unnest(courses) AS id
+                  ) AS seat
+                  WHERE classes_so_far > most_of_students) AS beyond
+            WHERE place > (SELECT min(place) FROM person)
         ), included AS MATERIALIZED (
             SELECT * FROM person WHERE place < (SELECT place FROM bound)
         )

@@ -72,6 +72,12 @@ pub struct Worded {
 }
 
 impl Telling {
+    /// About how many changes it takes to store.
+    pub fn weight(&self) -> usize {
+        let Memory { off, missed } = &self.knowledge.memory;
+        1 + off.len() + missed.len()
+    }
+
     /// The student never gets the push, and so believes what they did before.
     pub fn unsent(mut self) -> Self {
         let Missed(off, lists) = std::mem::take(&mut self.if_unsent);
@@ -114,19 +120,25 @@ pub fn word(
         now,
         lists: HashMap::new(),
     };
-    let (mut outcomes, mut tellings) = (HashMap::new(), Vec::new());
+    let mut alike: HashMap<_, Vec<_>> = HashMap::new();
     for candidate in candidates.iter_mut().filter(|candidate| candidate.is_news()) {
         let person = people.get(&candidate.user_id);
         let Some(person) = person.filter(|person| person.dedup_key == candidate.dedup_key) else {
             candidate.facts = Some(Facts::Superseded("a newer change took its place".into()));
             continue;
         };
-        let name = timetable.name_of(person);
-        let outcome = (outcomes.entry((&person.standing, name)))
-            .or_insert_with(|| timetable.outcome(&person.standing, name));
-        tellings.push(desk.word(candidate, person, outcome));
+        let key = (&person.standing, timetable.name_of(person));
+        alike.entry(key).or_default().push((candidate, person));
     }
-    Worded { tellings, lists: desk.lists.into_values().map(|list| (list.id, list)).collect() }
+    let mut tellings = Vec::new();
+    for ((standing, name), members) in alike {
+        let outcome = timetable.outcome(standing, name);
+        for (candidate, person) in members {
+            tellings.push(desk.word(candidate, person, &outcome));
+        }
+    }
+    let lists = desk.lists.into_values().flatten().map(|list| (list.id, list));
+    Worded { tellings, lists: lists.collect() }
 }
 
 struct Desk<'a, 't> {
@@ -135,7 +147,8 @@ struct Desk<'a, 't> {
     catalogue: &'t Catalogue,
     zone: Zone,
     now: Instant,
-    lists: HashMap<Vec<Change<'a>>, Rc<ChangeList>>,
+    /// By the item of their first change.
+    lists: HashMap<Uuid, Vec<Rc<ChangeList>>>,
 }
 
 impl<'a> Desk<'a, '_> {
@@ -224,16 +237,17 @@ impl<'a> Desk<'a, '_> {
     }
 
     fn lists_of(&mut self, told: &[&Difference<'a>]) -> Vec<Rc<ChangeList>> {
-        let mut changes: Vec<Change<'a>> = told.iter().map(|one| one.change.clone()).collect();
-        changes.sort_by(|one, other| one.subject().course.cmp(&other.subject().course));
+        let mut changes: Vec<&Change<'a>> = told.iter().map(|one| &one.change).collect();
+        changes.sort_by_key(|one| &one.subject().course);
         let courses = changes.chunk_by(|one, other| one.subject().course == other.subject().course);
-        let list = |changes: &[Change<'a>]| {
-            if let Some(known) = self.lists.get(changes) {
-                return Rc::clone(known);
-            }
-            let list = Rc::new(ChangeList::new(changes, self.through));
-            self.lists.insert(changes.to_vec(), Rc::clone(&list));
-            list
+        let list = |changes: &[&Change<'a>]| {
+            let alike = self.lists.entry(changes[0].subject().item_id).or_default();
+            let is_same = |list: &&Rc<ChangeList>| changes.iter().copied().eq(&list.owned);
+            alike.iter().find(is_same).cloned().unwrap_or_else(|| {
+                let list = Rc::new(ChangeList::new(changes, self.through));
+                alike.push(Rc::clone(&list));
+                list
+            })
         };
         courses.map(list).collect()
     }
@@ -259,18 +273,23 @@ impl<'a> Desk<'a, '_> {
 }
 
 impl ChangeList {
-    fn new(changes: &[Change<'_>], through: i64) -> Self {
+    /// How many changes it takes to store.
+    pub fn weight(&self) -> usize {
+        self.owned.len()
+    }
+
+    fn new(changes: &[&Change<'_>], through: i64) -> Self {
         let json = serde_json::value::to_raw_value(changes).expect("changes are plain data");
         // With the change's number in it, an old list is never taken up again as it is pruned.
         let digest = Sha256::new().chain_update(through.to_be_bytes()).chain_update(json.get());
-        let sides = || changes.iter().flat_map(Change::sides);
+        let sides = || changes.iter().flat_map(|change| change.sides());
         Self {
             id: Uuid::from_slice(&digest.finalize()[..16]).expect("sixteen bytes"),
             through,
             item_ids: sides().map(|side| side.item_id).collect(),
             courses: sides().map(|side| side.course.clone()).collect(),
             changes: json,
-            owned: changes.iter().cloned().map(Change::into_owned).collect(),
+            owned: changes.iter().copied().cloned().map(Change::into_owned).collect(),
         }
     }
 }

@@ -91,12 +91,12 @@ impl<'r> Reader<'r> {
             of_kind.filter(|change| verb.is_none_or(|verb| change.verb == verb)).count()
         };
         let changes: Vec<Vars> =
-            all.iter().take(CHANGES).map(|one| self.vars_of_one(one)).collect();
+            all.iter().take(CHANGES).map(|one| compact(self.vars_of_one(one))).collect();
         let lines =
             patterns::lines(all, |one| (self.reason(one), self.is_reassigned(one)), self.zone);
         let unlisted: usize = lines.iter().skip(LINES).map(|line| line.changes.len()).sum();
         let lines: Vec<Vars> =
-            lines.iter().take(LINES).map(|line| self.vars_of_line(line)).collect();
+            lines.iter().take(LINES).map(|line| compact(self.vars_of_line(line))).collect();
 
         let explained = all
             .iter()
@@ -117,10 +117,10 @@ impl<'r> Reader<'r> {
             "reason": reasons.first().filter(|_| is_shared),
             "has_reasons": reasons.iter().any(Option::is_some) || events > 0,
             "more": all.len() - changes.len(),
-            "changes": changes,
-            "lines": lines,
             "unlisted": unlisted,
         })));
+        vars.insert("changes".into(), changes.into());
+        vars.insert("lines".into(), lines.into());
         vars
     }
 
@@ -232,4 +232,9 @@ impl<'r> Reader<'r> {
 
 fn object(value: Value) -> Vars {
     if let Value::Object(fields) = value { fields } else { Vars::new() }
+}
+
+/// A batch holds the variables of all its students at once, so they leave out what is missing.
+fn compact(vars: Vars) -> Vars {
+    vars.into_iter().filter(|(_, value)| !value.is_null()).collect()
 }

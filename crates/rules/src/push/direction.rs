@@ -21,7 +21,7 @@ fn runs_leftward(letter: char) -> Option<bool> {
 }
 
 /// By the first letter of its own words.
-fn template_runs_leftward(source: &str) -> bool {
+pub fn template_runs_leftward(source: &str) -> bool {
     let has_such_letters = !source.is_ascii()
         && source.chars().any(|letter| !letter.is_ascii() && runs_leftward(letter) == Some(true));
     has_such_letters
@@ -34,9 +34,8 @@ fn template_runs_leftward(source: &str) -> bool {
             .unwrap_or(false)
 }
 
-/// `value` as it is to be written into the template `source`.
-pub fn isolated(value: String, source: &str) -> String {
-    let leftward = template_runs_leftward(source);
+/// `value` as it is to be written into a template that runs leftward, or does not.
+pub fn isolated(value: String, leftward: bool) -> String {
     if value.is_ascii() && !leftward {
         return value;
     }

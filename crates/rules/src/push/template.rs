@@ -24,8 +24,13 @@ pub fn environment() -> Environment<'static> {
         if value.is_none() {
             return Ok(());
         }
-        // A template is named by its own source.
-        Ok(out.write_str(&direction::isolated(value.to_string(), state.name()))?)
+        let leftward = state.get_temp("leftward").unwrap_or_else(|| {
+            // A template is named by its own source.
+            let found = Value::from(direction::template_runs_leftward(state.name()));
+            state.set_temp("leftward", found.clone());
+            found
+        });
+        Ok(out.write_str(&direction::isolated(value.to_string(), leftward.is_true()))?)
     });
     env.add_filter("abs", filters::abs);
     env.add_filter("capitalize", filters::capitalize);

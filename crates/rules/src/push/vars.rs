@@ -33,8 +33,8 @@ pub fn prepare(vars: &mut Vars, clock: Clock) {
                 {
                     let at = clock.zone.local(at.to_utc());
                     let time = at.format(if clock.twelve_hour { "%-I:%M %p" } else { "%H:%M" });
-                    local.push((format!("{stem}_time"), time.to_string()));
-                    local.push((format!("{stem}_date"), at.format("%a %-d %b").to_string()));
+                    local.push((format!("{stem}_time"), time));
+                    local.push((format!("{stem}_date"), at.format("%a %-d %b")));
                 }
             }
             Value::Array(items) => {
@@ -47,6 +47,6 @@ pub fn prepare(vars: &mut Vars, clock: Clock) {
         }
     }
     for (name, text) in local {
-        vars.entry(name).or_insert(text.into());
+        vars.entry(name).or_insert_with(|| text.to_string().into());
     }
 }
