@@ -89,7 +89,39 @@ fn burst_after(earlier: u64) {
         world.standins.counts().onesignal.deliveries,
         3 * STUDENTS as u64 + earlier * earlier
     );
+    assert_linear(&world);
+}
 
+#[test]
+fn news_of_many_classes_after_the_tables_were_analysed_as_empty_is_linear() {
+    let world = World::builder().set("autovacuum", "off").start();
+    let algebra = world.add_course("Algebra");
+    let asha = world.add_student("Asha Nair", &[&algebra]);
+    let class = world.add_class(&algebra, 600);
+    world.sql(&format!(
+        "INSERT INTO classes (batch_id, semester_id, course_id, scheduled_start, scheduled_end)
+         SELECT batch_id, semester_id, course_id, scheduled_start + later, scheduled_end + later
+         FROM classes, generate_series(1, {STUDENTS}) AS n, make_interval(hours => 6 * n) AS later;
+         SELECT attendrix.release_changes(announce => false)"
+    ));
+    world.wait_until_idle();
+    world.sql("DELETE FROM attendrix_impl.revision");
+    world.sql("VACUUM ANALYZE");
+    explain_everything(&world);
+
+    // The worker makes its plans now, and keeps them.
+    world.cancel_class(class);
+    world.wait_until_idle();
+    let earlier = world.pushes(asha).len();
+    for edit in ["UPDATE classes SET venue = 'Annexe'", "DELETE FROM classes"] {
+        world.sql(&format!("{edit}; SELECT attendrix.release_changes()"));
+        world.wait_until_idle();
+    }
+    assert_eq!(world.pushes(asha).len(), earlier + 2);
+    assert_linear(&world);
+}
+
+fn assert_linear(world: &World) {
     let log = world.server_log();
     let entries: Vec<&str> = log.split("Query Text: ").skip(1).collect();
     assert!(entries.iter().any(|entry| entry.contains("Delete on push_call")));

@@ -85,11 +85,13 @@ BEGIN
         SELECT coalesce(json_agg(json_build_object(
             'now', attendrix_impl.version(item),
             'revisions', ARRAY(
-                SELECT DISTINCT ON (change) json_build_object(
+                SELECT DISTINCT ON (revision.item_id, change) json_build_object(
                     'change', change, 'is_announced', is_announced, 'before', before)
                 FROM attendrix_impl.revision
-                WHERE revision.item_id = item.item_id AND (change > since) IS TRUE
-                ORDER BY change),
+                -- As a range of the primary key, which no other index can serve.
+                WHERE (revision.item_id, change) > (item.item_id, since)
+                  AND revision.item_id <= item.item_id
+                ORDER BY revision.item_id, change),
             'is_extra', is_extra,
             'task_type', task_type,
             'reason', CASE WHEN kind = 'class' THEN description END,

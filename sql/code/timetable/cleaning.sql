@@ -74,8 +74,10 @@ BEGIN
                         THEN attendrix_impl.class_details(
                             title::text, teacher_name::text, link::text, note::text, details::jsonb)
                    END AS details
-            FROM attendrix_app.classes
-            WHERE class_id IS NOT NULL AND (ids IS NULL OR class_id = ANY (ids))
+            FROM (SELECT * FROM attendrix_app.classes WHERE ids IS NULL AND class_id IS NOT NULL
+                  UNION ALL
+                  SELECT * FROM attendrix_app.classes
+                  WHERE ids IS NOT NULL AND class_id = ANY (ids)) AS asked
         ) AS class
     ), class AS MATERIALIZED (
         SELECT DISTINCT ON (class_id) *, count(*) OVER (PARTITION BY class_id) > 1 AS is_shared
@@ -268,6 +270,10 @@ SET plan_cache_mode = force_custom_plan SET enable_seqscan = on SET enable_hashj
 DECLARE
     nobody constant uuid := 'ffffffff-ffff-ffff-ffff-ffffffffffff';
 BEGIN
+    -- Planning would take longer than reading a class or two. The setting ends with this function.
+    IF of_kind = 'class' AND cardinality(ids) <= 10 THEN
+        PERFORM set_config('plan_cache_mode', 'force_generic_plan', true);
+    END IF;
     CASE of_kind
         WHEN 'class' THEN RETURN QUERY SELECT * FROM attendrix_impl.cleaned_classes(ids);
         WHEN 'task' THEN RETURN QUERY SELECT * FROM attendrix_impl.cleaned_tasks(ids);
