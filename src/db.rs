@@ -97,6 +97,17 @@ fn internal(error: impl ToString) -> Error {
 /// Runs `sql` and reads its one value as JSON. No row, NULL and void all read as JSON's null. It
 /// takes a transaction id only if the statement writes.
 pub fn query<T: DeserializeOwned>(sql: &'static str, params: &[&dyn Param]) -> Result<T> {
+    let first = rows(sql, params)?.into_iter().next();
+    first.map_or_else(|| read(sql, b""), Ok)
+}
+
+fn read<T: DeserializeOwned>(sql: &str, json: &[u8]) -> Result<T> {
+    serde_json::from_slice(if json.is_empty() { b"null" } else { json })
+        .map_err(|error| internal(format!("{sql}: {error}")))
+}
+
+/// The same for each row. Postgres copies one large value many times over, and rows only once.
+pub fn rows<T: DeserializeOwned>(sql: &'static str, params: &[&dyn Param]) -> Result<Vec<T>> {
     let text = CString::new(sql).map_err(internal)?;
     // SAFETY: this is the main thread, inside a transaction, and the three lists are equally long.
     // The values, the result and its text belong to the SPI connection, and are last used before it
@@ -122,14 +133,14 @@ pub fn query<T: DeserializeOwned>(sql: &'static str, params: &[&dyn Param]) -> R
         });
         pg_sys::SPI_execute_plan(plan, datums.as_mut_ptr(), nulls.as_ptr(), false, 0);
         let table = pg_sys::SPI_tuptable;
-        let value = match table.is_null() || pg_sys::SPI_processed == 0 {
-            true => std::ptr::null_mut(),
-            false => pg_sys::SPI_getvalue(*(*table).vals, (*table).tupdesc, 1),
+        let count = if table.is_null() { 0 } else { pg_sys::SPI_processed as usize };
+        let row = |number| {
+            let value = pg_sys::SPI_getvalue(*(*table).vals.add(number), (*table).tupdesc, 1);
+            read(sql, if value.is_null() { &[] } else { CStr::from_ptr(value).to_bytes() })
         };
-        let bytes = if value.is_null() { &[] } else { CStr::from_ptr(value).to_bytes() };
-        let result = serde_json::from_slice(if bytes.is_empty() { b"null" } else { bytes });
+        let result = (0..count).map(row).collect();
         pg_sys::SPI_finish();
-        result.map_err(|error| internal(format!("{sql}: {error}")))
+        result
     }
 }
 

@@ -89,10 +89,11 @@ pub fn log_news() -> Result<()> {
 
 /// A preview goes up to the latest change, and the worker only as far as it has logged.
 pub fn dossier(students: &[Uuid], is_preview: bool) -> Result<Dossier> {
-    db::query(
-        "SELECT attendrix_impl.dossier(students => $1, is_preview => $2)",
+    let parts = db::rows(
+        "SELECT * FROM attendrix_impl.dossier(students => $1, is_preview => $2)",
         &[&students, &is_preview],
-    )
+    )?;
+    Ok(Dossier::of(parts))
 }
 
 /// Those of these lists that are not stored yet.

@@ -49,13 +49,13 @@ COMMENT ON FUNCTION attendrix_impl.news_switches IS 'The types that these switch
 
 CREATE FUNCTION attendrix_impl.dossier_items(
     courses text[], since bigint, doubted uuid[], is_reseated boolean
-) RETURNS json
+) RETURNS SETOF json
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     -- Far enough back to see a weekly slot through a holiday.
     horizon timestamptz := now() - interval '35 days';
 BEGIN
-    RETURN (
+    RETURN QUERY (
         WITH revised AS MATERIALIZED (
             SELECT item_id FROM attendrix_impl.revision
             WHERE course = ANY (courses) AND change > since
@@ -82,7 +82,7 @@ BEGIN
             UNION
             SELECT unnest(doubted)
         )
-        SELECT coalesce(json_agg(json_build_object(
+        SELECT json_build_object('item', json_build_object(
             'now', attendrix_impl.version(item),
             'revisions', ARRAY(
                 SELECT DISTINCT ON (revision.item_id, change) json_build_object(
@@ -95,7 +95,7 @@ BEGIN
             'is_extra', is_extra,
             'task_type', task_type,
             'reason', CASE WHEN kind = 'class' THEN description END,
-            'details', details)), '[]')
+            'details', details))
         FROM wanted
         JOIN attendrix_impl.published AS item ON item.item_id = ANY (ARRAY[wanted.item_id])
     );
@@ -103,7 +103,7 @@ END $$;
 COMMENT ON FUNCTION attendrix_impl.dossier_items IS
     'The items of these courses that news may need, each with its revisions.';
 
-CREATE FUNCTION attendrix_impl.dossier(students uuid[], is_preview boolean) RETURNS json
+CREATE FUNCTION attendrix_impl.dossier(students uuid[], is_preview boolean) RETURNS SETOF json
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET timezone = 'UTC'
 SET jit = off AS $$
 DECLARE
@@ -111,11 +111,11 @@ DECLARE
     -- its students have, added up.
     most constant integer := 7000;
     most_of_students constant integer := 40000;
-    preferences text[] := ARRAY(
-        SELECT preference FROM attendrix.active_notification_types WHERE preference IS NOT NULL);
-    all_on jsonb := (SELECT jsonb_object_agg(name, true) FROM unnest(preferences) AS name);
+    all_on jsonb := (
+        SELECT jsonb_object_agg(preference, true) FROM attendrix.active_notification_types
+        WHERE preference IS NOT NULL);
 BEGIN
-    RETURN (
+    RETURN QUERY (
         WITH person AS MATERIALIZED (
             SELECT asked.place, told.user_id, told.dedup_key, told.through, told.memory,
                    revised.revisions, (earlier).notices, (earlier).item_ids, seated.seats,
@@ -163,50 +163,56 @@ BEGIN
             FROM (SELECT place FROM course WHERE classes_so_far > most
                   UNION ALL
                   SELECT place FROM (
-                      SELECT place, sum(((SELECT jsonb_object_agg(id, classes) FROM course) -> id)
-                                        ::integer) OVER (ORDER BY place) AS classes_so_far
-                      FROM person, unnest(courses) AS id
-                  ) AS seat
+                      SELECT place, sum(classes) OVER (ORDER BY place) AS classes_so_far
+                      FROM person, LATERAL (
+                          SELECT ((SELECT jsonb_object_agg(id, classes) FROM course) -> id)::integer
+                          FROM unnest(courses) AS id
+                          UNION ALL
+                          -- What they heard was off, or missed, weighs more than a shared class.
+                          SELECT 3 * jsonb_array_length(value) FROM jsonb_each(memory)
+                      ) AS own (classes)
+                  ) AS weighed
                   WHERE classes_so_far > most_of_students) AS beyond
             WHERE place > (SELECT min(place) FROM person)
         ), included AS MATERIALIZED (
             SELECT * FROM person WHERE place < (SELECT place FROM bound)
         )
-        SELECT json_build_object(
+        SELECT json_build_object('extent', json_build_object(
             'through', CASE WHEN is_preview THEN (SELECT change FROM attendrix_impl.publishing)
                             ELSE attendrix_impl.news_logged_through()
                        END,
-            'left_out', students[(SELECT place FROM bound):],
-            'people', ARRAY(
-                SELECT json_build_object(
-                    'user_id', user_id,
-                    'dedup_key', dedup_key,
-                    'switches', coalesce((
-                        SELECT attendrix_impl.news_switches(switches)
-                        FROM (SELECT switches FROM attendrix_app.switches
-                              WHERE switches.user_id = included.user_id LIMIT 1) AS own
-                        WHERE NOT switches @> all_on), '{}'),
-                    'standing', json_build_object(
-                        'since', through,
-                        'courses', courses,
-                        'batch_id', CASE WHEN '' = ANY (courses) THEN (
-                            SELECT batch_id FROM attendrix_app.students AS student
-                            WHERE student.user_id = included.user_id LIMIT 1)
-                        END,
-                        'seats', coalesce(seats, '[]'),
-                        'seat_revisions', coalesce(revisions, '[]'),
-                        'memory', coalesce(memory, '{}'),
-                        'notices', coalesce(notices, '[]')))
-                FROM included),
-            'items', attendrix_impl.dossier_items(
-                ARRAY(SELECT id FROM course WHERE place < (SELECT place FROM bound)),
-                (SELECT min(through) FROM included),
-                ARRAY(SELECT unnest(item_ids) FROM included),
-                EXISTS (SELECT FROM included WHERE revisions IS NOT NULL)))
+            'left_out', students[(SELECT place FROM bound):]))
+        UNION ALL
+        SELECT json_build_object('person', json_build_object(
+            'user_id', user_id,
+            'dedup_key', dedup_key,
+            'switches', coalesce((
+                SELECT attendrix_impl.news_switches(switches)
+                FROM (SELECT switches FROM attendrix_app.switches
+                      WHERE switches.user_id = included.user_id LIMIT 1) AS own
+                WHERE NOT switches @> all_on), '{}'),
+            'standing', json_build_object(
+                'since', through,
+                'courses', courses,
+                'batch_id', CASE WHEN '' = ANY (courses) THEN (
+                    SELECT batch_id FROM attendrix_app.students AS student
+                    WHERE student.user_id = included.user_id LIMIT 1)
+                END,
+                'seats', coalesce(seats, '[]'),
+                'seat_revisions', coalesce(revisions, '[]'),
+                'memory', coalesce(memory, '{}'),
+                'notices', coalesce(notices, '[]'))))
+        FROM included
+        UNION ALL
+        SELECT * FROM attendrix_impl.dossier_items(
+            ARRAY(SELECT id FROM course WHERE place < (SELECT place FROM bound)),
+            (SELECT min(through) FROM included),
+            ARRAY(SELECT unnest(item_ids) FROM included),
+            EXISTS (SELECT FROM included WHERE revisions IS NOT NULL))
     );
 END $$;
 COMMENT ON FUNCTION attendrix_impl.dossier IS
-    'All that these students'' news is made from: Dossier in crates/rules/src/news/dossier.rs.';
+    'All that these students'' news is made from: each Part of crates/rules/src/news/dossier.rs.';
 
 CREATE FUNCTION attendrix_impl.frozen_news_facts(push attendrix.notification_log) RETURNS jsonb
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$

@@ -14,8 +14,17 @@ use crate::push::decide::Facts;
 use crate::push::vars::Vars;
 use crate::zone::Zone;
 
-/// `attendrix_impl.dossier()`. Changes are known by their numbers.
-#[derive(Debug, Default, Deserialize)]
+/// A row of `attendrix_impl.dossier()`.
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Part {
+    Extent { through: i64, left_out: Vec<Uuid> },
+    Person(Box<Person>),
+    Item(Box<Item>),
+}
+
+/// Changes are known by their numbers.
+#[derive(Debug, Default)]
 pub struct Dossier {
     /// The change up to which this news goes.
     pub through: i64,
@@ -104,6 +113,20 @@ pub struct Notice {
     pub is_in_doubt: bool,
     /// It is with OneSignal at this moment.
     pub is_claimed: bool,
+}
+
+impl Dossier {
+    pub fn of(parts: Vec<Part>) -> Self {
+        let mut whole = Self::default();
+        for part in parts {
+            match part {
+                Part::Extent { through, left_out } => whole = Self { through, left_out, ..whole },
+                Part::Person(person) => whole.people.push(*person),
+                Part::Item(item) => whole.items.push(*item),
+            }
+        }
+        whole
+    }
 }
 
 impl Item {
