@@ -286,9 +286,12 @@ fn cancelling_and_restoring_beside_enrolment_changes_never_says_the_same_twice()
         }
     }
     for student in [office.asha, office.ravi] {
-        let news = office.news(student);
+        // Whoever comes back to a course in which they heard a class was off hears of the others too.
+        let mut news = office.news(student);
+        news.retain(|(_, body)| body.contains("cancelled") || body.contains("back on"));
         assert!(news.len() > 4 && news[0].0 == "class_cancelled", "{news:#?}");
-        assert!(news.windows(2).all(|pair| pair[0].0 != pair[1].0), "{news:#?}");
+        let is_off = Vec::from_iter(news.iter().map(|(_, body)| body.contains("cancelled")));
+        assert!(is_off.windows(2).all(|pair| pair[0] != pair[1]), "{news:#?}");
         assert!(student == office.ravi || news.last().unwrap().1.contains("back on"));
     }
 }

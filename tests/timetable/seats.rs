@@ -244,3 +244,18 @@ fn a_silent_move_to_another_group_hides_no_change_to_that_groups_classes() {
         term.assert_silence();
     }
 }
+
+#[test]
+fn a_student_who_has_just_joined_a_course_hears_of_a_change_that_leaves_with_their_seat() {
+    let term = Term::new();
+    term.edits(&[
+        &term.enrolling(term.ravi, &[ALGEBRA, BIOLOGY, CHEMISTRY]),
+        &format!("UPDATE classes SET is_cancelled = true WHERE {}", class(BIOLOGY, 0)),
+        &format!("UPDATE classes SET {} WHERE {}", later("1h"), class(BIOLOGY, 1)),
+        &format!(
+            "SET LOCAL attendrix.announce = off; UPDATE classes SET venue = 'Barn' WHERE {}",
+            class(CHEMISTRY, 0)
+        ),
+    ]);
+    term.hears(term.ravi, "1 cancelled, 1 moved", &["Biology"]);
+}

@@ -23,7 +23,7 @@ SET body = replace(body, '{% if reason %}',
     '{% if reason %}')
 WHERE notification_type = 'class_cancelled';
 
--- One of two rooms for a class has gone, as when its new row was typed long before the old one went.
+-- One of a class's two rooms has gone, as when its new row was typed long before the old one went.
 UPDATE attendrix_impl.stock_template
 SET title = '{% if still_on %}Room change: {{ course_name }}{% else %}' || title || '{% endif %}',
     body = '{% if still_on %}{% if first_name %}{{ first_name }}: {% endif %}'

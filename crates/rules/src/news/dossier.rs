@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use super::classes::{self, Agenda, Circumstances};
 use super::coursework::{self, Sides};
-use super::{Change, Difference, Kind, Off, Verb, Version};
+use super::{Change, Difference, Kind, Off, Verb, Version, fold};
 use crate::Instant;
 use crate::push::decide::Facts;
 use crate::push::vars::Vars;
@@ -282,10 +282,12 @@ impl<'a> Student<'a, '_> {
             classes: classes(change).filter(|class| self.attends(class, seats)).collect(),
             courses: seats.iter().map(|seat| seat.course_id.as_str()).collect(),
         };
-        let mut known = agenda(since, &self.had);
+        let joined = self.only_joined(knowledge);
+        let mut known = agenda(since, &[&self.had[..], &joined].concat());
         let reseated: HashSet<&str> = (self.standing.seat_revisions.iter())
             .filter(|revision| self.is_news(revision))
             .flat_map(|revision| revision.before.keys().map(String::as_str))
+            .filter(|course| joined.iter().all(|seat| seat.course_id != *course))
             .collect();
         if self.had != self.has {
             // Whoever was moved within a course in silence is taken to know their new classes, so
@@ -329,6 +331,31 @@ impl<'a> Student<'a, '_> {
             now,
         };
         classes::compare(&known, &agenda(through, &self.has), &circumstances)
+    }
+
+    /// The seats in new courses of a student who gave up none. They may have looked those up before
+    /// an edit that is published with their seats, so they are taken to know them as they were.
+    fn only_joined(&self, knowledge: &Knowledge<'a>) -> Vec<&'a Seat> {
+        if self.had == self.has || self.had.iter().any(|seat| !self.has.contains(seat)) {
+            return Vec::new();
+        }
+        let classes = |seat: &'a Seat| {
+            let versions = self.items.iter().flat_map(|item| item.versions());
+            versions.filter(|class| class.kind == Kind::Class && class.course == seat.course_id)
+        };
+        let name = |class: &Version| fold(class.course_name.as_deref());
+        let names: HashSet<_> = self.had.iter().flat_map(|seat| classes(seat)).map(name).collect();
+        let is_familiar = |class: &Version| {
+            names.contains(&name(class)) || knowledge.off.iter().any(|off| off.is_of(class))
+        };
+        let is_new = |seat: &&'a Seat| {
+            let is_taken = |own: &&Seat| {
+                own.course_id == seat.course_id
+                    || own.course_code.is_some() && own.course_code == seat.course_code
+            };
+            !self.had.iter().any(is_taken) && !classes(seat).any(is_familiar)
+        };
+        self.has.iter().copied().filter(is_new).collect()
     }
 
     fn coursework(&self, item: &'a Item, knowledge: &Knowledge<'a>) -> Option<Sides<'a>> {
