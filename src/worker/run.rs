@@ -104,6 +104,8 @@ impl<F: Feature> Worker<F> {
         }
         if let Some(obstacle) = obstacle {
             self.take_back_waiting();
+            // The obstacle may stop this too, and is then the better thing to report.
+            _ = self.release_stray_claims();
             return Err(Error::not_ready(obstacle));
         }
         if self.secrets_read_at.elapsed() >= REREAD_SECRETS {
@@ -168,10 +170,7 @@ impl<F: Feature> Worker<F> {
     }
 
     fn recover(&mut self) -> Result<()> {
-        if self.stray_claims {
-            transaction::run("releasing claims", || F::release(&self.claims(), false))?;
-            self.stray_claims = false;
-        }
+        self.release_stray_claims()?;
         let running = self.turn.suspects == Suspects::Running && !self.turn.in_flight.is_empty();
         if self.may_have_suspects && !running {
             let next = transaction::run("looking for work left by a crash", || F::next_suspect())?;
@@ -201,6 +200,14 @@ impl<F: Feature> Worker<F> {
     }
 
     /// Takes in the pool's results, and takes back waiting jobs for a provider that has gone down.
+    fn release_stray_claims(&mut self) -> Result<()> {
+        if self.stray_claims {
+            transaction::run("releasing claims", || F::release(&self.claims(), false))?;
+            self.stray_claims = false;
+        }
+        Ok(())
+    }
+
     fn collect(&mut self) {
         for done in self.turn.pool.finished() {
             self.turn.status.provider(done.job.provider).record(&done.report.health, done.took);
