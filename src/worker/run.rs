@@ -199,7 +199,6 @@ impl<F: Feature> Worker<F> {
         self.turn.in_flight.keys().copied().collect()
     }
 
-    /// Takes in the pool's results, and takes back waiting jobs for a provider that has gone down.
     fn release_stray_claims(&mut self) -> Result<()> {
         if self.stray_claims {
             transaction::run("releasing claims", || F::release(&self.claims(), false))?;
@@ -208,6 +207,7 @@ impl<F: Feature> Worker<F> {
         Ok(())
     }
 
+    /// Takes in the pool's results, and takes back waiting jobs for a provider that has gone down.
     fn collect(&mut self) {
         for done in self.turn.pool.finished() {
             self.turn.status.provider(done.job.provider).record(&done.report.health, done.took);

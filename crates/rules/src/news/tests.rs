@@ -223,7 +223,11 @@ fn a_pattern_covers_every_class_of_its_span_and_no_other() {
     };
     use Pattern::*;
     assert_eq!(shapes(wednesdays(10), &|_, class| later(class)), [(Weekly, 10)]);
-    let but_the_third = |at, class: &mut Version| (at != 3).then(|| later(class)).unwrap_or(());
+    let but_the_third = |at, class: &mut Version| {
+        if at != 3 {
+            later(class)
+        }
+    };
     assert_eq!(shapes(wednesdays(10), &but_the_third), [(Once, 1), (Once, 1), (Weekly, 7)]);
     assert_eq!(shapes(wednesdays(6), &|at, class| class.is_on = at % 2 == 0), [(Once, 1); 3]);
 
