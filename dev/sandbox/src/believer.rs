@@ -120,23 +120,25 @@ pub fn delivered(
     let mut phones = HashMap::new();
     for &student in students {
         let calls = log.remove(&student).unwrap_or_default();
-        let mut doubts: Vec<(&String, SystemTime, SystemTime)> =
+        let doubts: Vec<(&String, SystemTime, SystemTime)> =
             calls.iter().filter_map(|(key, &(made, ended))| Some((key, made, ended?))).collect();
-        let mut phone = Vec::new();
+        let (mut phone, mut sure) = (Vec::new(), Vec::new());
         for push in onesignal.deliveries(student) {
             if !NEWS_TYPES.iter().any(|kind| push.data["type"] == *kind) {
                 continue;
             }
             let key = push.key.clone().unwrap_or_default();
             let changes_of = |key: &String| changes.get(&(student, key.clone())).cloned();
+            // A push begun after a withdrawal ends that doubt for those begun later still, unless it
+            // is in doubt itself.
+            let (begun, withdrawn) = calls.get(&key).copied().unwrap_or((push.arrived, None));
+            let is_open = |since| !sure.iter().any(|other| (since..begun).contains(other));
             let doubted = (doubts.iter())
                 .filter(|&&(other, made, _)| *other != key && made <= push.arrived)
+                .filter(|&&(.., withdrawn)| is_open(withdrawn))
                 .flat_map(|(other, ..)| changes_of(other).unwrap_or_default())
                 .collect();
-            // A push begun after a withdrawal ends that doubt, unless it is in doubt itself.
-            if let Some(&(made, None)) = calls.get(&key) {
-                doubts.retain(|&(_, _, withdrawn)| withdrawn > made);
-            }
+            sure.extend(withdrawn.is_none().then_some(begun));
             phone.push(News {
                 arrived: push.arrived,
                 body: push.body.clone(),
@@ -450,9 +452,9 @@ impl Belief<'_> {
             told.iter().any(|(_, read)| (&read.course, read.start) == (&class.course, class.start))
         };
         for [stale, newer] in &doubts {
-            if let (Some(stale), Some(newer)) = (stale, newer)
+            if let Some(stale) = stale
                 && is_taken_up(stale)
-                && !self.agenda.contains(newer)
+                && newer.as_ref().is_none_or(|newer| !self.agenda.contains(newer))
             {
                 self.agenda.remove(stale);
             }
