@@ -87,6 +87,8 @@ fn no_tick_takes_an_absurd_time_and_a_wrong_one_does_not_stop_the_daily_repair()
     world.assert_error("SELECT attendrix.sweep(now() + '2 years')", "22023", "a year ahead");
 
     world.sql("SELECT attendrix.sweep(now() + '11 months')");
+    // A sweep skips a connection that the worker has locked for the repair.
+    world.wait_until_idle();
     world.sql("SELECT attendrix.sweep()");
     assert_eq!(world.count("attendrix.calendars WHERE next_repair_at < now() + '2 days'"), 1);
 }
