@@ -142,6 +142,11 @@ impl Item {
 }
 
 impl Seat {
+    /// Whether it is in this course, or in another offering of it.
+    fn is_of_course(&self, id: &str, code: Option<&str>) -> bool {
+        self.course_id == id || code.is_some() && self.course_code.as_deref() == code
+    }
+
     fn covers(&self, item: &Version, code: &str) -> bool {
         let has = |wanted: &str| self.groups.iter().any(|group| group == wanted);
         let is_in_group = || match item.lab_group.as_deref() {
@@ -294,10 +299,8 @@ impl<'a> Student<'a, '_> {
             // that they still hear of a change to one.
             let is_own = |class: &&Version| {
                 let item = self.timetable.items[&class.item_id];
-                let is_of_course = |seat: &&Seat| {
-                    seat.course_id == class.course
-                        || seat.course_code.is_some() && seat.course_code == class.course_code
-                };
+                let is_of_course =
+                    |seat: &&Seat| seat.is_of_course(&class.course, class.course_code.as_deref());
                 !reseated.contains(class.course.as_str())
                     && self.is_revised(item)
                     && self.had.iter().any(is_of_course)
@@ -349,10 +352,8 @@ impl<'a> Student<'a, '_> {
             names.contains(&name(class)) || knowledge.off.iter().any(|off| off.is_of(class))
         };
         let is_new = |seat: &&'a Seat| {
-            let is_taken = |own: &&Seat| {
-                own.course_id == seat.course_id
-                    || own.course_code.is_some() && own.course_code == seat.course_code
-            };
+            let is_taken =
+                |own: &&Seat| own.is_of_course(&seat.course_id, seat.course_code.as_deref());
             !self.had.iter().any(is_taken) && !classes(seat).any(is_familiar)
         };
         self.has.iter().copied().filter(is_new).collect()

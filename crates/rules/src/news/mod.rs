@@ -170,6 +170,11 @@ impl<'a> Difference<'a> {
         self.next.filter(|next| next.starts_at == self.change.subject().starts_at)
     }
 
+    /// For a cancellation, the class to go to at that time.
+    fn instead(&self) -> Option<&'a Version> {
+        self.twin().or(self.replaced_by)
+    }
+
     fn new(change: Change<'a>, is_announced: bool) -> Self {
         Self {
             change,

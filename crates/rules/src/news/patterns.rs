@@ -98,7 +98,7 @@ fn likeness<'d>(one: &'d Difference<'_>) -> impl Eq + Hash + use<'d> {
     let (old, new) = (one.change.old.as_deref(), one.change.new.as_deref());
     let is_room_new = old.zip(new).map(|(old, new)| old.room() != new.room());
     let teacher = old.zip(new).filter(|(old, new)| old.has_another_teacher(new));
-    let target = new.or(one.twin()).or(one.replaced_by);
+    let target = new.or(one.instead());
     (
         one.change.verb,
         one.change.subject().course.as_str(),

@@ -134,7 +134,7 @@ impl<'r> Reader<'r> {
             self.put_instant(&mut vars, "known", known(first));
         }
         vars.retain(|name, _| name != "lines" && !name.starts_with("next_"));
-        let instead = first.twin().or(first.replaced_by);
+        let instead = first.instead();
         let next = last.next.filter(|_| instead.is_none());
         self.put_instant(&mut vars, "next_start", next.and_then(|next| next.starts_at));
         if line.pattern != Pattern::Once {
