@@ -67,15 +67,33 @@ fn each_kind_appears_follows_its_row_and_leaves() {
     }
 }
 
+const IMPOSSIBLE_TIMES: &str =
+    "UPDATE tasks SET exam_end = exam_start - interval '1 hour', due_date = 'infinity';
+     UPDATE academic_calendar_events SET end_date = '2027001-01-01'";
+
 #[test]
-fn a_row_with_impossible_times_is_left_out_and_costs_nothing_else() {
+fn a_new_row_with_impossible_times_is_left_out_and_costs_nothing_else() {
+    let Story { world, algebra, asha, .. } = Story::synced(1);
+    world.sql("BEGIN");
+    add_other_kinds(&world, &algebra);
+    world.sql(IMPOSSIBLE_TIMES);
+    world.sql("COMMIT");
+    assert_eq!(titles(&world, asha), ["Algebra"]);
+    assert_eq!(world.count("attendrix.problems"), 3);
+    assert_eq!(world.count("attendrix.dead_letters"), 0);
+}
+
+#[test]
+fn an_event_stays_as_it_was_when_its_row_gets_impossible_times() {
     let Story { world, algebra, asha, .. } = Story::synced(1);
     add_other_kinds(&world, &algebra);
-    world.sql(
-        "UPDATE tasks SET exam_end = exam_start - interval '1 hour', due_date = 'infinity';
-         UPDATE academic_calendar_events SET end_date = '2027001-01-01'",
-    );
-    assert_eq!(titles(&world, asha), ["Algebra"]);
+    assert_eq!(titles(&world, asha), ALL);
+    let times = || world.events(asha).iter().map(|it| (it.start, it.end)).collect::<Vec<_>>();
+    let before = times();
+    world.sql(IMPOSSIBLE_TIMES);
+    assert_eq!(titles(&world, asha), ALL);
+    assert_eq!(times(), before);
+    assert_eq!(world.count("attendrix.problems"), 3);
     assert_eq!(world.count("attendrix.dead_letters"), 0);
 }
 
