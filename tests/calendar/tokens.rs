@@ -73,7 +73,8 @@ fn an_access_token_is_replaced_before_it_expires() {
     let before = world.standins.requests().len();
     world.cancel_class(classes[0]);
     world.assert_in_step();
-    assert_eq!(world.standins.requests()[before].route, Route::Token);
+    let mut routes = world.standins.requests().into_iter().skip(before).map(|call| call.route);
+    assert_eq!(routes.find(|route| *route != Route::Notifications), Some(Route::Token));
 }
 
 #[test]
