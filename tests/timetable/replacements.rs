@@ -188,6 +188,45 @@ fn a_silent_rename_hides_no_cancellation_that_waits_beside_it() {
 }
 
 #[test]
+fn a_silent_change_counts_as_known_though_the_worker_meets_it_with_the_next() {
+    let term = Term::new();
+    let set = |week, to: &str| format!("UPDATE classes SET {to} WHERE {}", class(ALGEBRA, week));
+    let task = format!(
+        "INSERT INTO tasks (semester_id, course_code, task_type, title, exam_start, venue)
+         VALUES ('{}', 'T101', 'exam', 'Midterm', now() + '50h', 'Main Hall')",
+        attendrix_tests::SEMESTER
+    );
+    for (silent, announced, heard, words) in [
+        (set(1, "venue = 'Barn'"), set(1, "venue = 'Room 1'"), "1 moved", "(it was in Barn)"),
+        (set(2, "venue = 'Barn'"), set(2, "venue = 'Gym'"), "1 moved", "(it was in Barn)"),
+        (set(3, "is_cancelled = true"), set(3, "is_cancelled = false"), "1 added", "Algebra"),
+        (
+            insert(ALGEBRA, "4, 0, '14:00'", "Lab"),
+            "DELETE FROM classes WHERE venue = 'Lab'".into(),
+            "1 cancelled",
+            "14:00",
+        ),
+        (
+            format!(
+                "{}; {}",
+                set(5, "is_cancelled = true"),
+                insert(ALGEBRA, "5, 3, '09:00'", "Lab")
+            ),
+            format!("UPDATE classes SET venue = 'Room 1', {} WHERE venue = 'Lab'", later("-24h")),
+            "1 moved",
+            "Room 1",
+        ),
+        (task, "DELETE FROM tasks".into(), "1 cancelled", "Midterm"),
+    ] {
+        term.sql(&format!(
+            "{silent}; SELECT attendrix.release_changes(announce => false);
+             {announced}; SELECT attendrix.release_changes()"
+        ));
+        term.hears(term.ravi, heard, &[words]);
+    }
+}
+
+#[test]
 fn a_class_in_a_slot_that_was_said_to_be_empty_is_told_and_a_later_week_is_not() {
     let term = Term::new();
     term.edits(&[&format!("UPDATE classes SET {} WHERE {}", later("30h"), class(ALGEBRA, 12))]);

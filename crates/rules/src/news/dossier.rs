@@ -176,6 +176,12 @@ impl Standing {
         seats.into_values().flatten().collect()
     }
 
+    /// The first announced change to an item that they do not know yet.
+    fn first_news(&self, item: &Item, through: i64) -> Option<i64> {
+        let announced = item.revisions.iter().filter(|revision| revision.is_announced);
+        announced.map(|revision| revision.change).find(|at| (self.since + 1..=through).contains(at))
+    }
+
     pub(super) fn doubts(&self) -> impl Iterator<Item = &Notice> {
         self.notices.iter().filter(|notice| notice.is_in_doubt)
     }
@@ -229,6 +235,7 @@ impl<'a> Timetable<'a> {
             timetable: self,
             standing,
             name,
+            first_news: items.iter().filter_map(|it| standing.first_news(it, self.through)).min(),
             items,
             had: standing.seats_after(standing.since),
             has: standing.seats_after(self.through),
@@ -246,6 +253,7 @@ struct Student<'a, 't> {
     timetable: &'t Timetable<'a>,
     standing: &'a Standing,
     name: Option<Uuid>,
+    first_news: Option<i64>,
     items: Vec<&'a Item>,
     had: Vec<&'a Seat>,
     has: Vec<&'a Seat>,
@@ -278,17 +286,17 @@ impl<'a> Student<'a, '_> {
 
     fn of_classes(&self, knowledge: &Knowledge<'a>) -> Vec<Difference<'a>> {
         let Timetable { through, zone, now, .. } = *self.timetable;
-        let since = self.standing.since;
-        let classes = |change| {
-            let versions = self.items.iter().filter_map(move |item| item.after(change));
-            versions.filter(|version| version.kind == Kind::Class && version.is_on)
+        let classes = |version: &dyn Fn(&'a Item) -> Option<&'a Version>| -> Vec<&'a Version> {
+            let versions = self.items.iter().filter_map(|item| version(item));
+            versions.filter(|version| version.kind == Kind::Class && version.is_on).collect()
         };
-        let agenda = |change, seats: &[&'a Seat]| Agenda {
-            classes: classes(change).filter(|class| self.attends(class, seats)).collect(),
+        let (were, are) = (classes(&|item| self.known(item)), classes(&|item| item.after(through)));
+        let agenda = |classes: &[&'a Version], seats: &[&'a Seat]| Agenda {
+            classes: classes.iter().copied().filter(|class| self.attends(class, seats)).collect(),
             courses: seats.iter().map(|seat| seat.course_id.as_str()).collect(),
         };
         let joined = self.only_joined(knowledge);
-        let mut known = agenda(since, &[&self.had[..], &joined].concat());
+        let mut known = agenda(&were, &[&self.had[..], &joined].concat());
         let reseated: HashSet<&str> = (self.standing.seat_revisions.iter())
             .filter(|revision| self.is_news(revision))
             .flat_map(|revision| revision.before.keys().map(String::as_str))
@@ -307,7 +315,7 @@ impl<'a> Student<'a, '_> {
                     && !self.attends(class, &self.had)
                     && [class, &item.now].iter().all(|version| self.attends(version, &self.has))
             };
-            known.classes.extend(classes(since).filter(is_own));
+            known.classes.extend(were.iter().copied().filter(is_own));
         }
         known.classes.retain(|class| !knowledge.unknown.contains(&class.item_id));
         known.classes.extend(knowledge.believed.iter().filter(|old| old.kind == Kind::Class));
@@ -315,13 +323,13 @@ impl<'a> Student<'a, '_> {
         let has_met = |class: &&Version| class.starts_at <= Some(now);
         let circumstances = Circumstances {
             off: &knowledge.off,
-            met: &classes(since).filter(has_met).map(|class| class.course.as_str()).collect(),
+            met: &were.iter().copied().filter(has_met).map(|class| class.course.as_str()).collect(),
             is_announced: &|class| {
                 reseated.contains(class.course.as_str()) || self.is_announced(class, knowledge)
             },
             is_pressing: &|class| {
                 let item = self.timetable.items[&class.item_id];
-                let before = item.after(since);
+                let before = self.known(item);
                 let is_handed_over = class.teacher_id.is_some_and(|id| Some(id) == self.name)
                     && before.is_some_and(|before| before.teacher_id != self.name);
                 let is_declared = before.is_some_and(|before| before.is_vague);
@@ -333,7 +341,7 @@ impl<'a> Student<'a, '_> {
             zone,
             now,
         };
-        classes::compare(&known, &agenda(through, &self.has), &circumstances)
+        classes::compare(&known, &agenda(&are, &self.has), &circumstances)
     }
 
     /// The seats in new courses of a student who gave up none. They may have looked those up before
@@ -376,7 +384,7 @@ impl<'a> Student<'a, '_> {
         let is_regrouped = after.lab_group.is_some()
             && !is_for(after, &self.had)
             && is_for(&Version { lab_group: None, ..after.clone() }, &self.had);
-        let published = item.after(self.standing.since).filter(|version| {
+        let published = self.known(item).filter(|version| {
             version.is_on
                 && !knowledge.unknown.contains(&version.item_id)
                 && (is_for(version, &self.has) && !is_regrouped
@@ -392,6 +400,18 @@ impl<'a> Student<'a, '_> {
             has_heard_it_is_off: knowledge.off.iter().any(|off| off.is(after)),
             is_announced: is_reseated || self.is_announced(after, knowledge),
         })
+    }
+
+    /// An item as it was before its first announced change, or else before the first of any item,
+    /// since a silent change counts as known. One that went along with the student's seats is taken
+    /// as it was with the seats that they had.
+    fn known(&self, item: &'a Item) -> Option<&'a Version> {
+        let since = self.standing.since;
+        let first_news = self.standing.first_news(item, self.timetable.through).or(self.first_news);
+        let known = item.after(first_news.map_or(since, |change| change - 1))?;
+        let went_with_seats =
+            self.had != self.has && known.is_on && !self.attends(known, &self.had);
+        item.after(since).filter(|_| went_with_seats).or(Some(known))
     }
 
     /// An exam with the student's own hall.
@@ -415,7 +435,7 @@ impl<'a> Student<'a, '_> {
     }
 
     fn is_revised(&self, item: &Item) -> bool {
-        item.revisions.iter().any(|revision| self.is_news(revision))
+        self.standing.first_news(item, self.timetable.through).is_some()
     }
 
     fn is_announced(&self, version: &Version, knowledge: &Knowledge<'_>) -> bool {
