@@ -176,10 +176,13 @@ impl Standing {
         seats.into_values().flatten().collect()
     }
 
+    fn is_news<T>(&self, revision: &Revision<T>, through: i64) -> bool {
+        revision.is_announced && (self.since + 1..=through).contains(&revision.change)
+    }
+
     /// The first announced change to an item that they do not know yet.
     fn first_news(&self, item: &Item, through: i64) -> Option<i64> {
-        let announced = item.revisions.iter().filter(|revision| revision.is_announced);
-        announced.map(|revision| revision.change).find(|at| (self.since + 1..=through).contains(at))
+        Some(item.revisions.iter().find(|revision| self.is_news(revision, through))?.change)
     }
 
     pub(super) fn doubts(&self) -> impl Iterator<Item = &Notice> {
@@ -430,8 +433,7 @@ impl<'a> Student<'a, '_> {
     }
 
     fn is_news<T>(&self, revision: &Revision<T>) -> bool {
-        revision.is_announced
-            && (self.standing.since + 1..=self.timetable.through).contains(&revision.change)
+        self.standing.is_news(revision, self.timetable.through)
     }
 
     fn is_revised(&self, item: &Item) -> bool {
