@@ -167,6 +167,62 @@ fn a_task_for_one_group_reaches_only_that_group_and_outlasts_the_groups_name() {
 }
 
 #[test]
+fn an_exam_that_a_student_loses_by_its_group_or_their_own_is_told() {
+    let term = term();
+    let regroup = |group| {
+        release(
+            &term,
+            &format!("UPDATE users SET lab_group = '{group}' WHERE id = '{}'", term.ravi),
+        )
+    };
+    let add = |at: &str, venue: &str, group: &str| {
+        format!(
+            "INSERT INTO tasks (semester_id, course_code, task_type, title, exam_start, venue, lab_group)
+             VALUES ('{SEMESTER}', 'T101', 'exam', 'Viva', at(5, 0, '{at}'), '{venue}', {group})"
+        )
+    };
+    regroup("L2");
+    release(&term, &add("10:00", "V1", "NULL"));
+    term.hears(term.asha, "1 added", &[]);
+    term.hears(term.ravi, "1 added", &[]);
+
+    release(&term, "UPDATE tasks SET lab_group = 'L1'");
+    term.hears(term.ravi, "1 cancelled", &["Viva", "withdrawn"]);
+    term.assert_silence();
+    release(&term, "UPDATE tasks SET lab_group = 'L2'");
+    term.hears(term.asha, "1 cancelled", &["Viva", "withdrawn"]);
+    term.hears(term.ravi, "1 restored", &["10:00"]);
+
+    release(&term, &add("14:00", "V2", "'L1'"));
+    term.hears(term.asha, "1 added", &["14:00"]);
+    regroup("L1");
+    term.hears(term.ravi, "1 added, 1 cancelled", &["10:00 (withdrawn)", "14:00 in V2 (new)"]);
+
+    release(&term, "UPDATE tasks SET exam_start = at(5, 0, '14:00') WHERE lab_group = 'L2'");
+    term.assert_silence();
+    regroup("L2");
+    term.hears(term.ravi, "1 moved", &["now in V1 (it was in V2)"]);
+
+    release(&term, &term.enrolling(term.ravi, &[]));
+    term.assert_silence();
+}
+
+#[test]
+fn a_reason_for_a_move_does_not_run_into_what_the_class_shows() {
+    let term = term();
+    let class = set(&term, "remark = 'Bring goggles'");
+    release(
+        &term,
+        &format!(
+            "UPDATE classes SET is_cancelled = true, cancellation_reason = 'Rain' WHERE class_id = '{class}';
+             {}; UPDATE classes SET remark = 'Bring goggles' WHERE venue = 'Barn'",
+            insert(ALGEBRA, "1, 5, '09:00'", "Barn")
+        ),
+    );
+    term.hears(term.ravi, "1 moved", &["Note: Bring goggles\nReason: Rain"]);
+}
+
+#[test]
 fn each_student_sees_their_own_exam_hall_and_hears_only_of_that() {
     let term = term();
     release(

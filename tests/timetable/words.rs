@@ -123,6 +123,57 @@ fn a_pattern_on_another_day_names_the_weeks_that_it_leaves_out() {
 }
 
 #[test]
+fn a_pattern_that_moves_by_over_a_week_gives_its_old_dates_and_its_new() {
+    let term = Term::new();
+    let weeks = "scheduled_start BETWEEN at(2, 0, '0:00') AND at(6, 0, '0:00')";
+    term.edits(&[&set(&later("8 days"), &format!("course_id = '{ALGEBRA}' AND {weeks}"))]);
+    let [was_from, was_to, from, to] =
+        [(2, 2), (5, 2), (3, 3), (6, 3)].map(|(week, day)| term.date(week, day).split_off(4));
+    let line = format!(
+        "on Wednesdays at 09:00 from {was_from} to {was_to} is now Thursdays at 09:00, from {from} to {to}."
+    );
+    term.hears(term.ravi, "4 moved", &[&line]);
+}
+
+#[test]
+fn a_pattern_does_not_leave_out_a_week_that_had_moved_before() {
+    let term = Term::new();
+    term.edits(&[&set(&later("30h"), &class(ALGEBRA, 3))]);
+    term.hears(term.ravi, "1 moved", &[]);
+    let rest = format!(
+        "course_id = '{ALGEBRA}' AND scheduled_start > now() AND NOT ({})",
+        class(ALGEBRA, 3)
+    );
+    term.edits(&[&set(&later("30h"), &rest)]);
+    let spans = [(0, 2), (4, 12)].map(|(first, last)| {
+        format!("from {} to {}.", &term.date(first, 2)[4..], &term.date(last, 3)[4..])
+    });
+    term.hears(term.ravi, "12 moved", &[&spans[0], &spans[1]]);
+}
+
+#[test]
+fn a_slot_that_is_lost_names_the_class_after_its_first_loss() {
+    let term = Term::new();
+    term.edits(&[&insert(ALGEBRA, "1, 3, '09:00'", "Barn")]);
+    term.hears(term.ravi, "1 added", &[]);
+    let slot = "venue = 'Room 1' AND scheduled_start BETWEEN at(1, 0, '0:00') AND at(5, 0, '0:00')";
+    term.edits(&[&set("is_cancelled = true", &format!("course_id = '{ALGEBRA}' AND {slot}"))]);
+    let next = format!("Next: {} at 09:00 in Barn.", term.date(1, 3));
+    term.hears(term.ravi, "4 cancelled", &["on Wednesdays", &next]);
+}
+
+#[test]
+fn an_end_on_another_day_has_its_date() {
+    let term = Term::new();
+    let longer = |week| set("scheduled_end = scheduled_end + '24h'", &class(ALGEBRA, week));
+    let until = |week| format!("until {} at 10:40", term.date(week, 3));
+    term.edits(&[&longer(1)]);
+    term.hears(term.ravi, "1 moved", &[&until(1), "(it was until 10:40)"]);
+    term.edits(&[&longer(2), &longer(4)]);
+    term.hears(term.ravi, "2 moved", &[&until(2), &until(4)]);
+}
+
+#[test]
 fn a_reason_beside_a_move_is_not_given_as_the_moves() {
     let term = Term::new();
     term.edits(&[

@@ -97,5 +97,4 @@ SELECT notification_type, tone, variant,
        '{% if time_kept %}{% if venue_changed %}Room{% else %}Teacher{% endif %} change: '
        '{{ course_name }}{% else %}' || title || '{% endif %}',
        replace(body, '<change>', phrase.change)
-           || '{% if reason %} Reason: {{ reason }}{% endif %}'
 FROM wording, phrase;

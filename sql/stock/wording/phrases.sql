@@ -7,6 +7,11 @@ SET body = body ||
     '{% if note %} Note: {{ note }}{% endif %}'
 WHERE notification_type IN ('class_reminder', 'class_rescheduled', 'extra_class_added');
 
+-- A note and a reason may each end in any way, so the reason has the last line.
+UPDATE attendrix_impl.stock_template
+SET body = body || E'{% if reason %}\nReason: {{ reason }}{% endif %}'
+WHERE notification_type = 'class_rescheduled';
+
 -- Its title follows the first mention of its course: "Algebra (Lab)".
 UPDATE attendrix_impl.stock_template
 SET body = regexp_replace(
@@ -55,6 +60,7 @@ SET body = replace(body, '<lines>', E'{% for x in lines %}\n'
     '{% if x.task_title and x.course_name %} for {{ x.course_name }}{% endif %}'
     '{% if x.due_date and x.known_date %} due{% endif %}'
     '{% if x.weekly %} on {{ x.known_weekday }}s at {{ x.known_time }}'
+    '{% if x.known_last_day %} from {{ x.known_day }} to {{ x.known_last_day }}{% endif %}'
     '{% elif x.times %} from {{ x.first_date }} at {{ x.first_time }}'
     ' to {{ x.last_date }} at {{ x.last_time }}'
     '{% elif x.known_date %} on {{ x.known_date }} at {{ x.known_time }}{% endif %}'
@@ -75,10 +81,18 @@ SET body = replace(body, '<lines>', E'{% for x in lines %}\n'
     '{% if x.last_date != x.first_date %} to {{ x.last_date }}{% endif %}{% endif %}'
     '{% if x.reason and not reason %} ({{ x.reason }}){% endif %}.'
     '{% if x.link and x.to_venue and not x.times and not x.replaced_by %} {{ x.link }}{% endif %}'
-    '{% if x.next_start_date %} Next: {{ x.next_start_date }} at {{ x.next_start_time }}.'
+    '{% if x.next_start_date %} Next: {{ x.next_start_date }} at {{ x.next_start_time }}'
+    '{% if x.next_venue and x.next_venue != x.venue %} in {{ x.next_venue }}{% endif %}.'
     '{% endif %}{% endfor %}'
     '{% if unlisted %}\nAnd {{ unlisted }} more in your calendar.{% endif %}')
 WHERE notification_type = 'timetable_changed';
+
+-- An end that is not on the day of its start has its date.
+UPDATE attendrix_impl.stock_template
+SET body = regexp_replace(body, 'until \{\{ ([a-z_.]*)end_time \}\}',
+    'until {% if \1end_date and \1end_date != \1start_date %}{{ \1end_date }} at {% endif %}'
+    '{{ \1end_time }}', 'g')
+WHERE notification_type IN ('class_rescheduled', 'timetable_changed', 'task_changed');
 
 -- An exam in a brief has the student's own hall.
 UPDATE attendrix_impl.stock_template

@@ -106,7 +106,9 @@ pub fn compare<'a>(
         let (place_in_course, place_in_slot) =
             old.map(|entry| entry.places).or_else(|| new.map(week)).unwrap_or_default();
         let is_announced = sides.into_iter().flatten().any(at.is_announced);
-        Difference { place_in_course, place_in_slot, ..Difference::new(change, is_announced) }
+        let slot_offset = old.zip(new).map_or(0, |(old, new)| new.places.1 - old.places.1);
+        let plain = Difference::new(change, is_announced);
+        Difference { place_in_course, place_in_slot, slot_offset, ..plain }
     };
     let moved = |(old, new)| difference(Verb::Moved, Some(old), Some(new));
     let mut all: Vec<_> = changes_of_teacher(&old, &new, at.now).map(moved).collect();

@@ -28,6 +28,11 @@ pub fn compare<'a>(all: &[Sides<'a>], now: Instant) -> Vec<Difference<'a>> {
     let truths = || all.iter().filter_map(|one| one.truth.as_ref());
     let wholes: HashSet<_> = truths().map(|truth| whole(truth)).collect();
     let twins: HashMap<_, _> = truths().map(|truth| (name(truth), truth)).collect();
+    let lost = all.iter().filter(|one| one.is_announced && one.truth.is_none());
+    let heirs: HashSet<_> = (lost.filter_map(|one| one.known.as_deref()))
+        .filter(|old| !wholes.contains(&whole(old)))
+        .filter_map(|old| twins.get(&name(old)).map(|twin| whole(twin)))
+        .collect();
 
     let mut told = HashSet::new();
     let difference = |one: &Sides<'a>| {
@@ -35,6 +40,7 @@ pub fn compare<'a>(all: &[Sides<'a>], now: Instant) -> Vec<Difference<'a>> {
             (Some(old), None) if wholes.contains(&whole(old)) => return None,
             (Some(old), None) => twins.get(&name(old)).copied(),
             (None, Some(new)) if known.contains(&whole(new)) => return None,
+            (None, Some(new)) if heirs.contains(&whole(new)) => return None,
             (_, truth) => truth.as_ref(),
         };
         let change = change(one.known.clone(), truth.cloned(), one.has_heard_it_is_off, now)?;

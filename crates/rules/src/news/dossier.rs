@@ -382,16 +382,22 @@ impl<'a> Student<'a, '_> {
             }),
         };
         let truth = Some(after).filter(|version| version.is_on && is_for(version, &self.has));
-        // A student's own add or drop is no news, and neither is a group's new name. What they gain
-        // by another group of their course is.
-        let is_regrouped = after.lab_group.is_some()
-            && !is_for(after, &self.had)
-            && is_for(&Version { lab_group: None, ..after.clone() }, &self.had);
+        // A student's own add or drop is no news. What they gain or lose within a course is,
+        // whether the task's group has changed or their own.
+        let takes_course = |version: &Version, seats: &[&Seat]| {
+            is_for(&Version { lab_group: None, ..version.clone() }, seats)
+        };
+        let is_regrouped = is_for(after, &self.had) != is_for(after, &self.has)
+            && takes_course(after, &self.had)
+            && takes_course(after, &self.has);
+        let was_theirs = |version: &Version| match takes_course(version, &self.had) {
+            true => {
+                is_for(version, &self.had) && (truth.is_some() || takes_course(version, &self.has))
+            }
+            false => is_for(version, &self.has),
+        };
         let published = self.known(item).filter(|version| {
-            version.is_on
-                && !knowledge.unknown.contains(&version.item_id)
-                && (is_for(version, &self.has) && !is_regrouped
-                    || truth.is_some() && is_for(version, &self.had))
+            version.is_on && !knowledge.unknown.contains(&version.item_id) && was_theirs(version)
         });
         let believed = knowledge.believed.iter().find(|old| old.item_id == after.item_id);
         let known = believed.map(|old| Cow::Borrowed(*old)).or(published.map(|old| self.own(old)));

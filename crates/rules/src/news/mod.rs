@@ -160,6 +160,9 @@ pub struct Difference<'a> {
     /// gain the second is its week. A pattern has no gap in one of them.
     pub place_in_course: i32,
     pub place_in_slot: i32,
+    /// For a move, the new class's number in its own slot, less `place_in_slot`. It is the same
+    /// throughout a pattern, which so steps over no class of the new slot either.
+    pub slot_offset: i32,
     /// A move has taken away the last class of a weekly slot that has earlier ones.
     pub ends_slot: bool,
 }
@@ -183,6 +186,7 @@ impl<'a> Difference<'a> {
             replaced_by: None,
             place_in_course: 0,
             place_in_slot: 0,
+            slot_offset: 0,
             ends_slot: false,
         }
     }

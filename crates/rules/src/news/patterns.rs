@@ -55,7 +55,7 @@ pub fn lines<'d, 'a, R: Eq + Hash>(
     found.extend(take_runs(&mut rest, throughout, spans_slots, Pattern::Throughout));
     let weekly = |one: &'d Difference<'a>| {
         let weeks = shift(one).map(|[start, _]| start.num_weeks());
-        Some(((likeness(one), remark(one), slots(one), weeks), one.place_in_slot))
+        Some(((likeness(one), remark(one), slots(one), weeks, one.slot_offset), one.place_in_slot))
     };
     found.extend(take_runs(&mut rest, weekly, |_| true, Pattern::Weekly));
 

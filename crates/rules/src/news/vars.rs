@@ -133,15 +133,10 @@ impl<'r> Reader<'r> {
         if first.change.subject().kind != Kind::AcademicEvent {
             self.put_instant(&mut vars, "known", known(first));
         }
-        vars.retain(|name, _| name != "lines" && !name.starts_with("next_"));
         let instead = first.instead();
-        let next = last.next.filter(|_| instead.is_none());
-        self.put_instant(&mut vars, "next_start", next.and_then(|next| next.starts_at));
+        vars.retain(|name, _| name != "lines" && !(instead.is_some() && name.starts_with("next_")));
         if line.pattern != Pattern::Once {
-            let earliest = first.change.sides().filter_map(|side| side.starts_at).min();
-            let latest = last.change.sides().filter_map(|side| side.starts_at).max();
-            self.put_instant(&mut vars, "first", earliest);
-            self.put_instant(&mut vars, "last", latest);
+            self.put_span(&mut vars, first, last);
             vars.insert("gaps".into(), self.gaps(line).into());
             vars.insert("times".into(), line.changes.len().into());
             vars.insert("weekly".into(), (line.pattern == Pattern::Weekly).into());
@@ -166,6 +161,27 @@ impl<'r> Reader<'r> {
             self.put_instant(&mut vars, "end", other.ends_at);
         }
         vars
+    }
+
+    /// One span serves a pattern's old times and its new, unless they are a week or more apart.
+    /// It would then take in a week in which one of the two slots does not change.
+    fn put_span(&self, vars: &mut Vars, first: &Difference<'_>, last: &Difference<'_>) {
+        let starts = |one: &Difference<'_>| -> Vec<Instant> {
+            one.change.sides().filter_map(|side| side.starts_at).collect()
+        };
+        let day = |at: &Instant| self.zone.local(*at).date();
+        let is_far = |old, new| (day(new) - day(old)).num_weeks() != 0;
+        let (first, last) = (starts(first), starts(last));
+        if let ([old_first, new_first], [old_last, new_last]) = (&first[..], &last[..])
+            && (is_far(old_first, new_first) || is_far(old_last, new_last))
+        {
+            self.put_instant(vars, "known_last", Some(*old_last));
+            self.put_instant(vars, "first", Some(*new_first));
+            self.put_instant(vars, "last", Some(*new_last));
+        } else {
+            self.put_instant(vars, "first", first.iter().copied().min());
+            self.put_instant(vars, "last", last.iter().copied().max());
+        }
     }
 
     /// The weeks without a class in a slot that has gone to another day.
