@@ -188,6 +188,53 @@ fn a_silent_rename_hides_no_cancellation_that_waits_beside_it() {
 }
 
 #[test]
+fn a_silent_reload_under_new_ids_hides_no_edit_that_waits() {
+    let term = Term::new();
+    let silently = |edit: &str| format!("SET LOCAL attendrix.announce = off; {edit}");
+    let renumber = silently(
+        "UPDATE classes SET class_id = gen_random_uuid(); UPDATE tasks SET task_id = gen_random_uuid()",
+    );
+    let empty = silently(
+        "DROP TABLE IF EXISTS sheet, works; CREATE TABLE sheet AS TABLE classes;
+         CREATE TABLE works AS TABLE tasks; TRUNCATE classes, tasks CASCADE",
+    );
+    let refill = silently(
+        "UPDATE sheet SET class_id = gen_random_uuid(); UPDATE works SET task_id = gen_random_uuid();
+         INSERT INTO classes TABLE sheet; INSERT INTO tasks TABLE works",
+    );
+    let (hold, release) = ("SELECT attendrix.hold_changes()", "SELECT attendrix.release_changes()");
+    for style in 0..4 {
+        let exam = format!(
+            "INSERT INTO tasks (semester_id, course_code, task_type, title, exam_start)
+             VALUES ('{}', 'T101', 'exam', 'Test {style}', at({style}, 0, '9:00'))",
+            attendrix_tests::SEMESTER
+        );
+        let far =
+            format!("UPDATE classes SET {} WHERE {}", later("19 days"), class(ALGEBRA, 12 - style));
+        let extra = insert(ALGEBRA, &format!("{style}, 5, '09:00'"), "Barn");
+        for (edit, heard) in [(extra, "1 added"), (exam, "1 added"), (far, "1 added, 1 cancelled")]
+        {
+            match style {
+                0 => term.edits(&[&edit, &renumber]),
+                1 => term.edits(&[&edit, &empty, &refill]),
+                2 => term.edits(&[&format!("{edit}; {renumber}")]),
+                _ => term.edits(&[hold, &edit, &empty, &refill, &renumber, release]),
+            }
+            term.hears(term.ravi, heard, &[]);
+        }
+    }
+    // The silence holds in other courses, and once the edit has left.
+    let barn = |course| {
+        format!("{renumber}; UPDATE classes SET venue = 'Loft' WHERE {}", class(course, 4))
+    };
+    term.news(term.asha);
+    term.edits(&[&insert(ALGEBRA, "4, 5, '09:00'", "Barn"), &barn(BIOLOGY)]);
+    term.hears(term.asha, "1 added", &[]);
+    term.edits(&[&barn(CHEMISTRY), &silently(&insert(ALGEBRA, "5, 5, '09:00'", "Barn"))]);
+    assert!(term.news(term.asha).is_empty());
+}
+
+#[test]
 fn a_silent_change_counts_as_known_though_the_worker_meets_it_with_the_next() {
     let term = Term::new();
     let set = |week, to: &str| format!("UPDATE classes SET {to} WHERE {}", class(ALGEBRA, week));

@@ -59,6 +59,15 @@ COMMENT ON FUNCTION attendrix_impl.announced_touches IS
     'By id, and under an empty key for all, whether any touch of it was to be announced. NULL if '
     'no touch of the source was silent.';
 
+CREATE FUNCTION attendrix_impl.silent_touches(of_source text) RETURNS jsonb
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN (SELECT jsonb_object_agg(concat(id), true) FROM attendrix_impl.touches(ARRAY[of_source])
+            WHERE NOT announce);
+END $$;
+COMMENT ON FUNCTION attendrix_impl.silent_touches IS
+    'The ids that have a silent touch, as keys. An empty key stands for all.';
+
 CREATE FUNCTION attendrix_impl.is_announced(touches jsonb, id uuid, has_gone boolean)
 RETURNS boolean
 -- A TRUNCATE names no row, and also took those that were edited in silence just before it.

@@ -107,6 +107,10 @@ DECLARE
           AND waiting.entry IS DISTINCT FROM waiting.was_entry
         GROUP BY side.entry
         HAVING bool_or(is_old) AND bool_or(NOT is_old) AND side.entry IS NOT NULL);
+    marked jsonb := (
+        SELECT jsonb_object_agg(courses[1], true) FROM attendrix_impl.waiting
+        WHERE attendrix_impl.is_leaving(waiting, passage)
+          AND (kind = of_kind AND attendrix_impl.is_marker(waiting)) IS TRUE);
 BEGIN
     RETURN QUERY
     WITH leaving AS MATERIALIZED (
@@ -116,7 +120,7 @@ BEGIN
                CASE WHEN state = 'changed'
                     THEN jsonb_populate_record(NULL::attendrix_impl.published, seen)
                END AS becomes,
-               announce, since,
+               announce, since, (marked ? '*' OR marked ?| courses) IS TRUE AS is_marked,
                (entry = was_entry OR entry IS NOT NULL AND was_entry IS NOT NULL
                     AND entry NOT IN (SELECT unnest(traded))
                     AND was_entry NOT IN (SELECT unnest(traded))) IS TRUE AS keeps_its_item
@@ -124,7 +128,7 @@ BEGIN
         WHERE attendrix_impl.is_leaving(waiting, passage)
           AND (kind = of_kind AND state <> 'undone') IS TRUE
     ), come AS MATERIALIZED (
-        SELECT becomes, announce, since FROM leaving
+        SELECT becomes, announce OR is_marked AS announce, since FROM leaving
         WHERE NOT keeps_its_item AND (becomes).kind IS NOT NULL
     ), gone AS MATERIALIZED (
         SELECT was, announce, since FROM leaving WHERE NOT keeps_its_item AND (was).kind IS NOT NULL

@@ -18,15 +18,49 @@ END $$;
 COMMENT ON FUNCTION attendrix_impl.published_rows IS
     'The published items of a kind that have these ids in the app, or with NULL all.';
 
+CREATE FUNCTION attendrix_impl.is_marker(waiting attendrix_impl.waiting) RETURNS boolean
+IMMUTABLE RETURN (waiting).state = 'undone' AND (waiting).announce;
+COMMENT ON FUNCTION attendrix_impl.is_marker IS
+    'Whether a waiting row is none of the app''s, but was left by mark_courses().';
+
+CREATE FUNCTION attendrix_impl.mark_courses(
+    of_kind text, marked text[], causes jsonb, silent jsonb, at timestamptz
+) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    -- A row that came and went between two looks may have been of any course.
+    IF EXISTS (
+        SELECT FROM jsonb_each_text(causes - '') AS cause (id, announce)
+        WHERE announce::boolean AND silent ?| ARRAY[id, '']
+          AND NOT EXISTS (SELECT FROM attendrix_impl.published_rows(of_kind, ARRAY[id::uuid]))
+          AND NOT EXISTS (SELECT FROM attendrix_impl.waiting_rows(of_kind, ARRAY[id::uuid]))
+    ) THEN
+        marked := '{*}';
+    END IF;
+    INSERT INTO attendrix_impl.waiting (
+        app_id, kind, state, announce, since, changed_at, courses, is_lost, is_astray)
+    SELECT md5('marker ' || course)::uuid, of_kind, 'undone', true, at, at, ARRAY[course], false,
+           false
+    FROM unnest(marked) AS course
+    ON CONFLICT DO NOTHING;
+END $$;
+COMMENT ON FUNCTION attendrix_impl.mark_courses IS
+    'Notes the courses, or "*" for all, in which a silent edit has overwritten an ordinary one. It '
+    'may have given that row another id, so the new rows that leave with the marker are announced.';
+
 CREATE FUNCTION attendrix_impl.waiting_rows(of_kind text, ids uuid[])
 RETURNS SETOF attendrix_impl.waiting
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF ids IS NULL THEN
-        RETURN QUERY SELECT * FROM attendrix_impl.waiting WHERE (kind = of_kind) IS TRUE;
+        RETURN QUERY
+        SELECT * FROM attendrix_impl.waiting
+        WHERE (kind = of_kind AND NOT attendrix_impl.is_marker(waiting)) IS TRUE;
     ELSE
         RETURN QUERY
-        SELECT * FROM attendrix_impl.waiting WHERE app_id = ANY (ids) AND (kind = of_kind) IS TRUE;
+        SELECT * FROM attendrix_impl.waiting
+        WHERE app_id = ANY (ids)
+          AND (kind = of_kind AND NOT attendrix_impl.is_marker(waiting)) IS TRUE;
     END IF;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.waiting_rows IS 'The same for the rows that wait.';
@@ -111,6 +145,10 @@ CREATE FUNCTION attendrix_impl.look_at_items(
 )
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET timezone = 'UTC'
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
+DECLARE
+    touches jsonb;
+    silent jsonb;
+    overwritten text[];
 BEGIN
     PERFORM attendrix_impl.lock_source(of_kind);
 
@@ -118,7 +156,9 @@ BEGIN
     WITH taken AS (
         DELETE FROM attendrix_impl.touch WHERE source = of_kind RETURNING xact
     ), causes AS MATERIALIZED (
-        SELECT attendrix_impl.announced_touches(of_kind) AS by_id
+        SELECT by_id, CASE WHEN by_id IS NOT NULL THEN attendrix_impl.silent_touches(of_kind) END
+                   AS silent_ids
+        FROM attendrix_impl.announced_touches(of_kind) AS by_id
     ), fresh AS MATERIALIZED (
         SELECT *, attendrix_impl.plan_hash(was) AS was_plan,
                attendrix_impl.plan_hash(becomes) AS plan,
@@ -177,9 +217,18 @@ BEGIN
            coalesce(sum(content), 0) <> coalesce(
                sum(CASE WHEN (held).state IS NULL THEN was_content ELSE (held).content END), 0),
            bool_or(was_waiting AND (held).since <= accident_at) IS TRUE,
-           ARRAY(SELECT DISTINCT xact FROM taken)
-    INTO changed, is_real, is_of_accident, xacts
+           ARRAY(SELECT DISTINCT xact FROM taken),
+           (SELECT by_id FROM causes), (SELECT silent_ids FROM causes),
+           ARRAY(SELECT DISTINCT unnest((held).courses || attendrix_impl.course_of(
+                     CASE WHEN was_content IS NULL THEN becomes ELSE was END))
+                 FROM fresh
+                 WHERE (SELECT silent_ids FROM causes) ?| ARRAY[app_id::text, '']
+                   AND ((held).announce OR (SELECT by_id FROM causes) -> app_id::text = 'true'))
+    INTO changed, is_real, is_of_accident, xacts, touches, silent, overwritten
     FROM fresh;
+    IF silent IS NOT NULL THEN
+        PERFORM attendrix_impl.mark_courses(of_kind, overwritten, touches, silent, at);
+    END IF;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.look_at_items IS
     'Brings "waiting" up to date with the touched rows of a kind, or with all. Returns how many '

@@ -42,8 +42,8 @@ SELECT pg_catalog.pg_extension_config_dump('attendrix_impl.seat_revision', '');
 CREATE TABLE attendrix_impl.waiting (
     app_id uuid NOT NULL,
     kind text NOT NULL CHECK (kind IN ('class', 'task', 'academic_event')),
-    -- An undone row is as published again. A faulty one cannot be right, and a kept one has
-    -- vanished in favour of a faulty one.
+    -- An undone row is as published again, or else is_marker(). A faulty one cannot be right, and a
+    -- kept one has vanished in favour of a faulty one.
     state text NOT NULL CHECK (state IN ('changed', 'vanished', 'undone', 'faulty', 'kept')),
     -- The row as it was last seen in the app, in the form of a published one.
     seen jsonb,
