@@ -2,6 +2,11 @@
 -- Sets meet in a FULL JOIN, which Postgres can only hash or merge: a plan that was made for one row
 -- then stays linear for a whole semester.
 
+CREATE FUNCTION attendrix_impl.is_marker(waiting attendrix_impl.waiting) RETURNS boolean
+IMMUTABLE RETURN (waiting).state = 'undone' AND (waiting).announce;
+COMMENT ON FUNCTION attendrix_impl.is_marker IS
+    'Whether a waiting row is none of the app''s, but was left by mark_courses().';
+
 CREATE FUNCTION attendrix_impl.published_rows(of_kind text, ids uuid[])
 RETURNS SETOF attendrix_impl.published
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -17,36 +22,6 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION attendrix_impl.published_rows IS
     'The published items of a kind that have these ids in the app, or with NULL all.';
-
-CREATE FUNCTION attendrix_impl.is_marker(waiting attendrix_impl.waiting) RETURNS boolean
-IMMUTABLE RETURN (waiting).state = 'undone' AND (waiting).announce;
-COMMENT ON FUNCTION attendrix_impl.is_marker IS
-    'Whether a waiting row is none of the app''s, but was left by mark_courses().';
-
-CREATE FUNCTION attendrix_impl.mark_courses(
-    of_kind text, marked text[], causes jsonb, silent jsonb, at timestamptz
-) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    -- A row that came and went between two looks may have been of any course.
-    IF EXISTS (
-        SELECT FROM jsonb_each_text(causes - '') AS cause (id, announce)
-        WHERE announce::boolean AND silent ?| ARRAY[id, '']
-          AND NOT EXISTS (SELECT FROM attendrix_impl.published_rows(of_kind, ARRAY[id::uuid]))
-          AND NOT EXISTS (SELECT FROM attendrix_impl.waiting_rows(of_kind, ARRAY[id::uuid]))
-    ) THEN
-        marked := '{*}';
-    END IF;
-    INSERT INTO attendrix_impl.waiting (
-        app_id, kind, state, announce, since, changed_at, courses, is_lost, is_astray)
-    SELECT md5('marker ' || course)::uuid, of_kind, 'undone', true, at, at, ARRAY[course], false,
-           false
-    FROM unnest(marked) AS course
-    ON CONFLICT DO NOTHING;
-END $$;
-COMMENT ON FUNCTION attendrix_impl.mark_courses IS
-    'Notes the courses, or "*" for all, in which a silent edit has overwritten an ordinary one. It '
-    'may have given that row another id, so the new rows that leave with the marker are announced.';
 
 CREATE FUNCTION attendrix_impl.waiting_rows(of_kind text, ids uuid[])
 RETURNS SETOF attendrix_impl.waiting
@@ -138,6 +113,31 @@ END $$;
 COMMENT ON FUNCTION attendrix_impl.fresh_differences IS
     'The rows of a kind, among those with these ids or all, that have changed since they were last '
     'looked at. The state is NULL for one that has come and gone.';
+
+CREATE FUNCTION attendrix_impl.mark_courses(
+    of_kind text, marked text[], causes jsonb, silent jsonb, at timestamptz
+) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    -- A row that came and went between two looks may have been of any course.
+    IF EXISTS (
+        SELECT FROM jsonb_each_text(causes - '') AS cause (id, announce)
+        WHERE announce::boolean AND silent ?| ARRAY[id, '']
+          AND NOT EXISTS (SELECT FROM attendrix_impl.published_rows(of_kind, ARRAY[id::uuid]))
+          AND NOT EXISTS (SELECT FROM attendrix_impl.waiting_rows(of_kind, ARRAY[id::uuid]))
+    ) THEN
+        marked := '{*}';
+    END IF;
+    INSERT INTO attendrix_impl.waiting (
+        app_id, kind, state, announce, since, changed_at, courses, is_lost, is_astray)
+    SELECT md5('marker ' || course)::uuid, of_kind, 'undone', true, at, at, ARRAY[course], false,
+           false
+    FROM unnest(marked) AS course
+    ON CONFLICT DO NOTHING;
+END $$;
+COMMENT ON FUNCTION attendrix_impl.mark_courses IS
+    'Notes the courses, or "*" for all, in which a silent edit has overwritten an ordinary one. It '
+    'may have given that row another id, so the new rows that leave with the marker are announced.';
 
 CREATE FUNCTION attendrix_impl.look_at_items(
     of_kind text, everywhere boolean, at timestamptz, accident_at timestamptz,

@@ -24,23 +24,22 @@ pub fn compare<'a>(all: &[Sides<'a>], now: Instant) -> Vec<Difference<'a>> {
         let old = whole(one.known.as_deref()?);
         one.truth.as_deref().is_none_or(|new| whole(new) == old).then_some(old)
     };
-    let known: HashSet<_> = all.iter().filter_map(unmoved).collect();
     let truths = || all.iter().filter_map(|one| one.truth.as_ref());
     let wholes: HashSet<_> = truths().map(|truth| whole(truth)).collect();
     let twins: HashMap<_, _> = truths().map(|truth| (name(truth), truth)).collect();
+    // The twin that a lost row has changed into. One that is still there whole has not changed.
+    let heir =
+        |old: &Version| twins.get(&name(old)).copied().filter(|_| !wholes.contains(&whole(old)));
     let lost = all.iter().filter(|one| one.is_announced && one.truth.is_none());
-    let heirs: HashSet<_> = (lost.filter_map(|one| one.known.as_deref()))
-        .filter(|old| !wholes.contains(&whole(old)))
-        .filter_map(|old| twins.get(&name(old)).map(|twin| whole(twin)))
-        .collect();
+    let heirs = lost.filter_map(|one| Some(whole(heir(one.known.as_deref()?)?)));
+    let no_gains: HashSet<_> = all.iter().filter_map(unmoved).chain(heirs).collect();
 
     let mut told = HashSet::new();
     let difference = |one: &Sides<'a>| {
         let truth = match (one.known.as_deref(), &one.truth) {
             (Some(old), None) if wholes.contains(&whole(old)) => return None,
-            (Some(old), None) => twins.get(&name(old)).copied(),
-            (None, Some(new)) if known.contains(&whole(new)) => return None,
-            (None, Some(new)) if heirs.contains(&whole(new)) => return None,
+            (Some(old), None) => heir(old),
+            (None, Some(new)) if no_gains.contains(&whole(new)) => return None,
             (_, truth) => truth.as_ref(),
         };
         let change = change(one.known.clone(), truth.cloned(), one.has_heard_it_is_off, now)?;

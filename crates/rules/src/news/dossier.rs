@@ -147,18 +147,21 @@ impl Seat {
         self.course_id == id || code.is_some() && self.course_code.as_deref() == code
     }
 
-    fn covers(&self, item: &Version, code: &str) -> bool {
-        let has = |wanted: &str| self.groups.iter().any(|group| group == wanted);
-        let is_in_group = || match item.lab_group.as_deref() {
-            group if self.is_teacher => has(group.unwrap_or_default()) || has("*"),
-            group => group.is_none_or(has),
-        };
+    /// Whether a class, or a task under this course code, is for the seat, whatever its group.
+    fn takes(&self, item: &Version, code: &str) -> bool {
         if item.kind == Kind::Class {
-            return self.course_id == item.course && is_in_group();
+            return self.course_id == item.course;
         }
         self.course_code.as_deref() == Some(code)
             && (item.batch_ids.is_none() || is_for_batch(item, self.batch_id.as_ref()))
-            && is_in_group()
+    }
+
+    fn is_in_group(&self, item: &Version) -> bool {
+        let has = |wanted: &str| self.groups.iter().any(|group| group == wanted);
+        match item.lab_group.as_deref() {
+            group if self.is_teacher => has(group.unwrap_or_default()) || has("*"),
+            group => group.is_none_or(has),
+        }
     }
 }
 
@@ -373,20 +376,19 @@ impl<'a> Student<'a, '_> {
     fn coursework(&self, item: &'a Item, knowledge: &Knowledge<'a>) -> Option<Sides<'a>> {
         let after = item.after(self.timetable.through)?;
         // A course is the same if its name is, whatever has become of its code.
+        let takes = |seat: &Seat, version: &Version| {
+            seat.takes(version, &version.course)
+                || version.course_name == after.course_name && seat.takes(version, &after.course)
+        };
         let is_for = |version: &Version, seats: &[&Seat]| match version.kind {
             Kind::AcademicEvent => is_for_batch(version, self.standing.batch_id.as_ref()),
-            _ => seats.iter().any(|seat| {
-                seat.covers(version, &version.course)
-                    || version.course_name == after.course_name
-                        && seat.covers(version, &after.course)
-            }),
+            _ => seats.iter().any(|seat| takes(seat, version) && seat.is_in_group(version)),
         };
         let truth = Some(after).filter(|version| version.is_on && is_for(version, &self.has));
         // A student's own add or drop is no news. What they gain or lose within a course is,
         // whether the task's group has changed or their own.
-        let takes_course = |version: &Version, seats: &[&Seat]| {
-            is_for(&Version { lab_group: None, ..version.clone() }, seats)
-        };
+        let takes_course =
+            |version: &Version, seats: &[&Seat]| seats.iter().any(|seat| takes(seat, version));
         let is_regrouped = is_for(after, &self.had) != is_for(after, &self.has)
             && takes_course(after, &self.had)
             && takes_course(after, &self.has);
@@ -435,7 +437,7 @@ impl<'a> Student<'a, '_> {
 
     fn attends(&self, class: &Version, seats: &[&Seat]) -> bool {
         class.teacher_id.is_some_and(|id| Some(id) == self.name)
-            || seats.iter().any(|seat| seat.covers(class, &class.course))
+            || seats.iter().any(|seat| seat.takes(class, &class.course) && seat.is_in_group(class))
     }
 
     fn is_news<T>(&self, revision: &Revision<T>) -> bool {
