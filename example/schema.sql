@@ -187,8 +187,6 @@ CREATE TABLE mess_menu (
     meal    text NOT NULL,     -- breakfast, lunch, eveningTea or dinner
     menu    text NOT NULL
 );
--- It has no key, and a companion can only follow a table whose rows can be told apart.
-ALTER TABLE mess_menu REPLICA IDENTITY FULL;
 
 -- Written by attendrix, read by the phone ---------------------------------------------------------
 

@@ -100,11 +100,11 @@ settings! {
         BULK_DELAY c"attendrix.bulk_delay" = 120 * SECOND, -1..=604_800_000, c"How long a change that looks like an accident waits; -1 waits for a person.";
         ERASURE_DELAY c"attendrix.erasure_delay" = 600 * SECOND, 0..=604_800_000, c"How long a student is missing from the app before they are erased.";
         GREETING_DELAY c"attendrix.greeting_delay" = 5 * SECOND, -1..=3_600_000, c"Reminders lose their greeting, and share calls, if pacing would make them later than this; -1 keeps it.";
-        LEASE_TTL c"attendrix.lease_ttl" = 45 * SECOND, 1000..=3_600_000, c"How long a student's sync lease lasts between renewals.";
+        LEASE_TTL c"attendrix.lease_ttl" = 45 * SECOND, 1000..=3_600_000, c"How long a student's sync lease, or a companion's, lasts between renewals.";
         LOCK_TIMEOUT c"attendrix.lock_timeout" = 250, 10..=60_000, c"How long a worker waits for a lock. Keep it well under deadlock_timeout.";
         MAX_BACKOFF c"attendrix.max_backoff" = 3600 * SECOND, 10..=3_600_000, c"The longest pause after a failed attempt.";
         MAX_WAIT c"attendrix.max_wait" = 10 * SECOND, 10..=3_600_000, c"The longest pause between tries while waiting, as in an outage.";
-        POLL_INTERVAL c"attendrix.poll_interval" = SECOND, 10..=60_000, c"How often an idle worker looks for messages that came without a wake-up.";
+        POLL_INTERVAL c"attendrix.poll_interval" = SECOND, 10..=60_000, c"How often an idle worker looks for messages that came without a wake-up, and a companion at its source.";
         REQUEST_TIMEOUT c"attendrix.request_timeout" = 60 * SECOND, 100..=3_600_000, c"The limit on one whole request to a provider.";
         SETTLE_DELAY c"attendrix.settle_delay" = 10 * SECOND, 0..=3_600_000, c"How long the timetable must be still before a change to it leaves; 0 for no wait.";
         STATEMENT_TIMEOUT c"attendrix.statement_timeout" = 60 * SECOND, 100..=3_600_000, c"The limit on one transaction of a worker.";

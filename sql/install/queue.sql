@@ -16,7 +16,9 @@ CREATE TABLE attendrix_impl.dead_letter (
     user_id uuid,
     reason text NOT NULL,
     attempts integer NOT NULL,
-    died_at timestamptz NOT NULL DEFAULT clock_timestamp()
+    died_at timestamptz NOT NULL DEFAULT clock_timestamp(),
+    -- Or else it is this row of source_write.
+    write_id bigint
 );
 COMMENT ON TABLE attendrix_impl.dead_letter IS 'Work of every kind that was given up, and why.';
 CREATE INDEX ON attendrix_impl.dead_letter (died_at);

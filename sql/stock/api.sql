@@ -129,6 +129,7 @@ INSERT INTO attendrix_impl.api (name, privileges, roles) VALUES
 ('attendrix.doctor', '{EXECUTE}', '{monitor}'),
 ('attendrix.metrics', '{EXECUTE}', '{gateway, monitor}'),
 ('attendrix.source', '{SELECT}', '{monitor}'),
+('attendrix.mirrors', '{SELECT}', '{monitor}'),
 ('attendrix.workers', '{SELECT}', '{monitor}'),
 ('attendrix.providers', '{SELECT}', '{monitor}'),
 ('attendrix.queues', '{SELECT}', '{monitor}'),

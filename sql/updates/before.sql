@@ -58,7 +58,8 @@ BEGIN
     UNION ALL
     SELECT CASE relkind WHEN 'v' THEN 'VIEW ' ELSE 'TYPE ' END || reltype::regtype::text
     FROM pg_class
-    WHERE relnamespace = schema AND relkind IN ('v', 'c');
+    -- That one is no code, but the sign that a companion's mirrors are half filled.
+    WHERE relnamespace = schema AND relkind IN ('v', 'c') AND relname <> 'copy_under_way';
 END $$;
 
 CREATE FUNCTION attendrix_retired.drop_unused(schema regnamespace) RETURNS void

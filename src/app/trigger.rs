@@ -116,7 +116,7 @@ struct Rows {
 enum Rest {
     /// A transition table, read with a pointer of our own since other triggers share it.
     Table { store: *mut pg_sys::Tuplestorestate, pointer: c_int },
-    /// A mirror's triggers fire for each row, which is in the slot from the start.
+    /// A subscriber's triggers fire for each row, which is in the slot from the start.
     Row { is_unread: bool },
 }
 

@@ -1,5 +1,5 @@
-//! The source's connection string. Its password goes to a file in the data directory, because
-//! `pg_dump` writes out a subscription's connection string and `pg_subscription` shows it.
+//! The source's connection string. Its password goes to a file in the data directory, which no
+//! dump holds.
 #![allow(unsafe_code)]
 
 use std::collections::BTreeMap;
@@ -8,6 +8,7 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 
+use attendrix_rules::source;
 use pgrx::PgSqlErrorCode;
 
 use super::link::text;
@@ -15,8 +16,6 @@ use crate::error::{Error, Result};
 
 /// Every process of the server runs in the data directory.
 const PASSFILE: &str = "attendrix_source.pgpass";
-/// A policy that would filter the copy fails it instead, and a role's time limit does not.
-const OPTIONS: &str = "-c row_security=off -c statement_timeout=0";
 const DEFAULTS: [(&str, &str); 4] = [
     ("application_name", "attendrix"),
     ("client_encoding", "UTF8"),
@@ -53,11 +52,22 @@ impl Address {
         for (key, value) in DEFAULTS {
             pairs.entry(key.to_owned()).or_insert_with(|| value.to_owned());
         }
-        let options = pairs.entry("options".to_owned()).or_default();
-        if !options.contains(OPTIONS) {
-            *options = format!("{options} {OPTIONS}").trim().to_owned();
-        }
         Ok(Self(pairs))
+    }
+
+    pub fn lacks_sslmode(&self) -> bool {
+        source::lacks_sslmode(&self.0)
+    }
+
+    /// Refuses one that would send the password to another machine with no word on TLS.
+    pub fn if_safe(self) -> Result<Self> {
+        if !self.lacks_sslmode() {
+            return Ok(self);
+        }
+        Err(Error::invalid("source is on another machine, and names no sslmode").hint(
+            "End the address with ?sslmode=verify-full&sslrootcert=FILE, where FILE holds your \
+             host's certificate authority. sslmode=require encrypts, but trusts any server.",
+        ))
     }
 
     pub fn conninfo(&self) -> String {
@@ -69,8 +79,14 @@ impl Address {
     /// Moves the password, if there is one, to the file.
     pub fn keep_password(mut self) -> Result<Self> {
         if let Some(password) = self.0.remove("password") {
-            let escaped = password.replace('\\', r"\\").replace(':', r"\:");
-            write_privately(&format!("*:*:*:*:{escaped}\n")).map_err(file_error)?;
+            let escaped = |text: &str| text.replace('\\', r"\\").replace(':', r"\:");
+            let user = self.0.get("user").map_or("*".to_owned(), |user| escaped(user));
+            let start = format!("*:*:*:{user}:");
+            // Another login's stays, since this transaction may yet be rolled back.
+            let earlier = fs::read_to_string(PASSFILE).unwrap_or_default();
+            let others = earlier.split_inclusive('\n').filter(|line| !line.starts_with(&start));
+            let lines = format!("{start}{}\n{}", escaped(&password), String::from_iter(others));
+            write_privately(&lines).map_err(file_error)?;
             self.0.insert("passfile".to_owned(), PASSFILE.to_owned());
         }
         Ok(self)

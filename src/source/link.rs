@@ -1,10 +1,11 @@
 //! A connection to the source. It is libpq's, so that a connection string means here what it means
-//! to the subscription. Nothing blocks: every wait has a deadline, and can be interrupted.
+//! to psql. Nothing blocks: every wait has a deadline, and can be interrupted.
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, CString, c_char, c_short, c_void};
 use std::time::{Duration, Instant};
 
+use attendrix_rules::source::Failure;
 use attendrix_rules::text::one_line;
 use pgrx::PgSqlErrorCode;
 use pq_sys as pq;
@@ -14,6 +15,44 @@ use crate::error::{Error, Result};
 
 /// How often a wait asks whether it should go on.
 const SLICE_MS: i32 = 50;
+/// The most that one answer may hold: the largest call of the outbox, and some rows.
+const MOST_BYTES: usize = 24 << 20;
+
+/// A row of an answer: its first two values, with NULL as the empty text.
+pub type Row = [String; 2];
+
+/// Why there is no answer.
+pub enum Unanswered {
+    /// The connection is in no known state, and must be dropped.
+    Link(Error),
+    /// The statement failed, and the connection is as good as before.
+    Statement(Failure),
+    /// It was over [`MOST_BYTES`]. The rest is unread, so the connection must be dropped.
+    TooLarge,
+}
+
+impl From<Error> for Unanswered {
+    fn from(error: Error) -> Self {
+        Self::Link(error)
+    }
+}
+
+impl From<Unanswered> for Error {
+    fn from(why: Unanswered) -> Self {
+        let message = match why {
+            Unanswered::Link(error) => return error,
+            Unanswered::Statement(Failure::Locked) => "a table is locked".to_owned(),
+            Unanswered::Statement(Failure::Refused(why) | Failure::TooMuch(why)) => why,
+            Unanswered::TooLarge => too_large(),
+        };
+        let code = PgSqlErrorCode::ERRCODE_EXTERNAL_ROUTINE_EXCEPTION;
+        Error::new(code, format!("the source refused: {message}"))
+    }
+}
+
+pub fn too_large() -> String {
+    format!("one answer was over {} MB", MOST_BYTES >> 20)
+}
 
 /// How long to wait for the source, and what ends the wait sooner.
 pub struct Patience {
@@ -27,7 +66,6 @@ impl Patience {
     }
 }
 
-/// After an error it is in no known state, and must be dropped.
 pub struct Link(*mut pq::PGconn);
 
 impl Link {
@@ -55,17 +93,19 @@ impl Link {
         }
     }
 
-    /// Runs statements as one transaction, and returns the first value of the last.
-    pub fn ask(&mut self, statements: &str, patience: &Patience) -> Result<Option<String>> {
+    /// Runs statements as one transaction, and returns the rows of all.
+    pub fn ask(&mut self, statements: &str, patience: &Patience) -> Result<Vec<Row>, Unanswered> {
         let statements = CString::new(statements).map_err(Error::invalid)?;
         // SAFETY: the connection is open, and each result is read before it is cleared.
         unsafe {
             self.require(pq::PQsendQuery(self.0, statements.as_ptr()) == 1)?;
+            // Otherwise libpq would gather an answer of any size before we saw it.
+            pq::PQsetSingleRowMode(self.0);
             while pq::PQflush(self.0) == 1 {
                 self.wait(libc::POLLIN | libc::POLLOUT, patience)?;
                 self.require(pq::PQconsumeInput(self.0) == 1)?;
             }
-            let mut value = None;
+            let (mut rows, mut bytes, mut failure) = (Vec::new(), 0, None);
             loop {
                 while pq::PQisBusy(self.0) == 1 {
                     self.wait(libc::POLLIN, patience)?;
@@ -73,11 +113,22 @@ impl Link {
                 }
                 let result = pq::PQgetResult(self.0);
                 if result.is_null() {
-                    return Ok(value);
+                    return failure.map_or(Ok(rows), |why| Err(Unanswered::Statement(why)));
                 }
-                let read = first_value(result);
+                let read = read(result);
                 pq::PQclear(result);
-                value = read?;
+                match read {
+                    Ok(None) => {}
+                    Ok(Some(row)) => {
+                        bytes += row.iter().map(|value| value.len() + 32).sum::<usize>();
+                        rows.push(row);
+                    }
+                    Err(Unanswered::Statement(why)) => failure = Some(why),
+                    Err(lost) => return Err(lost),
+                }
+                if bytes > MOST_BYTES {
+                    return Err(Unanswered::TooLarge);
+                }
             }
         }
     }
@@ -118,21 +169,32 @@ fn unreachable_because(why: &str) -> Error {
     Error::new(PgSqlErrorCode::ERRCODE_CONNECTION_FAILURE, message)
 }
 
-unsafe fn first_value(result: *mut pq::PGresult) -> Result<Option<String>> {
-    // SAFETY: the result is valid. A cell that it does not have counts as NULL.
+unsafe fn read(result: *mut pq::PGresult) -> Result<Option<Row>, Unanswered> {
+    // SAFETY: the result is valid. A cell or a field that it does not have is a null pointer.
     unsafe {
+        let field =
+            |code: u8| text(pq::PQresultErrorField(result, code.into())).unwrap_or_default();
         match pq::PQresultStatus(result) {
-            ExecStatusType::PGRES_COMMAND_OK | ExecStatusType::PGRES_TUPLES_OK => {
-                let has_value = pq::PQntuples(result) > 0 && pq::PQgetisnull(result, 0, 0) == 0;
-                Ok(has_value.then(|| text(pq::PQgetvalue(result, 0, 0))).flatten())
-            }
+            ExecStatusType::PGRES_COMMAND_OK | ExecStatusType::PGRES_TUPLES_OK => Ok(None),
+            ExecStatusType::PGRES_SINGLE_TUPLE => Ok(Some([0, 1].map(|column| {
+                let is_there = column < pq::PQnfields(result);
+                is_there
+                    .then(|| text(pq::PQgetvalue(result, 0, column)))
+                    .flatten()
+                    .unwrap_or_default()
+            }))),
             // Without its detail, which may quote a student's row.
-            _ => Err(match text(pq::PQresultErrorField(result, b'M'.into())) {
-                Some(message) => Error::new(
-                    PgSqlErrorCode::ERRCODE_EXTERNAL_ROUTINE_EXCEPTION,
-                    format!("the source refused: {message}"),
-                ),
-                None => unreachable_because("the connection was lost"),
+            _ => Err(match (field(b'V').as_str(), field(b'C').as_str(), field(b'M')) {
+                ("ERROR", "55P03", _) => Unanswered::Statement(Failure::Locked),
+                ("ERROR", "57014", why) => Unanswered::Statement(Failure::TooMuch(why)),
+                // A pooler reports its own troubles as those of a connection.
+                ("ERROR", code, why) if !code.starts_with("08") => {
+                    Unanswered::Statement(Failure::Refused(why))
+                }
+                (_, _, why) if why.is_empty() => {
+                    unreachable_because("the connection was lost").into()
+                }
+                (_, _, why) => unreachable_because(&why).into(),
             }),
         }
     }

@@ -1,94 +1,223 @@
-//! The worker that a companion has. It relays the calls that the app made at the source, sends what
-//! we write to the app, and keeps the subscription alive. A subscription does the reading.
+//! The worker that a companion has. It keeps the lease, sends what we write to the app, and takes
+//! the steps that `attendrix_rules::source` decides on.
 
 mod address;
 mod functions;
+mod lease;
+mod line;
 mod link;
+mod steps;
 mod store;
 
 use std::time::{Duration, Instant};
 
-use attendrix_rules::breaker::{Gate, Health};
-use chrono::Utc;
-use link::{Link, Patience};
-use store::Exchange;
+use attendrix_rules::source::{Follower, Group, Next, Probe, Step};
+use lease::Lease;
+use line::{Line, PATIENCE};
+use steps::{Lane, Outcome, Steps};
+use store::Contact;
 pub use store::is_following;
+use uuid::Uuid;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::settings;
-use crate::worker::status::Status;
 use crate::worker::{Kind, process, run, shared, transaction};
 
-const PROVIDER: &str = "source";
-/// A finished copy is compared with all that was published, in one transaction.
-const COPY_LIMIT: Duration = Duration::from_secs(600);
+/// A probe does no work, so one that takes longer has met a connection that is dead.
+const PROBE_PATIENCE: Duration = Duration::from_secs(5);
+/// Poll intervals between tries of statements that the source has refused.
+const REFUSAL_PAUSE: u32 = 10;
 
 struct Worker {
-    status: Status,
-    /// With the connection string that opened it.
-    link: Option<(String, Link)>,
+    line: Line,
+    /// All below is of this `follow()`.
+    follow_id: Uuid,
+    follower: Follower,
+    lease: Lease,
+    errands_at: Instant,
 }
 
 pub fn run() -> std::io::Result<()> {
     process::limit_stopping_time()?;
     run::configure_session(Kind::Source);
-    let status = Status::new(Kind::Source.name(), Kind::Source as usize, &[PROVIDER]);
-    let mut worker = Worker { status, link: None };
+    let mut worker = Worker::new(Line::new(), Uuid::nil());
     while !process::stopping() && shared::is_wanted(Kind::Source) {
-        let turn = worker.take_turn();
-        worker.status.publish(turn.as_ref().err(), 0);
-        let pause =
-            if let Ok(true) = turn { Duration::ZERO } else { settings::POLL_INTERVAL.get() };
-        if process::wait(pause, None).reloaded {
+        let poll = settings::POLL_INTERVAL.get();
+        let turn = match transaction::run("looking for work", store::contact) {
+            Ok(Some(contact)) => {
+                if contact.follow_id != worker.follow_id {
+                    worker.line.redirect(&contact.conninfo);
+                    worker = Worker::new(worker.line, contact.follow_id);
+                }
+                worker.take_turn(&contact)
+            }
+            Ok(None) => Ok(poll),
+            Err(error) => Err(error),
+        };
+        let trouble = worker.line.trouble.take();
+        if let Some(why) = &trouble {
+            worker.line.status.note_error(why);
+            _ = transaction::run("noting an outage", || store::note_trouble(why));
+        }
+        worker.line.status.publish(turn.as_ref().err().filter(|_| trouble.is_none()), 0);
+        if process::wait(turn.unwrap_or(poll), None).reloaded {
             run::configure_session(Kind::Source);
         }
     }
+    worker.lease.give_up(&mut worker.line);
     Ok(())
 }
 
 impl Worker {
-    /// True if there may be more to do at once. No step waits for another that keeps failing.
-    fn take_turn(&mut self) -> Result<bool> {
-        let relayed = transaction::run("relaying calls", store::relay_calls);
-        let exchanged = self.exchange();
-        transaction::run_within(COPY_LIMIT, "tending the copy", store::tend_copy)?;
-        Ok(relayed? | exchanged?)
+    fn new(line: Line, follow_id: Uuid) -> Self {
+        let now = Instant::now();
+        let follower = Follower::new(settings::POLL_INTERVAL.get(), now);
+        Self { line, follow_id, follower, lease: Lease::default(), errands_at: now }
     }
 
-    fn exchange(&mut self) -> Result<bool> {
-        if let Gate::OpenUntil(_) = self.status.provider(PROVIDER).breaker.gate(Utc::now()) {
-            return Ok(false);
+    /// Returns how long there is nothing to do.
+    fn take_turn(&mut self, contact: &Contact) -> Result<Duration> {
+        let poll = settings::POLL_INTERVAL.get();
+        (self.follower.poll, self.follower.is_copying) = (poll, contact.is_copying);
+        if contact.is_disowned || self.line.is_resting() {
+            return Ok(poll);
         }
-        let exchange = transaction::run("looking for writes", || {
+        if self.follower.needs_survey(Instant::now()) {
+            return self.survey().map(|()| Duration::ZERO);
+        }
+        let renewal = self.lease.tend(&mut self.line, contact);
+        if let Some(transaction) =
+            renewal.inspect_err(|_| self.follower.resurvey(Instant::now()))?
+        {
+            self.follower.note_own_transaction(transaction);
+        }
+        if !self.lease.is_held() {
+            return Ok(poll);
+        }
+        let has_errands =
+            (contact.has_writes || contact.has_old_slots) && self.errands_at <= Instant::now();
+        if has_errands && let Err(error) = self.run_errands(contact) {
+            if self.line.trouble.is_some() {
+                return Err(error);
+            }
+            self.line.status.note_error(&error.to_string());
+            self.errands_at = Instant::now() + poll * REFUSAL_PAUSE;
+        }
+        for (is_asked, group) in
+            shared::take_asked_looks().into_iter().zip([Group::News, Group::Slow])
+        {
+            if is_asked {
+                self.follower.hurry(group, Instant::now());
+            }
+        }
+        let pause = self.follow()?;
+        Ok(if has_errands { Duration::ZERO } else { pause })
+    }
+
+    fn run_errands(&mut self, contact: &Contact) -> Result<()> {
+        let written = if contact.has_writes { self.write() } else { Ok(()) };
+        if contact.has_old_slots {
+            let statements = transaction::run("wording the update", store::update_statements)?;
+            self.line.value(&statements, PATIENCE)?;
+            transaction::run("noting the update", || store::forget_old_slots(self.follow_id))?;
+            self.follower.resurvey(Instant::now());
+        }
+        written
+    }
+
+    fn write(&mut self) -> Result<()> {
+        let writes = transaction::run("looking for writes", || {
             // A call may leave the outbox only once a crash cannot undo its relay.
             transaction::commit_durably();
             store::begin_exchange()
         })?;
-        let Some(exchange) = exchange else { return Ok(false) };
-        let began = Instant::now();
-        let reply = self.ask(&exchange);
-        let health = match &reply {
-            Ok(_) => Health::Up,
-            Err(_) if process::stopping() => Health::Unknown,
-            Err(error) => {
-                self.status.note_error(&error.to_string());
-                Health::Down(error.to_string())
-            }
-        };
-        self.status.provider(PROVIDER).record(&health, began.elapsed());
-        let Ok(reply) = reply else { return Ok(false) };
-        transaction::run("settling writes", || store::end_exchange(&exchange, &reply))?;
-        Ok(true)
+        let failures = self.line.value(&writes.statements, PATIENCE)?;
+        transaction::run("settling writes", || store::end_exchange(&writes, failures))
     }
 
-    fn ask(&mut self, exchange: &Exchange) -> Result<Option<String>> {
-        let patience = Patience::new(settings::REQUEST_TIMEOUT.get(), || !process::stopping());
-        let mut link = match self.link.take() {
-            Some((conninfo, link)) if conninfo == exchange.conninfo => link,
-            _ => Link::open(&exchange.conninfo, &patience)?,
-        };
-        let reply = link.ask(&exchange.statements, &patience)?;
-        self.link = Some((exchange.conninfo.clone(), link));
-        Ok(reply)
+    fn survey(&mut self) -> Result<()> {
+        let query = transaction::run("wording a look", store::survey_query)?;
+        let rows = self.line.ask(&query, PATIENCE)?;
+        let cost = steps::cost_of(&rows);
+        self.plan(rows.into_iter().next().map(|[survey, _]| survey))?;
+        self.follower.take_survey(cost, Instant::now());
+        Ok(())
+    }
+
+    fn plan(&mut self, survey: Option<String>) -> Result<()> {
+        let (plan, has_lease) = transaction::run("planning the mirrors", || {
+            Ok((store::plan(self.follow_id, survey)?, store::has_lease()?))
+        })?;
+        self.lease.exists = has_lease;
+        self.follower.take_plan(plan, Instant::now());
+        Ok(())
+    }
+
+    fn follow(&mut self) -> Result<Duration> {
+        let now = Instant::now();
+        match self.follower.next(now) {
+            Next::Wait(pause) => return Ok(pause),
+            Next::Survey => self.survey()?,
+            Next::Plan => self.plan(None)?,
+            Next::Probe => {
+                let query = transaction::run("wording a look", store::probe_query)?;
+                let answer = self.line.value(&query, PROBE_PATIENCE)?.unwrap_or_default();
+                let probe = Probe::parse(&answer)
+                    .ok_or_else(|| Error::not_ready(format!("the source answered \"{answer}\"")))?;
+                self.follower.take_probe(probe, now);
+            }
+            Next::Report(report) => {
+                transaction::run("noting how fresh the mirrors are", || {
+                    store::note_report(self.follow_id, &report)
+                })?;
+                self.follower.take_reported();
+            }
+            Next::Begin(group) => {
+                transaction::run("beginning a pass", || {
+                    store::unstage(Lane::Worker(group).name())
+                })?;
+                self.follower.take_begun(group);
+            }
+            Next::Step(group, step) => self.step(group, &step)?,
+            Next::Try(glance) => {
+                let failure = self.with_steps(|steps| steps.trial(&glance))?;
+                self.follower.take_waste(now.elapsed());
+                self.follower.take_trial(&glance.parts[0].table, failure, Instant::now());
+            }
+        }
+        Ok(Duration::ZERO)
+    }
+
+    fn step(&mut self, group: Group, step: &Step) -> Result<()> {
+        let began = Instant::now();
+        let outcome = self.with_steps(|steps| steps.take(Lane::Worker(group), step));
+        let now = Instant::now();
+        match outcome {
+            Ok(Outcome::Answered(answer, cost)) => self.follower.take_answer(group, answer, cost),
+            Ok(Outcome::CatalogueChanged) => {
+                self.follower.resurvey(now);
+                self.follower.hold_up(group);
+            }
+            Ok(Outcome::Failed { culprit, failure }) => {
+                let culprit = culprit.or(step.table());
+                let name = culprit.as_deref().unwrap_or("a table");
+                self.line.status.note_error(&format!("{name} {failure}"));
+                self.follower.take_waste(now - began);
+                self.follower.take_failure(group, culprit.as_deref(), failure, now);
+            }
+            Err(error) if self.line.trouble.is_some() => return Err(error),
+            // As when a session locks a mirror. The other group goes on.
+            Err(error) => {
+                self.line.status.note_error(&error.to_string());
+                self.follower.hold_up(group);
+            }
+        }
+        Ok(())
+    }
+
+    fn with_steps<T>(&mut self, body: impl FnOnce(&mut Steps) -> T) -> T {
+        let Self { line, follow_id, follower, .. } = self;
+        let (follow_id, catalogue) = (*follow_id, follower.catalogue());
+        body(&mut Steps { follow_id, catalogue, ask: &mut |query| line.ask(query, PATIENCE) })
     }
 }

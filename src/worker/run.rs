@@ -80,7 +80,7 @@ pub fn configure_session(kind: Kind) {
     for (name, value) in fixed {
         process::set(name, value);
     }
-    // A summary and a fresh copy read whole tables; the other workers only ever look rows up.
+    // A summary and a comparison read whole tables; the other workers only ever look rows up.
     if matches!(kind, Kind::Calendar | Kind::Notify) {
         planner::plan_by_key();
     }

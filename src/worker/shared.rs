@@ -21,6 +21,8 @@ struct Slot {
     pid: AtomicI32,
     /// For a worker that only some installations have.
     wanted: AtomicBool,
+    /// Someone waits for the source worker to look: at the tables of news, and at the slow ones.
+    looks: [AtomicBool; 2],
     /// Set once the worker has connected. It may outlive the worker: a stray wake-up is harmless.
     latch: AtomicPtr<pg_sys::Latch>,
 }
@@ -85,6 +87,28 @@ pub fn set_wanted(kind: Kind, wanted: bool) {
     SLOTS.get()[kind as usize].wanted.store(wanted, SeqCst);
 }
 
+/// At once, since the caller's transaction waits for it.
+pub fn ask_for_look(with_slow: bool) {
+    if is_preloaded() {
+        let [news, slow] = &SLOTS.get()[Kind::Source as usize].looks;
+        news.store(true, SeqCst);
+        slow.fetch_or(with_slow, SeqCst);
+        wake(Kind::Source);
+    }
+}
+
+pub fn take_asked_looks() -> [bool; 2] {
+    SLOTS.get()[Kind::Source as usize].looks.each_ref().map(|asked| asked.swap(false, SeqCst))
+}
+
+fn wake(kind: Kind) {
+    let latch = SLOTS.get()[kind as usize].latch.load(SeqCst);
+    if !latch.is_null() {
+        // SAFETY: the latch is part of a PGPROC, which is never freed.
+        unsafe { pg_sys::SetLatch(latch) }
+    }
+}
+
 pub fn announce_connection(kind: Kind) {
     // SAFETY: reads a pointer that only this thread writes.
     SLOTS.get()[kind as usize].latch.store(unsafe { pg_sys::MyLatch }, SeqCst);
@@ -111,16 +135,8 @@ unsafe extern "C-unwind" fn on_transaction_end(
     } else if event == pg_sys::XactEvent::XACT_EVENT_COMMIT {
         let bits = TO_WAKE.swap(0, SeqCst);
         // Pushes first: they are what a student waits for.
-        for kind in [Kind::Notify, Kind::Source, Kind::Calendar, Kind::Job]
-            .into_iter()
-            .filter(|kind| bits & (1 << *kind as u8) != 0)
-        {
-            let latch = SLOTS.get()[kind as usize].latch.load(SeqCst);
-            if !latch.is_null() {
-                // SAFETY: the latch is part of a PGPROC, which is never freed.
-                unsafe { pg_sys::SetLatch(latch) }
-            }
-        }
+        let kinds = [Kind::Notify, Kind::Source, Kind::Calendar, Kind::Job].into_iter();
+        kinds.filter(|kind| bits & (1 << *kind as u8) != 0).for_each(wake);
     }
 }
 

@@ -35,7 +35,13 @@ pub fn run<T>(what: &str, body: impl FnOnce() -> Result<T>) -> Result<T> {
     run_within(settings::STATEMENT_TIMEOUT.get(), what, body)
 }
 
-/// The same with a time limit of its own.
+/// Runs `body` in the transaction that is open, or else in one of its own.
+pub fn ensure<T>(limit: Duration, what: &str, body: impl FnOnce() -> Result<T>) -> Result<T> {
+    // SAFETY: reads a flag of this process.
+    if unsafe { pg_sys::IsTransactionState() } { body() } else { run_within(limit, what, body) }
+}
+
+/// The same as [`run`], with a time limit of its own.
 pub fn run_within<T>(limit: Duration, what: &str, body: impl FnOnce() -> Result<T>) -> Result<T> {
     process::set_cancellable(true);
     let result = match process::stopping() {

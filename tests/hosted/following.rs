@@ -1,11 +1,11 @@
 //! `follow()`, what then works, and `unfollow()`.
 
-use attendrix_tests::{OrFail, World, eventually};
+use attendrix_tests::{OrFail, eventually};
 
 use crate::support::{Hosted, companion};
 
 /// All that a role could have made at the source.
-const INVENTORY: &str = "
+pub const INVENTORY: &str = "
     SELECT array_agg(name ORDER BY name) FROM (
         SELECT 'schema ' || nspname FROM pg_namespace WHERE nspname !~ '^pg_'
         UNION ALL SELECT 'relation ' || oid::regclass FROM pg_class WHERE relowner <> 10
@@ -38,10 +38,13 @@ fn the_first_copy_is_silent_and_an_edit_at_the_source_reaches_calendars_and_phon
     assert_eq!(hosted.count(&format!("{columns} IN ('updated_at', 'amplix_balance')")), 0);
     hosted.sql("SET ROLE attendrix_monitor");
     let metrics: String = hosted.value("SELECT attendrix.metrics()");
-    for name in ["lag_seconds", "lag_bytes", "retained_bytes", "writes_waiting", "streaming"] {
+    for name in
+        ["lag_seconds", "unverified_seconds", "tables_stopped", "writes_waiting", "streaming"]
+    {
         assert!(metrics.contains(&format!("\nattendrix_source_{name}{{")), "{name}:\n{metrics}");
     }
-    assert_eq!(hosted.count("attendrix.source WHERE retained_limit_bytes = 1024 ^ 3"), 1);
+    assert!(metrics.contains("\nattendrix_mirror_lag_seconds{table=\"public.absences\"} "));
+    assert_eq!(hosted.count("attendrix.mirrors WHERE verified_at <= current_at"), 17);
 }
 
 #[test]
@@ -79,27 +82,40 @@ fn feeds_summaries_mail_and_erasure_work_on_the_mirrors() {
 }
 
 #[test]
-fn a_dry_run_and_a_rollback_leave_no_slot_and_a_repeat_makes_no_copy() {
+fn a_dry_run_changes_nothing_and_a_repeat_makes_no_copy() {
     let hosted = Hosted::with_example(companion());
     let before: Vec<String> = hosted.source_value(INVENTORY);
     let planned: Vec<String> = hosted.column(&hosted.follow_statement(", dry_run => true"));
-    assert!(planned.iter().any(|statement| statement.starts_with("CREATE PUBLICATION")));
+    assert!(planned.iter().any(|statement| statement.starts_with("CREATE SCHEMA")));
     assert_eq!(hosted.source_value::<Vec<String>>(INVENTORY), before);
     assert_eq!(hosted.count("pg_tables WHERE schemaname = 'public'"), 0);
     // They are fit to be run by hand.
     hosted.at_source(&format!("BEGIN; {} ROLLBACK", planned.concat()));
 
     hosted.sql(&format!("BEGIN; {}; ROLLBACK", hosted.follow_statement("")));
-    assert_eq!(hosted.source_count("pg_replication_slots"), 0);
+    assert_eq!(hosted.count("attendrix.source"), 0);
 
     hosted.follow();
-    let copy = hosted.copy_id();
+    let versions = "SELECT sum(xmin::text::bigint)::text FROM users";
+    let written: String = hosted.value(versions);
     hosted.follow();
     hosted.sql(&hosted.follow_statement(", dry_run => true"));
     let cancelled = hosted.cancel_a_class();
     hosted.settle();
     hosted.assert_told_once(&cancelled);
-    assert_eq!(hosted.copy_id(), copy);
+    assert_eq!(hosted.value::<String>(versions), written);
+}
+
+#[test]
+fn with_every_default_a_cancellation_reaches_its_students() {
+    let hosted = Hosted::with_example(companion().with_defaults());
+    hosted.source.add_reader().or_fail();
+    hosted.follow_at(&hosted.source.reader_url_at(hosted.cable.port()));
+    let cancelled = hosted.cancel_a_class();
+    eventually("all have been told", || {
+        cancelled.1.iter().all(|student| !hosted.pushes(*student).is_empty())
+    });
+    hosted.assert_told_once(&cancelled);
 }
 
 #[test]
@@ -110,11 +126,13 @@ fn unfollow_leaves_nothing_at_the_source_and_following_again_tells_what_changed_
     let students = hosted.students();
     hosted.connect(&students[..5]);
     let ours: Vec<String> = hosted.source_value(INVENTORY);
-    assert!(!ours.iter().any(|name| name.starts_with("trigger") || name == "extension pgmq"));
+    let is_harmless = |name: &String| before.contains(name) || name.contains(" attendrix");
+    assert!(ours.iter().all(is_harmless), "{ours:?}");
+    assert!(!ours.iter().any(|name| name.starts_with("slot") || name.starts_with("publication")));
 
     hosted.sql("SELECT attendrix.unfollow(); SELECT attendrix.unfollow()");
     assert_eq!(hosted.source_value::<Vec<String>>(INVENTORY), before);
-    assert_eq!(hosted.count("pg_subscription") + hosted.count("attendrix.source"), 0);
+    assert_eq!(hosted.count("attendrix.source"), 0);
     assert_eq!(hosted.count("pg_tables WHERE schemaname IN ('public', 'attendrix_source')"), 0);
     assert!(!hosted.server.data_dir().join("attendrix_source.pgpass").exists());
     eventually("the source worker has gone", || hosted.worker_pid("source").is_none());
@@ -131,41 +149,10 @@ fn unfollow_needs_force_while_the_source_is_down() {
     hosted.source.server.stop(attendrix_tests::Shutdown::Fast).or_fail();
     let error = hosted.assert_error("SELECT attendrix.unfollow()", "08006", "cannot reach");
     assert!(error.hint.contains("force => true"));
-    assert_eq!(hosted.count("pg_subscription"), 1);
+    assert_eq!(hosted.count("attendrix.source"), 1);
     hosted.sql("SELECT attendrix.unfollow(force => true)");
-    assert_eq!(hosted.count("pg_subscription"), 0);
-    assert!(hosted.server_log().contains("pg_drop_replication_slot"));
-}
-
-#[test]
-fn only_one_companion_follows_a_source_and_one_that_was_replaced_falls_silent() {
-    let hosted = Hosted::following();
-    let second = hosted.another_server().or_fail();
-    let mut other = second.connect().or_fail();
-    other.batch_execute("CREATE EXTENSION attendrix").or_fail();
-    let take_over = format!("{}; {}", hosted.follow_statement(""), World::STOP_CRON);
-    let refusal = other.batch_execute(&take_over).unwrap_err();
-    assert!(refusal.as_db_error().unwrap().message().contains("another companion"), "{refusal:?}");
-
-    hosted.server.stop(attendrix_tests::Shutdown::Fast).or_fail();
-    eventually("the slot is idle", || {
-        hosted.source_count("pg_replication_slots WHERE active") == 0
-    });
-    other.batch_execute(&take_over).or_fail();
-    let mut settle = || {
-        attendrix_sandbox::source::wait_until_idle(&mut other, attendrix_sandbox::wait::PATIENCE)
-    };
-    settle().or_fail();
-    hosted.server.start().or_fail();
-    hosted.wait_for_state("disowned");
-    hosted.wait_for_complaint("another companion has taken it");
-
-    // Nor does it take the other's things with it.
-    hosted.sql("SELECT attendrix.unfollow()");
-    let cancelled = hosted.cancel_a_class();
-    settle().or_fail();
-    hosted.assert_told_once(&cancelled);
-    assert_eq!(hosted.source_count("pg_replication_slots"), 1);
+    assert_eq!(hosted.count("attendrix.source"), 0);
+    assert!(hosted.server_log().contains("DROP SCHEMA IF EXISTS attendrix, attendrix_source"));
 }
 
 #[test]

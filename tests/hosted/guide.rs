@@ -10,7 +10,7 @@ use attendrix_tests::{OrFail, World};
 use crate::support::{Hosted, companion};
 
 /// Each code block's label and text.
-fn blocks(page: &str) -> Vec<(String, String)> {
+pub fn blocks(page: &str) -> Vec<(String, String)> {
     let page = fs::read_to_string(workspace::root().join(page)).or_fail();
     let inside = page.split("```").skip(1).step_by(2);
     let labelled = inside.filter_map(|block| block.split_once('\n'));
@@ -18,7 +18,7 @@ fn blocks(page: &str) -> Vec<(String, String)> {
 }
 
 /// With the ticks off from the start, so that none meets a later step's locks.
-fn run(hosted: &Hosted, mut psql: Command, script: &str) -> String {
+pub fn run(hosted: &Hosted, mut psql: Command, script: &str) -> String {
     let file = hosted
         .write_file("block.sql", &format!("BEGIN;\n{script}\n{}; COMMIT;", World::STOP_CRON))
         .or_fail();
@@ -48,7 +48,7 @@ fn the_guide_leads_from_a_hosted_database_to_the_first_push_and_away_again() {
     let mut calls = hosted.standins.onesignal().calls();
     calls.retain(|call| call.data["type"] == "class_cancelled");
     assert!(!calls.is_empty() && calls.iter().all(|call| call.data["id"] == class));
-    assert_eq!(hosted.source_count("pg_replication_slots"), 0);
+    assert_eq!(hosted.source_count("pg_namespace WHERE nspname ~ 'attendrix'"), 0);
 }
 
 #[test]
@@ -73,7 +73,7 @@ fn tables_of_ones_own_are_followed_and_watched() {
         assert_eq!(pushes.len(), usize::from(person <= 103), "{person}");
     }
 
-    // One table more, which takes a fresh copy under the team's own views.
+    // One table more, which follow() itself copies, under the team's own views.
     let more = ", tables => (SELECT tables FROM attendrix.source) || '{college.duty}'";
     hosted.sql(&hosted.follow_statement(more));
     run(&hosted, hosted.server.psql(), &with(&own, "attendrix_app.teachers"));

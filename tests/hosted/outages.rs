@@ -1,6 +1,7 @@
 //! With edits going on, each of these ends with every calendar right and every student told once.
 
 use attendrix_sandbox::command::output;
+use attendrix_sandbox::source;
 use attendrix_tests::{OrFail, Shutdown, World, eventually};
 
 use crate::support::{Hosted, companion};
@@ -19,7 +20,7 @@ fn survive(hosted: &Hosted, outage: impl FnOnce(&mut dyn FnMut())) {
     hosted.assert_told_once(&cancelled);
     hosted.assert_calendars(&students);
     assert_eq!(hosted.count("attendrix.calendars WHERE status = 'active'"), students.len() as i64);
-    assert_eq!(hosted.source_count("pg_replication_slots"), 1);
+    hosted.assert_mirrors();
     eventually("doctor() is content", || hosted.complaints().is_empty());
 }
 
@@ -52,53 +53,66 @@ fn the_companion_is_stopped_for_a_while() {
     survive(&hosted, |edit| {
         hosted.server.stop(Shutdown::Immediate).or_fail();
         edit();
+        // Nothing of ours holds the source's WAL back, or stands in the way of its upgrade.
+        assert_eq!(hosted.source_count("pg_replication_slots"), 0);
+        assert_eq!(hosted.source_count("pg_publication"), 0);
         hosted.server.start().or_fail();
     });
 }
 
 #[test]
-fn the_slot_is_dropped_and_nobody_is_erased_during_the_fresh_copy() {
+fn the_source_is_restored_from_its_files_and_gives_out_the_same_transaction_ids_again() {
     let hosted = Hosted::following();
-    let copy = hosted.copy_id();
     survive(&hosted, |edit| {
-        hosted.server.stop(Shutdown::Fast).or_fail();
-        eventually("the slot is dropped", || hosted.source.drop_slot().or_fail());
+        let backup = hosted.source.server.backup().or_fail();
+        for number in 0..50 {
+            hosted.at_source(&format!("UPDATE users SET email = 'lost{number}@example.edu'"));
+        }
+        hosted.settle();
+        hosted.cable.cut();
+        hosted.source.server.restore(&backup).or_fail();
         edit();
-        // A slot waits for open transactions, which keeps the mirrors empty.
-        let mut open = hosted.app();
-        open.batch_execute("BEGIN; UPDATE users SET amplix_balance = 1").or_fail();
-        hosted.server.start().or_fail();
-        eventually("the mirrors are empty", || hosted.count("users") == 0);
-
-        hosted
-            .sql("SELECT attendrix.sweep(); SELECT attendrix.setup(); SELECT attendrix.metrics()");
-        hosted.assert_error("SELECT attendrix.erase_missing_students()", "55000", "being copied");
-        hosted.assert_error("TABLE attendrix_app.students", "55000", "being copied");
-        eventually("the workers wait", || {
-            hosted.count("attendrix.workers WHERE waiting_for ~ 'being copied'") == 3
-        });
-        assert_eq!(hosted.count("attendrix.doctor() WHERE detail ~ 'could not be examined'"), 0);
-        assert_eq!(hosted.count("attendrix_impl.missing_student"), 0);
-        open.batch_execute("COMMIT").or_fail();
+        (0..100).for_each(|_| hosted.at_source("UPDATE messes SET name = name"));
+        hosted.cable.mend();
     });
-    assert_ne!(hosted.copy_id(), copy);
 }
 
 #[test]
-fn the_source_gives_up_the_slot_for_its_size() {
+fn the_companion_is_restored_from_its_files_and_skips_nothing_that_it_had_seen_since() {
     let hosted = Hosted::following();
-    hosted.source.server.set("max_slot_wal_keep_size", "0").or_fail();
-    survive(&hosted, |edit| {
-        hosted.server.stop(Shutdown::Fast).or_fail();
-        edit();
-        let mut admin = hosted.source.server.connect().or_fail();
-        eventually("the slot is lost", || {
-            admin.batch_execute("SELECT pg_switch_wal(); CHECKPOINT").or_fail();
-            hosted.source_count("pg_replication_slots WHERE wal_status = 'lost'") == 1
-        });
-        hosted.source.server.set("max_slot_wal_keep_size", "1GB").or_fail();
-        hosted.server.start().or_fail();
-    });
+    let backup = hosted.server.backup().or_fail();
+    hosted.at_source("UPDATE users SET email = 'new@example.edu'; DELETE FROM mess_menu");
+    hosted.settle();
+    hosted.server.stop(Shutdown::Immediate).or_fail();
+    let cancelled = hosted.cancel_a_class();
+    hosted.server.restore(&backup).or_fail();
+    hosted.settle();
+    hosted.assert_mirrors();
+    hosted.assert_told_once(&cancelled);
+}
+
+#[test]
+fn the_source_shuts_down_and_fails_over_to_its_synchronous_standby() {
+    let hosted = Hosted::following();
+    let standby = hosted.source.server.standby().or_fail();
+    hosted.source.server.set("synchronous_standby_names", "*").or_fail();
+    let url = hosted.url();
+    let both = format!("{},127.0.0.1:{}/app", url.strip_suffix("/app").unwrap(), standby.port());
+    hosted.follow_at(&format!("{both}?target_session_attrs=primary"));
+
+    hosted.cable.cut();
+    let cancelled = hosted.cancel_a_class();
+    let students = hosted.students();
+    hosted.source.server.stop(Shutdown::Fast).or_fail();
+    standby.promote().or_fail();
+    hosted.cable.mend();
+    hosted.settle();
+    for student in students {
+        assert_eq!(hosted.pushes(student).len(), usize::from(cancelled.1.contains(&student)));
+    }
+    let differing =
+        source::differing_mirrors(&mut standby.connect().or_fail(), &mut hosted.new_session());
+    assert_eq!(differing.or_fail(), [""; 0]);
 }
 
 #[test]
@@ -117,16 +131,15 @@ fn a_companion_is_restored_from_its_dump() {
         db.batch_execute(&format!("CREATE ROLE attendrix_{role}")).or_fail();
     }
     output(second.psql().arg("--file").arg(dump.or_fail())).or_fail();
-    let state: String = db.query_one("SELECT state FROM attendrix.source", &[]).or_fail().get(0);
-    assert_eq!(state, "stopped");
+    eventually("it knows that it is a copy", || {
+        db.query("SELECT FROM attendrix.source WHERE state = 'stopped'", &[]).or_fail().len() == 1
+    });
     eventually("its workers send nothing from the dump's timetable", || {
-        let waiting = "SELECT FROM attendrix.workers WHERE waiting_for ~ 'subscription is stopped'";
+        let waiting = "SELECT FROM attendrix.workers WHERE waiting_for ~ 'yet to reach'";
         db.query(waiting, &[]).or_fail().len() == 3
     });
     db.batch_execute(&format!("{}; {}", first.follow_statement(""), World::STOP_CRON)).or_fail();
-    attendrix_sandbox::source::wait_until_idle(&mut db, attendrix_sandbox::wait::PATIENCE)
-        .or_fail();
+    source::wait_until_idle(&mut db, attendrix_sandbox::wait::PATIENCE).or_fail();
     first.assert_told_once(&cancelled);
     first.assert_calendars_on(&mut db, &students[..5]);
-    assert_eq!(first.source_count("pg_replication_slots"), 1);
 }

@@ -1,6 +1,6 @@
-//! `notify()`, `announce()` and `request_calendar_sync()`, called at the source.
+//! `notify()`, `request_calendar_sync()` and announcements, called at the source.
 
-use attendrix_tests::{OrFail, Shutdown, eventually};
+use attendrix_tests::{OrFail, Shutdown};
 use uuid::Uuid;
 
 use crate::support::Hosted;
@@ -46,10 +46,62 @@ fn a_call_is_part_of_the_apps_transaction_and_leaves_nothing_behind() {
     hosted.settle();
     hosted.assert_calendars(&[student]);
 
-    eventually("the outbox and its marks are empty", || {
-        hosted.source_count("attendrix_source.outbox") + hosted.count("attendrix_impl.source_call")
-            == 0
-    });
+    assert_eq!(hosted.source_count("attendrix_source.outbox"), 0);
+}
+
+#[test]
+fn a_push_to_a_student_who_was_added_in_the_same_transaction_reaches_them() {
+    let (hosted, _) = with_notes();
+    let student = Uuid::new_v4();
+    hosted.at_source(&format!(
+        "INSERT INTO users (id, full_name, email) VALUES ('{student}', 'New', 'new@example.edu');
+         INSERT INTO user_preferences (user_id, quiet_hours_enabled) VALUES ('{student}', false);
+         {}",
+        note(student, "Welcome")
+    ));
+    hosted.settle();
+    assert_eq!(bodies(&hosted, student), ["Welcome"]);
+}
+
+#[test]
+fn unfollow_first_makes_the_calls_that_are_in_the_outbox() {
+    let (hosted, student) = with_notes();
+    hosted.set("attendrix.poll_interval", "60s");
+    hosted.terminate_worker("source");
+    hosted.sql("SELECT attendrix.release_changes()");
+    hosted.at_source(&note(student, "Goodbye"));
+    hosted.sql("SELECT attendrix.unfollow()");
+    assert_eq!(bodies(&hosted, student), ["Goodbye"]);
+    assert_eq!(hosted.source_count("pg_namespace WHERE nspname ~ 'attendrix'"), 0);
+}
+
+#[test]
+fn an_announcement_has_an_id_by_which_it_is_edited_and_cancelled_there() {
+    let hosted = Hosted::following();
+    let announce = |title: &str| -> i64 {
+        hosted.source_value(&format!(
+            "SELECT attendrix.announce('{title}', 'Pay by Friday', batch_id => batch_id,
+                                       not_before => now() + interval '1 hour') FROM batches"
+        ))
+    };
+    let (kept, cancelled) = (announce("Fees"), announce("Fines"));
+    hosted.settle();
+    hosted.at_source(&format!(
+        "SELECT attendrix.cancel_announcement({cancelled});
+         SELECT attendrix.edit_announcement({kept}, body => 'Pay by Monday', not_before => now())"
+    ));
+    hosted.settle();
+    for student in hosted.students() {
+        assert_eq!(bodies(&hosted, student), ["Pay by Monday"]);
+    }
+    let states = "SELECT format('%s %s', id, state) FROM attendrix.announcements ORDER BY title";
+    assert_eq!(
+        hosted.column::<String>(states),
+        [format!("{kept} sent"), format!("{cancelled} cancelled")]
+    );
+
+    hosted.at_source(&format!("SELECT attendrix.cancel_announcement({kept})"));
+    hosted.wait_for_complaint("has already left");
 }
 
 #[test]
@@ -74,11 +126,10 @@ fn a_bad_call_fails_at_the_source_or_is_a_dead_letter_and_a_stranger_may_make_no
 }
 
 #[test]
-fn calls_made_while_there_was_no_slot_arrive_with_the_fresh_copy() {
+fn more_calls_than_one_look_brings_wait_for_a_companion_that_is_away() {
     let (hosted, student) = with_notes();
     hosted.server.stop(Shutdown::Fast).or_fail();
-    eventually("the slot is dropped", || hosted.source.drop_slot().or_fail());
-    let mut words: Vec<String> = (0..120).map(|number| format!("note {number}")).collect();
+    let mut words: Vec<String> = (0..620).map(|number| format!("note {number}")).collect();
     hosted.at_source(&words.iter().map(|words| note(student, words) + ";").collect::<String>());
     hosted.server.start().or_fail();
     hosted.settle();
@@ -87,7 +138,7 @@ fn calls_made_while_there_was_no_slot_arrive_with_the_fresh_copy() {
 }
 
 #[test]
-fn an_announcement_is_made_once_though_a_fresh_copy_brings_it_again() {
+fn an_announcement_is_made_once_though_each_look_brings_it_again() {
     let hosted = Hosted::following();
     // Stands for a deletion that is lost with the link.
     hosted.at_source(
@@ -96,11 +147,9 @@ fn an_announcement_is_made_once_though_a_fresh_copy_brings_it_again() {
          FROM batches",
     );
     hosted.settle();
-    let copy = hosted.copy_id();
-    eventually("the slot is dropped", || hosted.source.drop_slot().or_fail());
-    eventually("a fresh copy begins", || hosted.copy_id() != copy);
+    hosted.terminate_worker("source");
     hosted.settle();
-    assert_eq!(hosted.count("attendrix_source.outbox"), 1);
+    assert_eq!(hosted.source_count("attendrix_source.outbox"), 1);
     assert_eq!(hosted.count("attendrix.announcements"), 1);
     for student in hosted.students() {
         assert_eq!(bodies(&hosted, student), ["Pay by Friday"]);

@@ -8,25 +8,13 @@ use crate::support::{Hosted, companion};
 fn assert_refused(hosted: &Hosted, fault: &str, mend: &str) {
     let error = hosted.assert_error(&hosted.follow_statement(""), "55000", fault);
     assert!(error.hint.contains(mend), "{error:?}");
-    assert_eq!(hosted.source_count("pg_publication"), 0);
+    assert_eq!(hosted.source_count("pg_namespace WHERE nspname = 'attendrix_source'"), 0);
 }
 
 #[test]
-fn a_table_that_would_break_the_app_or_be_copied_in_part_is_named_with_its_mend() {
+fn a_table_that_would_be_copied_in_part_is_named_with_its_mend() {
     let hosted = Hosted::with_example(companion());
     for (harm, fault, mend, undoing) in [
-        (
-            "ALTER TABLE mess_menu REPLICA IDENTITY DEFAULT",
-            "public.mess_menu has no replica identity",
-            "REPLICA IDENTITY FULL",
-            "ALTER TABLE mess_menu REPLICA IDENTITY FULL",
-        ),
-        (
-            "ALTER TABLE classes REPLICA IDENTITY NOTHING",
-            "public.classes has no replica identity",
-            "primary key",
-            "ALTER TABLE classes REPLICA IDENTITY DEFAULT",
-        ),
         (
             "ALTER TABLE users ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY",
             "public.users has row security",
@@ -35,28 +23,15 @@ fn a_table_that_would_break_the_app_or_be_copied_in_part_is_named_with_its_mend(
         ),
         (
             "ALTER TABLE apod OWNER TO CURRENT_USER",
-            "public.apod belongs to another role",
-            "owner",
+            "public.apod may not be read by app_owner",
+            "GRANT SELECT ON public.apod TO app_owner",
             "ALTER TABLE apod OWNER TO app_owner",
-        ),
-        ("ALTER TABLE apod SET UNLOGGED", "unlogged", "plain", "ALTER TABLE apod SET LOGGED"),
-        (
-            "ALTER TABLE messes DROP name, ADD name text GENERATED ALWAYS AS (mess_id) STORED",
-            "public.messes generates name",
-            "compute it",
-            "ALTER TABLE messes ALTER name DROP EXPRESSION",
         ),
         (
             "CREATE SCHEMA attendrix",
             "schema attendrix that is not ours",
             "Rename",
             "DROP SCHEMA attendrix",
-        ),
-        (
-            "ALTER ROLE app_owner NOREPLICATION",
-            "no replication connection",
-            "REPLICATION",
-            "ALTER ROLE app_owner REPLICATION",
         ),
     ] {
         let mut admin = hosted.source.server.connect().or_fail();
@@ -65,7 +40,7 @@ fn a_table_that_would_break_the_app_or_be_copied_in_part_is_named_with_its_mend(
         admin.batch_execute(undoing).or_fail();
     }
     hosted.sql("CREATE TABLE tasks (mine text)");
-    assert_refused(&hosted, "has a table public.tasks of its own", "new database");
+    assert_refused(&hosted, "public.tasks is also a table of this database's own", "new database");
     hosted.sql("DROP TABLE tasks");
 
     for (tables, sqlstate, words) in [
@@ -83,15 +58,11 @@ fn a_table_that_would_break_the_app_or_be_copied_in_part_is_named_with_its_mend(
 }
 
 #[test]
-fn a_source_without_logical_wal_is_refused_and_so_is_this_server_itself() {
+fn a_source_that_is_down_is_refused_and_so_is_this_server_itself() {
     let hosted = Hosted::with_example(companion());
-    hosted.source.server.configure("wal_level", "replica").or_fail();
-    hosted.source.server.restart(Shutdown::Fast).or_fail();
-    assert_refused(&hosted, "wal_level = replica", "wal_level = logical");
-
     hosted.source.server.stop(Shutdown::Fast).or_fail();
     let error = hosted.assert_error(&hosted.follow_statement(""), "08006", "cannot reach");
-    assert!(error.hint.contains("not a pooler's"), "{error:?}");
+    assert!(error.hint.contains("Check the password"), "{error:?}");
 
     let itself = format!("SELECT attendrix.follow('{}')", hosted.server.url("postgres"));
     hosted.assert_error(&itself, "55000", "has the attendrix extension itself");
@@ -102,4 +73,18 @@ fn a_source_without_the_apps_tables_is_left_as_it_was() {
     let hosted = Hosted::empty(companion());
     hosted.assert_error(&hosted.follow_statement(""), "42P01", "is not in schema");
     assert_eq!(hosted.source_count("pg_namespace WHERE nspname ~ 'attendrix'"), 0);
+}
+
+#[test]
+fn an_address_on_another_machine_must_name_its_sslmode() {
+    let hosted = Hosted::empty(companion());
+    // Were it not refused, hostaddr would still keep the connection on this machine.
+    let follow = |more: &str| {
+        let url = hosted.url().replace("127.0.0.1", "db.invalid");
+        format!("SELECT attendrix.follow('{url}?hostaddr=127.0.0.1{more}')")
+    };
+    let error = hosted.assert_error(&follow(""), "22023", "names no sslmode");
+    assert!(error.hint.contains("sslmode=verify-full"), "{error:?}");
+    assert_eq!(hosted.cable.bytes(), [0, 0]);
+    hosted.assert_error(&follow("&sslmode=require"), "08006", "does not support SSL");
 }

@@ -28,7 +28,8 @@ fn the_password_is_in_no_dump_view_log_or_error() {
     let mut caller = hosted.new_session();
     let returned = caller.query(&hosted.follow_statement(""), &[]).or_fail();
     seen.extend(returned.iter().map(|row| row.get::<_, String>(0)));
-    let views = ["pg_stat_activity", "pg_subscription", "attendrix.source", "attendrix.doctor()"];
+    let views =
+        ["pg_stat_activity", "attendrix_impl.source", "attendrix.source", "attendrix.doctor()"];
     let look = |seen: &mut String| {
         for view in views.iter().chain(&["attendrix.workers", "attendrix.providers"]) {
             seen.extend(
@@ -43,15 +44,14 @@ fn the_password_is_in_no_dump_view_log_or_error() {
     look(&mut seen);
     seen += &output(&mut hosted.server.pg_dump()).or_fail();
     seen += &(hosted.server_log() + &hosted.source.server.log());
-    assert!(seen.contains("CREATE SUBSCRIPTION") && seen.contains("app_owner"));
+    assert!(seen.contains("COPY attendrix_impl.source ") && seen.contains("app_owner"));
     let leak = seen.lines().find(|line| line.contains(password));
     assert_eq!(leak, None);
 }
 
 #[test]
-fn a_new_password_with_odd_characters_is_taken_without_a_copy() {
+fn a_new_password_with_odd_characters_is_taken() {
     let hosted = Hosted::following();
-    let copy = hosted.copy_id();
     let mut app = hosted.source.server.connect().or_fail();
     app.batch_execute(r"ALTER ROLE app_owner PASSWORD 'a:b\c''d @/'").or_fail();
     let url = hosted.url().replace(hosted.source.password(), "a%3Ab%5Cc%27d%20%40%2F");
@@ -60,7 +60,6 @@ fn a_new_password_with_odd_characters_is_taken_without_a_copy() {
     app.batch_execute("UPDATE messes SET name = 'Renamed'").or_fail();
     hosted.settle();
     assert_eq!(hosted.count("messes WHERE name <> 'Renamed'"), 0);
-    assert_eq!(hosted.copy_id(), copy);
 }
 
 fn authority(name: &str) -> CertifiedIssuer<'static, KeyPair> {
@@ -92,7 +91,7 @@ fn tls_is_verified_with_the_sources_own_authority() {
     hosted.settle();
     let sessions =
         "pg_stat_ssl JOIN pg_stat_activity USING (pid) WHERE application_name ~ 'attendrix'";
-    assert!(hosted.source_count(&format!("{sessions} AND ssl")) >= 2);
+    assert!(hosted.source_count(&format!("{sessions} AND ssl")) >= 1);
     assert_eq!(hosted.source_count(&format!("{sessions} AND NOT ssl")), 0);
 
     // Each later connection verifies it too.

@@ -14,8 +14,6 @@ const LIMIT: Duration = Duration::from_secs(900);
 fn every_calendar_fills_and_the_largest_class_is_cancelled() {
     let hosted = Hosted::empty(companion().set("shared_buffers", "128MB"));
     example::load_semester(hosted.source.psql()).or_fail();
-    // The one table of the app's that has no key.
-    hosted.at_source("ALTER TABLE mess_menu REPLICA IDENTITY FULL");
     hosted.follow();
     let students = hosted.students();
     example::connect_everyone(&mut hosted.new_session()).or_fail();

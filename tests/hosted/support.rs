@@ -19,7 +19,7 @@ pub struct Hosted {
 }
 
 pub fn companion() -> Builder {
-    World::builder().empty_database().set("wal_retrieve_retry_interval", "200ms")
+    World::builder().empty_database()
 }
 
 impl Hosted {
@@ -58,7 +58,12 @@ impl Hosted {
     /// Follows with the ticks off, and waits for the copy.
     #[track_caller]
     pub fn follow(&self) {
-        self.sql(&format!("{}; {}", self.follow_statement(""), World::STOP_CRON));
+        self.follow_at(&self.url());
+    }
+
+    #[track_caller]
+    pub fn follow_at(&self, url: &str) {
+        self.sql(&format!("SELECT attendrix.follow('{url}'); {}", World::STOP_CRON));
         self.settle();
     }
 
@@ -99,9 +104,10 @@ impl Hosted {
         });
     }
 
-    /// Changes with each fresh copy.
-    pub fn copy_id(&self) -> Uuid {
-        self.value("SELECT copy_id FROM attendrix_impl.source")
+    #[track_caller]
+    pub fn assert_mirrors(&self) {
+        let differing = source::differing_mirrors(&mut self.app(), &mut self.new_session());
+        assert_eq!(differing.or_fail(), [""; 0]);
     }
 
     pub fn students(&self) -> Vec<Uuid> {
@@ -141,6 +147,37 @@ impl Hosted {
             "UPDATE classes SET is_cancelled = true WHERE class_id = '{class}'"
         ));
         (class, attendees)
+    }
+
+    /// For all who are on its course. Returns it once it is published.
+    pub fn add_class_in_ten_minutes(&self) -> Uuid {
+        let class = self.source_value(
+            "INSERT INTO classes (course_id, batch_id, semester_id, scheduled_start, scheduled_end)
+             SELECT course_id, batch_id, semester_id, now() + '10 minutes', now() + '11 minutes'
+             FROM classes WHERE lab_group IS NULL ORDER BY class_id LIMIT 1
+             RETURNING class_id",
+        );
+        self.settle();
+        class
+    }
+
+    pub fn reminders(&self) -> usize {
+        let calls = self.standins.onesignal().calls();
+        calls.iter().filter(|call| call.data["type"] == "class_reminder").count()
+    }
+
+    /// What of ours at the source a role has any right on.
+    pub fn rights_at_source(&self, role: &str) -> Vec<String> {
+        self.source_value(&format!(
+            "WITH ours AS (SELECT oid, nspname::text FROM pg_namespace WHERE nspname ~ '^attendrix')
+             SELECT ARRAY(
+                 SELECT nspname FROM ours WHERE has_schema_privilege('{role}', oid, 'USAGE, CREATE')
+                 UNION SELECT nspname || '.' || proname FROM pg_proc JOIN ours ON ours.oid = pronamespace
+                 WHERE has_function_privilege('{role}', pg_proc.oid, 'EXECUTE')
+                 UNION SELECT nspname || '.' || relname FROM pg_class JOIN ours ON ours.oid = relnamespace
+                 WHERE relkind <> 'i'
+                   AND has_table_privilege('{role}', pg_class.oid, 'SELECT, INSERT, UPDATE, DELETE'))"
+        ))
     }
 
     /// Since the stand-in last forgot, exactly these students got one push each, and it was this.

@@ -92,3 +92,31 @@ fn a_write_that_waits_is_erased_with_its_student() {
     eventually("the grant is revoked", || hosted.google_account(student).is_revoked());
     assert_eq!(hosted.count("attendrix_impl.source_write"), 0);
 }
+
+#[test]
+fn a_write_that_is_refused_for_good_is_a_dead_letter_and_its_retry_writes_the_present_status() {
+    let hosted = Hosted::following();
+    let student = hosted.students()[0];
+    hosted.at_source("ALTER TABLE user_google_integrations ADD CONSTRAINT barred CHECK (false)");
+    example::connect_student(&mut hosted.new_session(), student).or_fail();
+    let letters = format!(
+        "attendrix.dead_letters
+         WHERE kind = 'write to the app' AND user_id = '{student}' AND reason ~ 'barred'
+           AND attempts = 10"
+    );
+    eventually("it is a dead letter", || {
+        // The minutes pass.
+        hosted.sql("UPDATE attendrix_impl.source_write SET due_at = now() WHERE due_at > now()");
+        hosted.count(&letters) > 0 && hosted.count("attendrix.source WHERE writes_waiting = 0") == 1
+    });
+
+    hosted.at_source("ALTER TABLE user_google_integrations DROP CONSTRAINT barred");
+    let outcomes = "SELECT DISTINCT outcome FROM attendrix.retry_dead_letters('gcal_sync_queue')";
+    assert_eq!(hosted.column::<String>(outcomes), ["retried"]);
+    hosted.settle();
+    assert_eq!(hosted.source_count(&format!("{ACTIVE} AND last_synced_at IS NOT NULL")), 1);
+    assert_eq!(
+        hosted.count("attendrix.dead_letters") + hosted.count("attendrix_impl.source_write"),
+        0
+    );
+}

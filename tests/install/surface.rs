@@ -18,8 +18,16 @@ const IN_THE_CATALOG: [&str; 7] =
     ["column", "function", "notification_type", "result", "right", "setting", "tick"];
 const ELSEWHERE: [&str; 5] = ["companion_metric", "flag", "message", "metric", "route"];
 
-/// Lines that were withdrawn on purpose. The changelog must name each one's second word.
-const WITHDRAWN: [&str; 1] = ["setting attendrix.change_window integer ms = '60000'"];
+/// Lines that were withdrawn on purpose. The changelog must name each.
+const WITHDRAWN: [&str; 7] = [
+    "setting attendrix.change_window integer ms = '60000'",
+    "column attendrix.source 2 lag_bytes bigint",
+    "column attendrix.source 4 retained_bytes bigint",
+    "column attendrix.source 5 retained_limit_bytes bigint",
+    "column attendrix.source 9 slot text",
+    "companion_metric attendrix_source_lag_bytes gauge of",
+    "companion_metric attendrix_source_retained_bytes gauge of",
+];
 
 /// The lines of every release, each once.
 fn ever_offered() -> Vec<String> {
@@ -59,7 +67,7 @@ fn what_is_listed_as_withdrawn_is_gone_and_the_changelog_says_so() {
     for line in WITHDRAWN.map(str::to_owned) {
         assert!(ever_offered().contains(&line), "no release offered {line}");
         assert!(!offered.contains(&line), "still offered: {line}");
-        let name = line.split(' ').nth(1).unwrap();
+        let name = line.split(' ').nth(if line.starts_with("column") { 3 } else { 1 }).unwrap();
         assert!(changelog.contains(name), "CHANGELOG.md does not name {name}");
     }
 }
@@ -226,8 +234,7 @@ fn each_metric_is_served_with_its_type_and_label() {
 
 #[test]
 fn a_companion_has_each_metric_of_its_source() {
-    let world =
-        World::builder().empty_database().set("wal_retrieve_retry_interval", "200ms").start();
+    let world = World::builder().empty_database().start();
     let source = Source::start(world.server.prefix(), false).or_fail();
     example::create_tables(&mut source.connect().or_fail()).or_fail();
     world.sql("CREATE EXTENSION attendrix");

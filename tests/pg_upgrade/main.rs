@@ -107,18 +107,17 @@ fn a_companion_follows_again_and_tells_what_changed_meanwhile() {
     let old = Hosted::following();
     let connected = &old.students()[..5];
     old.connect(connected);
-    old.sql("ALTER SUBSCRIPTION attendrix DISABLE");
     old.server.stop(Shutdown::Fast).or_fail();
     let cancelled = old.cancel_a_class();
 
     let (new, mut db) = upgrade(&old);
-    let state: String = db.query_one("SELECT state FROM attendrix.source", &[]).or_fail().get(0);
-    assert_eq!(state, "stopped");
+    attendrix_tests::eventually("it lacks the password", || {
+        db.query("SELECT FROM attendrix.source WHERE state = 'stopped'", &[]).or_fail().len() == 1
+    });
     db.batch_execute(&format!("{}; {}", old.follow_statement(""), World::STOP_CRON)).or_fail();
     source::wait_until_idle(&mut db, PATIENCE).or_fail();
 
     old.assert_told_once(&cancelled);
     old.assert_calendars_on(&mut db, connected);
-    assert_eq!(old.source_count("pg_replication_slots"), 1);
     assert_eq!(new.crashes(), [""; 0]);
 }

@@ -13,6 +13,7 @@ pub mod push;
 pub mod retry;
 pub mod seal;
 pub mod secrets;
+pub mod source;
 pub mod summary;
 pub mod text;
 pub mod zone;

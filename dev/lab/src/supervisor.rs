@@ -53,6 +53,7 @@ pub fn run(pg_config: Option<&Path>, hosted: bool) -> Result<()> {
     sandbox.deliver_reports(&gateway)?;
 
     let source = hosted.then(|| Source::start(&prefix, true)).transpose()?;
+    source.iter().try_for_each(Source::allow_replication)?;
     source.iter().for_each(|source| sandbox.open_office_at(source));
 
     let mut variables = sandbox.server.client_env().to_vec();

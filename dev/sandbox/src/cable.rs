@@ -2,7 +2,7 @@
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 
@@ -19,6 +19,8 @@ pub struct Cable {
 struct State {
     is_cut: AtomicBool,
     is_dropped: AtomicBool,
+    /// Towards the far port, and from it.
+    bytes: [AtomicU64; 2],
     ends: Mutex<Vec<TcpStream>>,
 }
 
@@ -38,6 +40,11 @@ impl Cable {
 
     pub fn port(&self) -> u16 {
         self.port
+    }
+
+    /// All that it has carried to the far port, and from it.
+    pub fn bytes(&self) -> [u64; 2] {
+        self.state.bytes.each_ref().map(|bytes| bytes.load(SeqCst))
     }
 
     pub fn cut(&self) {
@@ -72,13 +79,14 @@ fn join(state: &Arc<State>, near: TcpStream, far_port: u16) -> std::io::Result<(
     let far = TcpStream::connect((HOST, far_port))?;
     let mut ends = state.ends.lock().unwrap_or_else(PoisonError::into_inner);
     ends.retain(|end| end.peer_addr().is_ok());
-    for (from, to) in [(&near, &far), (&far, &near)] {
+    for (way, from, to) in [(0, &near, &far), (1, &far, &near)] {
         from.set_nodelay(true)?;
         ends.push(from.try_clone()?);
         let (state, mut from, mut to) = (state.clone(), from.try_clone()?, to.try_clone()?);
         thread::spawn(move || {
             let mut buffer = [0; 1 << 16];
             while let Ok(length @ 1..) = from.read(&mut buffer) {
+                state.bytes[way].fetch_add(length as u64, SeqCst);
                 if !state.is_cut.load(SeqCst) && to.write_all(&buffer[..length]).is_err() {
                     break;
                 }

@@ -10,6 +10,7 @@ mod forwarder;
 mod gateway;
 mod office;
 pub mod oracle;
+mod pooler;
 pub mod queues;
 mod sandbox;
 mod server;
@@ -22,6 +23,7 @@ pub use attendrix_build::{
 pub use cable::Cable;
 pub use forwarder::Forwarder;
 pub use gateway::Gateway;
+pub use pooler::Pooler;
 pub use sandbox::{Options, Sandbox};
 pub use server::{HOST, Server, Shutdown};
 pub use source::Source;

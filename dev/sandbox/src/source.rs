@@ -9,7 +9,7 @@ use chrono::{DateTime, Utc};
 use postgres::{Client, NoTls};
 
 use crate::wait::until;
-use crate::{DATABASE, HOST, Prefix, SUPERUSER, Server, queues};
+use crate::{DATABASE, HOST, Prefix, SUPERUSER, Server, Shutdown, queues};
 
 pub struct Source {
     pub server: Server,
@@ -17,13 +17,13 @@ pub struct Source {
 }
 
 impl Source {
-    /// It owns the database, and may replicate and create roles.
+    /// It owns the database, and may create roles.
     pub const ROLE: &str = "app_owner";
+    /// It may only read. See [`Self::add_reader`].
+    pub const READER: &str = "reader";
 
     pub fn start(prefix: &Prefix, durable: bool) -> Result<Self> {
         let settings = [
-            ("wal_level", "logical"),
-            ("max_slot_wal_keep_size", "1GB"),
             ("fsync", if durable { "on" } else { "off" }),
             ("dynamic_shared_memory_type", if durable { "posix" } else { "mmap" }),
             ("timezone", "UTC"),
@@ -32,15 +32,39 @@ impl Source {
         let server = Server::launch(prefix, settings.into())?;
         let password: String = std::iter::repeat_with(fastrand::alphanumeric).take(20).collect();
         server.connect()?.batch_execute(&format!(
-            "CREATE ROLE {role} LOGIN REPLICATION CREATEROLE PASSWORD '{password}';
+            "CREATE ROLE {role} LOGIN CREATEROLE PASSWORD '{password}';
              ALTER DATABASE {DATABASE} OWNER TO {role}",
             role = Self::ROLE
         ))?;
-        let rules =
-            format!("host all {SUPERUSER} {HOST}/32 trust\nhost all all {HOST}/32 scram-sha-256\n");
+        let rules = format!(
+            "host all,replication {SUPERUSER} {HOST}/32 trust\nhost all all {HOST}/32 scram-sha-256\n"
+        );
         fs::write(server.data_dir().join("pg_hba.conf"), rules)?;
         server.reload()?;
         Ok(Self { server, password })
+    }
+
+    /// What a companion of 0.2.0 needs, before it can be updated.
+    pub fn allow_replication(&self) -> Result<()> {
+        self.server.connect()?.batch_execute(&format!("ALTER ROLE {} REPLICATION", Self::ROLE))?;
+        self.server.configure("wal_level", "logical")?;
+        self.server.restart(Shutdown::Fast)
+    }
+
+    /// A login with the same password, and `SELECT` on all that the app has or will have in `public`.
+    pub fn add_reader(&self) -> Result<()> {
+        Ok(self.server.connect()?.batch_execute(&format!(
+            "CREATE ROLE {reader} LOGIN BYPASSRLS PASSWORD '{}';
+             GRANT SELECT ON ALL TABLES IN SCHEMA public TO {reader};
+             ALTER DEFAULT PRIVILEGES FOR ROLE {} GRANT SELECT ON TABLES TO {reader}",
+            self.password,
+            Self::ROLE,
+            reader = Self::READER
+        ))?)
+    }
+
+    pub fn reader_url_at(&self, port: u16) -> String {
+        self.url_at(port).replacen(Self::ROLE, Self::READER, 1)
     }
 
     pub fn password(&self) -> &str {
@@ -66,14 +90,26 @@ impl Source {
         psql.env("PGUSER", Self::ROLE).env("PGPASSWORD", &self.password);
         psql
     }
+}
 
-    /// As an administrator would to save a disk. False if there was none, or it was taken again.
-    pub fn drop_slot(&self) -> Result<bool> {
-        let drop =
-            "SELECT pg_terminate_backend(active_pid, 5000), pg_drop_replication_slot(slot_name)
-                    FROM pg_replication_slots WHERE starts_with(slot_name, 'attendrix_')";
-        Ok(self.server.connect()?.execute(drop, &[]).is_ok_and(|dropped| dropped > 0))
+/// The mirrors whose rows are not those of the source's tables.
+pub fn differing_mirrors(source: &mut Client, companion: &mut Client) -> Result<Vec<String>> {
+    let mut differing = Vec::new();
+    for row in companion.query("SELECT unnest(tables) FROM attendrix.source", &[])? {
+        let (table, columns) = row.get::<_, &str>(0).split_once('(').context("no columns")?;
+        let query = format!(
+            "SELECT format('%s rows, %s', count(*), md5(convert_to(string_agg(line, '' ORDER BY \
+             convert_to(line, 'UTF8')), 'UTF8'))) FROM (SELECT ROW({columns}::text FROM {table}) AS t (line)"
+        );
+        // A column that the source has lost is a difference too.
+        let [theirs, mine] = [&mut *source, &mut *companion].map(|db| {
+            db.query_one(&query, &[]).map_or_else(|error| format!("{error:?}"), |row| row.get(0))
+        });
+        if theirs != mine || !mine.contains(" rows, ") {
+            differing.push(format!("{table}: {mine} here, and {theirs} at the source"));
+        }
     }
+    Ok(differing)
 }
 
 /// Waits until a companion's mirrors hold all that its source has committed.
@@ -94,8 +130,7 @@ pub fn wait_until_idle(companion: &mut Client, limit: Duration) -> Result<()> {
     const BUSY: &str = "
         SELECT EXISTS (SELECT FROM attendrix_impl.source_write WHERE last_error IS NULL)
             OR EXISTS (SELECT FROM attendrix_impl.connection WHERE NOT shown)
-            OR EXISTS (SELECT FROM attendrix_source.outbox
-                       WHERE id NOT IN (SELECT id FROM attendrix_impl.source_call))";
+            OR EXISTS (SELECT FROM attendrix_impl.source_call WHERE NOT is_deleted)";
     let is_idle = |db: &mut Client| {
         // In this order, since a call becomes a message, and a sync becomes a write.
         let is_busy = |db: &mut Client| anyhow::Ok(db.query_one(BUSY, &[])?.get::<_, bool>(0));

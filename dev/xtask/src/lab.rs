@@ -59,6 +59,7 @@ pub struct BenchArgs {
 pub enum Part {
     Rate,
     Latency,
+    /// A companion beside a university's database; it takes half an hour
     Hosted,
     Slots,
     Broadcast,

@@ -15,6 +15,7 @@ const TOOLS: &[(&[&str], Tool)] = &[
     (&["gateway"], Tool::Deno),
     (&["gateway"], Tool::Node { folder: "tests/gateway/client" }),
     (&["gateway"], Tool::Program { name: "systemd-analyze", debian: &["systemd"] }),
+    (&["hosted"], Tool::Pgbouncer),
     (&["operations"], Tool::Promtool),
     (&["install"], Tool::Python { package: "pgspot", version: "0.9.4" }),
     (&["install"], Tool::Extension { name: "plpgsql_check", debian: "plpgsql-check" }),
@@ -30,6 +31,8 @@ enum Tool {
     Deno,
     /// In `target/promtool`, and on the tests' `PATH`.
     Promtool,
+    /// In `target/pgbouncer`, likewise.
+    Pgbouncer,
     /// An extension of the server, and the end of its Debian package's name.
     Extension { name: &'static str, debian: &'static str },
     /// A program on `PATH`, and the Debian packages that provide it.
@@ -49,7 +52,8 @@ pub fn provide(pg: &PgConfig, chosen: impl Fn(&str) -> bool, tests: &mut Command
         }
     }
     let path = std::env::var_os("PATH").unwrap_or_default();
-    let ours = ["venv/bin", "promtool/usr/bin"].map(|folder| workspace::target_dir().join(folder));
+    let ours = ["venv/bin", "promtool/usr/bin", "pgbouncer/usr/sbin"]
+        .map(|folder| workspace::target_dir().join(folder));
     tests.env("PATH", std::env::join_paths(ours.into_iter().chain(std::env::split_paths(&path)))?);
     Ok(())
 }
@@ -60,6 +64,7 @@ impl Tool {
             Self::Gateway => prepare::gateway(Profile::Dev).map(drop),
             Self::Deno => deno(),
             Self::Promtool => promtool(),
+            Self::Pgbouncer => pgbouncer(),
             Self::Program { name, debian } => program(name, debian),
             Self::Extension { name, debian } => extension(pg, name, debian),
             Self::Python { package, version } => python(&format!("{package}=={version}")),
@@ -102,6 +107,17 @@ fn promtool() -> Result<()> {
         return Ok(());
     }
     system::unpack("promtool", &["promtool", "prometheus"], &folder)
+}
+
+/// Its package would start a server too. These two bring its libraries, whose own packages are
+/// named differently in each release of Debian.
+fn pgbouncer() -> Result<()> {
+    if on_path("pgbouncer") {
+        return Ok(());
+    }
+    system::ensure("PgBouncer's libraries", &["libevent-dev", "libc-ares-dev"])?;
+    let folder = workspace::target_dir().join("pgbouncer");
+    if folder.exists() { Ok(()) } else { system::unpack("pgbouncer", &["pgbouncer"], &folder) }
 }
 
 pub fn deno() -> Result<()> {

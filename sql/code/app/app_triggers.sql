@@ -55,8 +55,7 @@ WITH wanted AS (
            listed.prefix || lower(event) AS trigger_name,
            ARRAY(SELECT replace(unnest(listed.arguments), '''', '''''')) AS arguments,
            -- Logical replication fires no statement trigger for a row that it applies.
-           attendrix_impl.is_mirror(relation.oid)
-           OR EXISTS (SELECT FROM pg_catalog.pg_subscription_rel WHERE srrelid = relation.oid)
+           EXISTS (SELECT FROM pg_catalog.pg_subscription_rel WHERE srrelid = relation.oid)
                AS is_replicated
     FROM attendrix_impl.followed_table AS listed
     CROSS JOIN unnest(listed.events) AS event
@@ -97,7 +96,6 @@ FROM pg_catalog.pg_trigger AS existing
 JOIN pg_catalog.pg_proc AS routine ON routine.oid = existing.tgfoid
 JOIN pg_catalog.pg_class AS relation ON relation.oid = existing.tgrelid
 WHERE routine.pronamespace = to_regnamespace('attendrix_impl')
-  AND routine.proname <> 'note_call'
   AND relation.relnamespace NOT IN (routine.pronamespace, to_regnamespace('attendrix'));
 COMMENT ON VIEW attendrix_impl.attached_trigger IS
     'The triggers on the app''s tables that call a function of ours. Ours also bear our name.';

@@ -1,5 +1,11 @@
 -- The one way to the adapter's functions, which are all that we write to the app's tables.
 
+CREATE FUNCTION attendrix_impl.may_write(part text) RETURNS boolean
+STABLE RETURN NOT attendrix_impl.part_is_idle(part)
+    AND NOT EXISTS (SELECT FROM attendrix_impl.source WHERE part <> ALL (writable_parts));
+COMMENT ON FUNCTION attendrix_impl.may_write IS
+    'Whether a function of the adapter has its table and, on a companion, its rights at the source.';
+
 CREATE FUNCTION attendrix_impl.write_to_app(part text, subject text, VARIADIC arguments text[])
 RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -7,7 +13,7 @@ BEGIN
     IF NOT attendrix_impl.is_following() THEN
         EXECUTE format('SELECT attendrix_app.%I(%s)', part, (
             SELECT string_agg(quote_nullable(argument), ', ') FROM unnest(arguments) AS argument));
-    ELSIF NOT attendrix_impl.part_is_idle(part) THEN
+    ELSIF attendrix_impl.may_write(part) THEN
         INSERT INTO attendrix_impl.source_write (part, subject, arguments)
         VALUES (part, subject, arguments);
         PERFORM attendrix_impl.wake('source');

@@ -158,6 +158,11 @@ SET search_path = pg_catalog, pg_temp SET lock_timeout = '1ms' AS $$
 DECLARE
     students bigint;
 BEGIN
+    IF attendrix_impl.is_following() AND NOT attendrix_impl.may_write('store_event_ids') THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = 'this companion may not write event ids to the source',
+            HINT = 'attendrix.doctor() says what is missing.';
+    END IF;
     PERFORM attendrix_impl.write_to_app(
         'store_event_ids', held.user_id::text,
         held.user_id::text,

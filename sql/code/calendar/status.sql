@@ -53,6 +53,17 @@ END $$;
 COMMENT ON FUNCTION attendrix_impl.show_statuses IS
     'Shows a few statuses that are due. A row that the app''s table refuses holds up no other.';
 
+CREATE FUNCTION attendrix_impl.show_again(students uuid[]) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    UPDATE attendrix_impl.connection SET shown = false WHERE user_id = ANY (students);
+    IF to_regclass('attendrix_app.students') IS NOT NULL AND NOT attendrix_impl.is_copying() THEN
+        PERFORM attendrix_impl.restore_integrations(students);
+    END IF;
+END $$;
+COMMENT ON FUNCTION attendrix_impl.show_again IS
+    'Has the present status of these students written, after writes that were not made.';
+
 CREATE FUNCTION attendrix_impl.note_synced(student uuid) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE

@@ -36,7 +36,7 @@ DECLARE
     wanted jsonb := jsonb_build_object('job', 'apod', 'day', attendrix_impl.apod_today());
 BEGIN
     PERFORM attendrix_impl.note_tick('attendrix_fetch_apod');
-    IF attendrix_impl.part_is_idle('store_picture') THEN
+    IF NOT attendrix_impl.may_write('store_picture') THEN
         RETURN false;
     END IF;
     IF NOT attendrix_impl.hasten_apod(wanted) THEN
@@ -46,7 +46,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION attendrix.fetch_apod IS
     'The tick: queues a fetch of the last week''s pictures and any days missed. False if the app '
-    'has no apod table.';
+    'has no apod table, or a companion may not write to it.';
 
 CREATE FUNCTION attendrix_impl.settle_apod(
     msg_id bigint, claim uuid, pictures jsonb, refusals text[], finished boolean

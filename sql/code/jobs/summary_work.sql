@@ -35,24 +35,41 @@ END $$;
 COMMENT ON FUNCTION attendrix_impl.generator_call IS
     'Which generator to call for a run, and with what.';
 
+CREATE FUNCTION attendrix_impl.summary_wait(run jsonb, reason text) RETURNS json
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    -- Noted ahead of the setback, which would otherwise log it as a new error.
+    UPDATE attendrix.summary_runs AS waiting
+    SET last_error = reason
+    WHERE attendrix_impl.is_run(waiting, run) AND status <> 'success';
+    RETURN json_build_object('next', 'wait', 'reason', reason);
+END $$;
+COMMENT ON FUNCTION attendrix_impl.summary_wait IS 'Tells the worker to wait, and why.';
+
 CREATE FUNCTION attendrix_impl.await_summary_lock(run jsonb) RETURNS json
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    reason constant text := 'the run lock is held by someone else';
     last_outcome text := attendrix_impl.last_worker_outcome(attendrix_impl.recorded_run(run));
 BEGIN
     -- Once, however long the wait.
     IF last_outcome IS DISTINCT FROM 'lock_contention' THEN
         PERFORM attendrix_impl.log_contention(run, 'worker');
     END IF;
-    -- Noted ahead of the setback, which would otherwise log it as a new error.
-    UPDATE attendrix.summary_runs AS waiting
-    SET last_error = reason
-    WHERE attendrix_impl.is_run(waiting, run);
-    RETURN json_build_object('next', 'wait', 'reason', reason);
+    RETURN attendrix_impl.summary_wait(run, 'the run lock is held by someone else');
 END $$;
 COMMENT ON FUNCTION attendrix_impl.await_summary_lock IS
     'Records that someone else holds a run''s lock, and tells the worker to wait.';
+
+CREATE FUNCTION attendrix_impl.has_attendance_of(at timestamptz) RETURNS boolean
+STABLE RETURN NOT EXISTS (
+    SELECT FROM attendrix.mirrors
+    WHERE (current_at > at) IS NOT TRUE AND at IS NOT NULL AND (fault IS NULL OR to_regclass(name) IN (
+        SELECT relation
+        FROM unnest('{absences,classes,students,enrolments}'::text[]) AS part,
+             attendrix_impl.read_by(part)))
+);
+COMMENT ON FUNCTION attendrix_impl.has_attendance_of IS
+    'Whether a companion''s mirrors hold all that a summary of that instant counts.';
 
 CREATE FUNCTION attendrix_impl.begin_summary(msg_id bigint, claim uuid, run jsonb) RETURNS json
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -63,6 +80,11 @@ DECLARE
 BEGIN
     IF attendrix_impl.hold_job(msg_id, claim) IS NULL THEN
         RETURN nothing_to_do;
+    ELSIF attendrix_impl.is_following()
+          AND NOT attendrix_impl.has_attendance_of((attendrix_impl.recorded_run(run)).queued_at)
+    THEN
+        PERFORM attendrix_impl.ask_for_look(with_slow => true);
+        RETURN attendrix_impl.summary_wait(run, 'it waits for a look at the source');
     END IF;
     -- An enrolment may have been written, and the run queued, since this turn's publishing.
     PERFORM attendrix_impl.catch_up();

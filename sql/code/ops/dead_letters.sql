@@ -47,6 +47,9 @@ BEGIN
           SELECT letter.idempotency_key FROM unnest(letters) AS letter
       ));
 
+    DELETE FROM attendrix_impl.source_write
+    WHERE id = ANY (ARRAY(SELECT letter.write_id FROM unnest(letters) AS letter));
+
     PERFORM attendrix_impl.delete_messages(letter.queue, array_agg(letter.msg_id), archived => true)
     FROM unnest(letters) AS letter
     WHERE letter.msg_id IS NOT NULL
@@ -54,7 +57,7 @@ BEGIN
     RETURN coalesce(cardinality(letters), 0);
 END $$;
 COMMENT ON FUNCTION attendrix_impl.delete_dead_letters IS
-    'Deletes dead letters with their archived messages and dead calls. Log rows stay.';
+    'Deletes dead letters with their archived messages, dead calls and writes. Log rows stay.';
 
 CREATE FUNCTION attendrix.retry_dead_letters(
     queue text DEFAULT NULL,

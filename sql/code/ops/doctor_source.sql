@@ -1,108 +1,127 @@
 -- doctor()'s look at a companion's source. On one server it says nothing.
 
-CREATE FUNCTION attendrix_impl.stream_finding() RETURNS attendrix_impl.finding
+CREATE FUNCTION attendrix_impl.link_finding() RETURNS attendrix_impl.finding
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     seen attendrix.source := (SELECT source FROM attendrix.source);
-    ours record;
-    trouble text := (SELECT trouble FROM attendrix.providers WHERE provider = 'source');
+    followed attendrix_impl.source := (SELECT source FROM attendrix_impl.source);
     worker record;
 BEGIN
-    SELECT * INTO ours FROM attendrix_impl.subscription;
     SELECT * INTO worker FROM attendrix.workers WHERE name = 'source';
     RETURN CASE
-        WHEN seen.state = 'disowned' THEN attendrix_impl.broken('source',
-            'its publication is gone, or another companion has taken it, so nothing is sent',
-            'Run attendrix.follow() to take it back, or attendrix.unfollow().')
+        WHEN followed.is_disowned THEN attendrix_impl.broken('source',
+            concat('another companion has taken it', ', at ' || followed.lease_holder,
+                   ', so nothing is sent'),
+            'Discard this one, or stop the other and run attendrix.follow() here.')
+        WHEN seen.state = 'disowned' THEN attendrix_impl.doubtful('source',
+            format('the companion at %s has its lease, so nothing is sent', followed.lease_holder),
+            'If that one has gone, this one takes over within attendrix.lease_ttl.')
         WHEN seen.state = 'stopped' THEN attendrix_impl.broken('source',
-            'the subscription is disabled or gone, as after a restore, so nothing is sent',
-            'Run attendrix.follow() again.')
-        WHEN worker.waiting_for IS NOT NULL THEN attendrix_impl.broken('source',
-            'the source worker is waiting: ' || worker.waiting_for,
-            'Mend that. The worker then goes on by itself.')
+            concat('this server has not reached it, as after a restore, so nothing is sent',
+                   ': ' || followed.trouble),
+            'Run attendrix.follow() again, with the password.')
         WHEN seen.state = 'unreachable' THEN attendrix_impl.broken('source',
             format('it has not answered since %s: %s', date_trunc('second', seen.heard_at),
-                   coalesce(trouble, CASE WHEN worker.pid IS NULL
-                                          THEN 'the source worker is not running'
-                                          ELSE 'a question is under way' END)),
+                   followed.trouble),
             'Writes wait, and pushes go by the timetable as last seen. After a new password or '
-            'address, run attendrix.follow() again. A new slot waits for open transactions there.')
+            'address, run attendrix.follow() again.')
+        WHEN worker.waiting_for IS NOT NULL THEN attendrix_impl.doubtful('source',
+            'the source worker is waiting: ' || worker.waiting_for,
+            'If that stays so, mend it. The worker then goes on by itself.')
         WHEN seen.state = 'copying' THEN attendrix_impl.doubtful('source',
-            format('%s of %s tables are copied, after %s errors; nothing is sent until all are',
-                   ours.tables_copied, ours.tables, coalesce(ours.copy_errors, 0)),
-            'If that stays so, the server log says why.')
-        WHEN seen.state = 'stalled' THEN attendrix_impl.broken('source',
-            'it answers, but the subscription is not connected, so no change arrives',
-            'It connects again within seconds. If not, the server log says why.')
-        WHEN seen.lag_seconds > 60 THEN attendrix_impl.doubtful('source',
-            format('the mirrors are %s seconds and %s behind', round(seen.lag_seconds),
-                   pg_size_pretty(seen.lag_bytes)),
-            'A large transaction arrives only when it ends. If the lag grows, look for a session '
-            'that holds a lock on a mirror.')
-        ELSE attendrix_impl.fine('source', format(
-            'streaming, %s seconds and %s behind', round(coalesce(seen.lag_seconds, 0)),
-            pg_size_pretty(seen.lag_bytes)))
+            format('%s of %s tables are copied; nothing is sent until all are', seen.tables_copied,
+                   (SELECT count(*) FROM attendrix_impl.mirror)),
+            'If that stays so, attendrix.workers has the source worker''s last error.')
+        WHEN seen.tables_stopped > 0 THEN attendrix_impl.doubtful('source',
+            format('it answers, and %s of its tables cannot be read', seen.tables_stopped),
+            'The others go on.')
+        WHEN seen.state = 'stalled' THEN attendrix_impl.doubtful('source',
+            concat(coalesce('the mirrors are ' || round(seen.lag_seconds) || ' seconds behind',
+                            'the mirrors are being compared with it'),
+                   '; the last error was: ' || worker.last_error),
+            'A large change takes a while, and the looks at a large view are paced. If the lag '
+            'grows, see that the source worker runs, and that no session locks a mirror.')
+        ELSE attendrix_impl.fine('source', concat(
+            format('streaming, %s seconds behind', round(seen.lag_seconds)),
+            '; every row was verified after ' || date_trunc('second', seen.verified_at)))
     END;
 END $$;
-COMMENT ON FUNCTION attendrix_impl.stream_finding IS 'Whether changes arrive from the source.';
+COMMENT ON FUNCTION attendrix_impl.link_finding IS 'Whether changes arrive from the source.';
+
+CREATE FUNCTION attendrix_impl.rights_finding(survey jsonb) RETURNS attendrix_impl.finding
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    title constant text := 'source rights';
+    server jsonb := survey -> 'server';
+    lacks constant text := 'no Google status or picture is written to the app, it has no outbox, '
+        'and no lease keeps a copy of this server from sending too';
+    mend text := CASE WHEN server -> 'is_standby' = 'true'
+        THEN 'If you want those, follow the primary.'
+        ELSE 'If you want that, run at the source the grants that attendrix.follow(..., dry_run => '
+             'true) prints, then run follow() again.'
+    END;
+    ungranted text := (SELECT string_agg(statement, '; ') FROM attendrix_impl.write_grants(survey));
+    outdated text := (
+        SELECT string_agg(name, ', ') FROM attendrix_impl.adapter_part AS part
+        WHERE signature IS NOT NULL AND hashtext(attendrix_impl.printed_part(part))
+            <> coalesce((server -> 'functions' ->> name)::integer, hashtext(attendrix_impl.idle_body())));
+BEGIN
+    RETURN CASE
+        WHEN server -> 'tables' ? 'outbox' AND NOT attendrix_impl.may_use(server, 'outbox')
+            THEN attendrix_impl.broken(title, format(
+                'the source has an outbox, whose calls %s may not take', server ->> 'role'), mend)
+        WHEN NOT attendrix_impl.may_use(server, 'outbox')
+            THEN attendrix_impl.doubtful(title,
+                format('%s only reads, so %s', server ->> 'role', lacks), mend)
+        WHEN ungranted IS NOT NULL THEN attendrix_impl.doubtful(title,
+            'some writes to the app are left out', format('At the source: %s.', ungranted))
+        WHEN outdated IS NOT NULL THEN attendrix_impl.doubtful(title,
+            'the source has an earlier version of ' || outdated, 'Run attendrix.follow() again.')
+        ELSE attendrix_impl.fine(title, format('%s reads and writes', server ->> 'role'))
+    END;
+END $$;
+COMMENT ON FUNCTION attendrix_impl.rights_finding IS 'What our role may write at the source.';
 
 CREATE FUNCTION attendrix_impl.examine_source() RETURNS SETOF attendrix_impl.finding
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    latest jsonb := (SELECT survey FROM attendrix_impl.source);
-    seen attendrix.source := (SELECT source FROM attendrix.source);
-    retained text := format('the source retains %s of WAL for us',
-                            pg_size_pretty(seen.retained_bytes));
 BEGIN
     IF NOT attendrix_impl.is_following() THEN
         RETURN;
     END IF;
+    RETURN NEXT attendrix_impl.link_finding();
     RETURN QUERY
-    SELECT (attendrix_impl.broken('source tables', fault,
-        'Undo that, or run attendrix.follow() again, which copies afresh. If a column that we read '
-        'has gone for good, detach(), replace its view and name the new one in "tables".')).*
-    FROM attendrix_impl.drift(latest)
+    SELECT (attendrix_impl.broken('source tables',
+        format('%s %s; none of its changes arrives', name, coalesce(shape.fault, mirrors.fault)),
+        coalesce(mend, 'Mend that. It is tried again by itself.'))).*
+    FROM attendrix_impl.shapes() AS shape FULL JOIN attendrix.mirrors USING (name)
+    WHERE coalesce(shape.fault, mirrors.fault) IS NOT NULL
     UNION ALL
-    SELECT (attendrix_impl.broken('source tables', fault, mend)).*
-    FROM attendrix_impl.table_refusals(latest)
+    SELECT (attendrix_impl.rights_finding(answer)).* FROM attendrix_impl.survey
     UNION ALL
-    SELECT (attendrix_impl.doubtful('source tables',
-        format('%I.%I has %s, which we would read, but do not mirror', schema_name, table_name,
-               coalesce(array_to_string(unread, ', '), '')),
-        'Run attendrix.follow() again, which copies afresh.')).*
-    FROM attendrix_impl.surveyed(latest) AS surveyed
-    LEFT JOIN attendrix_impl.mirror USING (schema_name, table_name)
-    CROSS JOIN LATERAL (
-        SELECT ARRAY(SELECT unnest(surveyed.columns) EXCEPT SELECT unnest(mirror.columns))
-    ) AS new (unread)
-    WHERE is_stock AND unread <> '{}' AND mirror.is_whole IS NOT TRUE;
-
-    RETURN NEXT attendrix_impl.stream_finding();
-    IF seen.retained_bytes > coalesce(seen.retained_limit_bytes / 2, 1024 ^ 3) THEN
-        RETURN NEXT attendrix_impl.doubtful('retained WAL', retained,
-            'Get the stream going, or end a long transaction there. Past max_slot_wal_keep_size '
-            'the slot is lost, and the source is copied afresh.');
-    ELSIF seen.retained_bytes IS NOT NULL AND seen.retained_limit_bytes IS NULL THEN
-        RETURN NEXT attendrix_impl.doubtful('retained WAL',
-            retained || ', and would fill its disk for a companion that stayed away',
-            'Set max_slot_wal_keep_size at the source.');
-    ELSIF seen.retained_bytes IS NOT NULL THEN
-        RETURN NEXT attendrix_impl.fine('retained WAL',
-            retained || ', of at most ' || pg_size_pretty(seen.retained_limit_bytes));
-    END IF;
-
-    RETURN QUERY
+    SELECT (attendrix_impl.doubtful('source link',
+        'its address names no sslmode, so the password and all rows travel unverified',
+        'Run attendrix.follow() again, with sslmode=verify-full and sslrootcert.')).*
+    FROM attendrix_impl.source WHERE attendrix_impl.lacks_sslmode(conninfo)
+    UNION ALL
+    SELECT (attendrix_impl.broken('source replication',
+        format('the source may still have the slot %s, for which it keeps its WAL, and the '
+               'publication attendrix, both from 0.2.0', old_slots[1]),
+        format('The source worker drops them as soon as it can. Or run there: %s;',
+               attendrix_impl.replication_removal(old_slots)))).*
+    FROM attendrix_impl.source WHERE old_slots IS NOT NULL
+    UNION ALL
     SELECT (attendrix_impl.doubtful('writes to the source',
-        format('%s of %s that wait were refused: %s', count(*), seen.writes_waiting,
-               min(last_error)),
-        'Mend the app''s table. They are tried again every minute.')).*
-    FROM attendrix_impl.source_write WHERE last_error IS NOT NULL HAVING count(*) > 0
+        format('%s that wait were refused: %s', count(*), min(last_error)),
+        'Mend the app''s table. They are tried every minute, and ten refusals make a dead letter.')).*
+    FROM attendrix_impl.source_write
+    WHERE last_error IS NOT NULL AND due_at IS NOT NULL HAVING count(*) > 0
     UNION ALL
     SELECT (attendrix_impl.doubtful('calls from the source',
-        format('%s were refused in the last week, the last for %s', count(*),
+        format('%s were not made as asked in the last week. The last was %s', count(*),
                (array_agg(refusal ORDER BY taken_at DESC))[1]),
-        'Mend the app''s call, and make it again.')).*
-    FROM attendrix_impl.source_call WHERE refusal IS NOT NULL HAVING count(*) > 0;
+        'Mend the app''s call and, if it is still wanted, make it again.')).*
+    FROM attendrix_impl.source_call
+    WHERE refusal IS NOT NULL AND taken_at > now() - interval '7 days' HAVING count(*) > 0;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.examine_source IS
-    'The source''s tables, the stream, the WAL that we cost it, and what it or we refused.';
+    'The link, each table, our rights, what 0.2.0 left, and what the source or we refused.';

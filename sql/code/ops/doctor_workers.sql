@@ -94,6 +94,8 @@ BEGIN
                        worker.pid));
         ELSIF worker.is_only_paused THEN
             RETURN NEXT attendrix_impl.fine(title, 'running, and its queue is paused');
+        ELSIF worker.waiting_for = attendrix_impl.source_obstacle() THEN
+            RETURN NEXT attendrix_impl.fine(title, 'running, and waiting for the source');
         ELSIF worker.state = 'waiting' THEN
             RETURN NEXT attendrix_impl.doubtful(title,
                 'it is waiting: ' || worker.waiting_for,

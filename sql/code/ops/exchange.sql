@@ -1,139 +1,115 @@
--- The source worker's turns. It carries statements to the source and brings back the reply, with no
--- transaction open here meanwhile. These run as a superuser, which a subscription needs.
+-- The source worker's turns, apart from its looks. It carries statements to the source and brings
+-- back the reply, with no transaction open here meanwhile.
+
+CREATE FUNCTION attendrix_impl.contact() RETURNS json
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF EXISTS (SELECT FROM attendrix_impl.source WHERE place <> attendrix_impl.place()) THEN
+        UPDATE attendrix_impl.source SET place = NULL;
+    END IF;
+    RETURN (
+        SELECT json_build_object(
+            'follow_id', follow_id,
+            'conninfo', conninfo,
+            'is_copying', attendrix_impl.is_copying(),
+            'is_disowned', is_disowned,
+            'may_send', place IS NOT NULL,
+            'has_old_slots', old_slots IS NOT NULL,
+            'has_writes', attendrix_impl.due_writes() IS NOT NULL
+                OR EXISTS (SELECT FROM attendrix_impl.source_call WHERE NOT is_deleted))
+        FROM attendrix_impl.source);
+END $$;
+COMMENT ON FUNCTION attendrix_impl.contact IS 'How to reach the source, and what there is to do.';
 
 CREATE FUNCTION attendrix_impl.begin_exchange() RETURNS jsonb
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    followed attendrix_impl.source := (SELECT source FROM attendrix_impl.source);
-    at timestamptz := clock_timestamp();
-    -- A little less, since the worker sleeps for the whole of it.
-    poll interval := 0.9 * attendrix_impl.setting('poll_interval');
-    surveys boolean;
-    makes_slot boolean;
-    writes jsonb;
-    calls uuid[];
-BEGIN
-    IF NOT EXISTS (SELECT FROM attendrix_impl.subscription WHERE tables > 0) THEN
-        RETURN NULL;
-    END IF;
-    writes := attendrix_impl.due_writes();
-    makes_slot := followed.needs_slot AND followed.slot_state -> 'is_ours' = 'true'
-        AND attendrix_impl.may_copy(followed.survey);
-    IF followed.slot_state IS NOT NULL AND followed.heard_at BETWEEN at - poll AND at
-       AND writes IS NULL AND makes_slot IS NOT TRUE
-    THEN
-        RETURN NULL;
-    END IF;
-    -- A copy begins and ends on a survey of that moment.
-    surveys := (followed.surveyed_at BETWEEN at - 10 * poll AND at) IS NOT TRUE
-        OR attendrix_impl.is_copying() OR attendrix_impl.reason_to_copy() IS NOT NULL;
+    writes jsonb := attendrix_impl.due_writes();
     -- The lock is a write, so the commit flushes the relays before it.
-    calls := ARRAY(
+    calls uuid[] := ARRAY(
         SELECT id FROM attendrix_impl.source_call WHERE NOT is_deleted LIMIT 10000 FOR UPDATE);
-    IF makes_slot THEN
-        -- A transaction that has written can make no slot.
-        writes := NULL;
-        calls := '{}';
-    END IF;
+BEGIN
     RETURN jsonb_build_object(
-        'conninfo', followed.conninfo,
-        'statements', attendrix_impl.at_source(VARIADIC
-            CASE WHEN makes_slot THEN attendrix_impl.slot_statements(followed.slot) END || ARRAY[
-                CASE WHEN calls <> '{}'
-                     THEN format('DELETE FROM attendrix_source.outbox WHERE id = ANY (%L)', calls)
-                END,
-                format('SELECT jsonb_build_object(%L, (%s), %L, (%s), %L, %s)',
-                       'slot', attendrix_impl.slot_query(followed.slot),
-                       'survey', CASE WHEN surveys THEN attendrix_impl.survey_query(followed.wanted)
-                                      ELSE 'NULL' END,
-                       'failures', CASE WHEN writes IS NULL THEN 'NULL'
-                                        ELSE format('attendrix_source.write(%L)', writes) END)
-            ]),
+        'statements', attendrix_impl.at_source(
+            CASE WHEN calls <> '{}'
+                 THEN format('DELETE FROM attendrix_source.outbox WHERE id = ANY (%L)', calls)
+            END,
+            CASE WHEN writes IS NOT NULL THEN format('SELECT attendrix_source.write(%L)', writes) END),
         'context', jsonb_build_object(
-            'copy_id', followed.copy_id, 'asked_at', at, 'makes_slot', makes_slot, 'calls', calls,
-            'writes', jsonb_path_query_array(writes, '$[*].id')));
+            'calls', calls, 'writes', jsonb_path_query_array(writes, '$[*].id')));
 END $$;
 COMMENT ON FUNCTION attendrix_impl.begin_exchange IS
-    'What to say to the source now: the writes, the calls to delete, and our questions.';
+    'What to say to the source now: the writes, and the calls to delete.';
 
-CREATE FUNCTION attendrix_impl.end_exchange(context jsonb, reply jsonb) RETURNS void
+CREATE FUNCTION attendrix_impl.end_exchange(context jsonb, failures jsonb) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     asked record;
 BEGIN
-    SELECT * INTO asked FROM jsonb_to_record(context) AS fields (
-        copy_id uuid, asked_at timestamptz, makes_slot boolean, calls uuid[], writes bigint[]);
-    IF asked.writes IS NOT NULL THEN
-        PERFORM attendrix_impl.settle_writes(asked.writes, reply -> 'failures');
-    END IF;
+    SELECT * INTO asked FROM jsonb_to_record(context) AS fields (calls uuid[], writes bigint[]);
+    PERFORM attendrix_impl.settle_writes(asked.writes, failures) WHERE asked.writes IS NOT NULL;
     UPDATE attendrix_impl.source_call SET is_deleted = true WHERE id = ANY (asked.calls);
-
-    PERFORM FROM attendrix_impl.source WHERE copy_id = asked.copy_id FOR UPDATE;
-    IF NOT FOUND THEN
-        RETURN;
-    END IF;
-    PERFORM attendrix_impl.note_slot(reply -> 'slot', asked.asked_at);
-    PERFORM attendrix_impl.forget_calls();
-    IF reply -> 'survey' <> 'null' THEN
-        UPDATE attendrix_impl.source
-        SET surveyed_at = asked.asked_at,
-            -- The stored value is kept if it is the same, so that its chunks are not written again.
-            survey = CASE WHEN survey = reply -> 'survey' THEN survey ELSE reply -> 'survey' END;
-    END IF;
-    IF asked.makes_slot THEN
-        ALTER SUBSCRIPTION attendrix ENABLE;
-        UPDATE attendrix_impl.source SET needs_slot = false;
-    END IF;
+    -- Until then, a source that is restored from a backup may bring a call again.
+    DELETE FROM attendrix_impl.source_call WHERE is_deleted AND taken_at < now() - interval '7 days';
 END $$;
-COMMENT ON FUNCTION attendrix_impl.end_exchange IS 'Stores the source''s reply.';
+COMMENT ON FUNCTION attendrix_impl.end_exchange IS 'Stores the source''s reply to begin_exchange().';
 
-CREATE FUNCTION attendrix_impl.finish_copy() RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION attendrix_impl.update_statements() RETURNS text
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    PERFORM attendrix_impl.set_copying(false);
-    EXECUTE 'ANALYZE ' || attendrix_impl.all_mirrors();
-    -- If the app is detached, setup() does this.
-    IF to_regclass('attendrix_app.students') IS NOT NULL THEN
-        PERFORM attendrix_impl.begin_publishing();
-        PERFORM attendrix_impl.catch_up_with_app();
-    END IF;
-    RAISE LOG 'attendrix has copied the source';
+    RETURN (
+        SELECT attendrix_impl.at_source(VARIADIC attendrix_impl.replication_removal(old_slots)
+            || CASE WHEN attendrix_impl.may_use(answer -> 'server', 'outbox')
+                    THEN attendrix_impl.source_statements(answer) ELSE '{}'
+               END)
+        FROM attendrix_impl.source, attendrix_impl.survey);
 END $$;
-COMMENT ON FUNCTION attendrix_impl.finish_copy IS
-    'Lets work go on. The first copy is published in silence, and of a later one what differs.';
+COMMENT ON FUNCTION attendrix_impl.update_statements IS
+    'Drops what 0.2.0 had at the source for replication, and gives its outbox this version''s calls.';
 
-CREATE FUNCTION attendrix_impl.tend_copy() RETURNS void
-LANGUAGE plpgsql SECURITY DEFINER
-SET search_path = pg_catalog, pg_temp SET lock_timeout = '5s' AS $$
-DECLARE
-    followed attendrix_impl.source := (SELECT source FROM attendrix_impl.source);
-    is_disowned boolean := followed.slot_state -> 'is_ours' = 'false' AND NOT followed.is_disowned;
-    reason text := attendrix_impl.reason_to_copy();
-    is_copied boolean := attendrix_impl.is_copying() AND EXISTS (
-        SELECT FROM attendrix_impl.subscription WHERE tables > 0 AND tables_copied = tables);
+CREATE FUNCTION attendrix_impl.forget_old_slots(id uuid) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    IF (is_disowned OR is_copied OR reason IS NOT NULL) IS NOT TRUE THEN
-        RETURN;
-    END IF;
-    PERFORM FROM attendrix_impl.source WHERE source IS NOT DISTINCT FROM followed FOR UPDATE;
-    IF NOT FOUND THEN
-        RETURN;
-    ELSIF is_disowned THEN
-        RAISE WARNING 'attendrix stops: its publication at the source is gone, or is another''s';
-        PERFORM attendrix_impl.drop_subscription(), attendrix_impl.set_copying(true);
-        UPDATE attendrix_impl.source SET is_disowned = true;
-    ELSIF followed.survey IS NULL OR NOT attendrix_impl.may_copy(followed.survey) THEN
-        -- doctor() says what a person has to mend.
-        RETURN;
-    ELSIF reason IS NOT NULL THEN
-        RAISE WARNING 'attendrix copies the source afresh, because %', reason;
-        PERFORM attendrix_impl.drop_subscription();
-        PERFORM attendrix_impl.add_mirror_columns(widened)
-        FROM attendrix_impl.widened_mirrors() AS widened;
-        PERFORM attendrix_impl.subscribe();
-    ELSE
-        PERFORM attendrix_impl.finish_copy();
-    END IF;
+    UPDATE attendrix_impl.source SET old_slots = NULL WHERE follow_id = id;
 END $$;
-COMMENT ON FUNCTION attendrix_impl.tend_copy IS
-    'Begins a fresh copy where the stream cannot go on, and ends one that is whole.';
+COMMENT ON FUNCTION attendrix_impl.forget_old_slots IS 'Once update_statements() have been run.';
+
+CREATE FUNCTION attendrix_impl.note_trouble(why text) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    UPDATE attendrix_impl.source SET trouble = why WHERE trouble IS DISTINCT FROM why;
+END $$;
+COMMENT ON FUNCTION attendrix_impl.note_trouble IS 'Records why the source did not answer.';
+
+CREATE FUNCTION attendrix_impl.note_report(id uuid, report jsonb) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM attendrix_impl.lock_follow(id);
+    -- Only a row that changes is written, which is seldom.
+    UPDATE attendrix_impl.mirror
+    SET (is_slow, stopped_at, verified_at, fault)
+        = (state.is_slow, state.stopped_at, state.verified_at, state.fault)
+    FROM (
+        SELECT name, told.is_slow,
+               CASE WHEN NOT is_current THEN coalesce(earlier.current_at, '-infinity') END
+                   AS stopped_at,
+               coalesce(told.verified_at, earlier.verified_at) AS verified_at,
+               coalesce(told.fault, CASE WHEN is_stopped
+                   THEN (SELECT fault FROM attendrix_impl.shapes() AS shape WHERE shape.name = told.name)
+               END) AS fault
+        FROM jsonb_to_recordset(report -> 'tables') AS told (
+            name text, is_slow boolean, is_stopped boolean, is_current boolean,
+            verified_at timestamptz, fault text)
+        JOIN attendrix.mirrors AS earlier USING (name)
+    ) AS state
+    WHERE attendrix_impl.mirror_name(mirror) = state.name
+      AND (mirror.is_slow, mirror.stopped_at, mirror.verified_at, mirror.fault)
+          IS DISTINCT FROM (state.is_slow, state.stopped_at, state.verified_at, state.fault);
+    UPDATE attendrix_impl.source
+    SET news_at = coalesce((report ->> 'news_at')::timestamptz, news_at),
+        slow_at = coalesce((report ->> 'slow_at')::timestamptz, slow_at),
+        heard_at = coalesce((report ->> 'heard_at')::timestamptz, heard_at),
+        trouble = NULL;
+END $$;
+COMMENT ON FUNCTION attendrix_impl.note_report IS
+    'Stores how fresh each mirror is. Every instant is of this server''s clock.';

@@ -16,7 +16,8 @@ BEGIN
         'table_name', name[cardinality(name)],
         'columns', (SELECT array_agg(array_to_string(parse_ident(field), '.'))
                     FROM string_to_table(parts[2], ',') AS field),
-        'is_stock', false);
+        'is_stock', false,
+        'switches', name[cardinality(name)] = 'user_preferences');
 END $$;
 COMMENT ON FUNCTION attendrix_impl.wanted_table IS 'Reads an entry of follow()''s "tables".';
 
@@ -35,13 +36,12 @@ BEGIN
         PERFORM attendrix_impl.require('tables', tables <> '{}');
         SELECT jsonb_agg(DISTINCT attendrix_impl.wanted_table(entry, app_schema))
         INTO wanted FROM unnest(tables) AS entry;
-        IF EXISTS (SELECT FROM attendrix_impl.surveyed(wanted)
-                   GROUP BY schema_name, table_name HAVING count(*) > 1) THEN
+        IF EXISTS (SELECT FROM jsonb_array_elements(wanted) AS entry
+                   GROUP BY entry -> 'schema_name', entry -> 'table_name' HAVING count(*) > 1) THEN
             RAISE invalid_parameter_value USING MESSAGE = 'tables names a table in two ways';
         END IF;
     END IF;
-    RETURN wanted
-        || '{"schema_name": "attendrix_source", "table_name": "outbox", "is_stock": true}';
+    RETURN wanted;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.wanted_tables IS
     'The tables and columns to ask the source about: a team''s own, or the stock ones.';
@@ -49,77 +49,104 @@ COMMENT ON FUNCTION attendrix_impl.wanted_tables IS
 CREATE FUNCTION attendrix_impl.first_contact(conninfo text) RETURNS jsonb
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    RETURN attendrix_impl.ask_source(
-        conninfo, attendrix_impl.at_source(attendrix_impl.server_query()));
+    -- With no settings, which an old server would refuse before it said how old it is.
+    RETURN attendrix_impl.ask_source(conninfo,
+        'SET LOCAL search_path = pg_catalog, pg_temp; ' || attendrix_impl.server_query());
 EXCEPTION WHEN connection_failure THEN
-    -- A pooler may refuse even this, for the options that we send.
     RAISE connection_failure USING MESSAGE = SQLERRM, HINT =
-        'Use the direct address of the database, not a pooler''s. Check the password, and that '
-        'this server may reach that address, which may be IPv6 only.';
+        'Check the password, and that this server may reach that address. A pooler''s will do, if '
+        'the direct one is IPv6 only.';
 END $$;
 COMMENT ON FUNCTION attendrix_impl.first_contact IS 'What the source says of itself.';
 
-CREATE FUNCTION attendrix_impl.require_followable(
-    conninfo text, server jsonb, survey jsonb, our_slot text
-) RETURNS void
+CREATE FUNCTION attendrix_impl.lease_holder(conninfo text, server jsonb) RETURNS text
+RETURN CASE WHEN attendrix_impl.may_use(server, 'lease')
+    THEN attendrix_impl.ask_source(conninfo, attendrix_impl.holder_query())
+END;
+COMMENT ON FUNCTION attendrix_impl.lease_holder IS 'The other companion that has the lease, if any.';
+
+CREATE FUNCTION attendrix_impl.followable_survey(conninfo text, followed attendrix_impl.source)
+RETURNS jsonb
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
+    server jsonb := attendrix_impl.first_contact(conninfo);
+    survey jsonb;
     refused record;
 BEGIN
-    SELECT string_agg(fault, '; ') AS faults, string_agg(mend, E'\n') AS mends INTO refused
+    IF (server ->> 'version')::integer >= 130000 THEN
+        survey := attendrix_impl.ask_source(conninfo, attendrix_impl.survey_query(followed.wanted));
+    END IF;
+    SELECT string_agg(fault, '; ') AS faults, string_agg(DISTINCT mend, E'\n') AS mends INTO refused
     FROM (
-        SELECT * FROM attendrix_impl.server_refusals(server, our_slot)
-        UNION ALL SELECT * FROM attendrix_impl.replication_refusal(conninfo)
-        UNION ALL SELECT * FROM attendrix_impl.table_refusals(survey)
-        UNION ALL SELECT * FROM attendrix_impl.local_refusals(survey)
+        SELECT * FROM attendrix_impl.server_refusals(
+            server, followed.old_slots, is_new => followed.conninfo IS NULL)
+        UNION ALL
+        SELECT format('another companion, at %s, is following the source, and both would send '
+                      'every push', holder),
+               'Run attendrix.unfollow() on that one, or stop it. After a crash its lease lasts for '
+               'attendrix.lease_ttl.'
+        FROM attendrix_impl.lease_holder(conninfo, server) AS holder WHERE holder IS NOT NULL
+        UNION ALL
+        SELECT name || ' ' || fault, mend
+        FROM attendrix_impl.planned_shapes(survey, followed.wanted, is_new_plan => true)
+        WHERE is_stopped
     ) AS refusal;
     IF refused.faults IS NOT NULL THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = 'cannot follow: ' || refused.faults, HINT = refused.mends;
     END IF;
+    RETURN survey;
 END $$;
-COMMENT ON FUNCTION attendrix_impl.require_followable IS
-    'Raises one error that names all that is wrong, with the mends.';
+COMMENT ON FUNCTION attendrix_impl.followable_survey IS
+    'A survey of the source, or one error that names all that is wrong, with the mends.';
 
-CREATE FUNCTION attendrix_impl.can_go_on(
-    plan attendrix_impl.mirror[], server jsonb, survey jsonb
-) RETURNS boolean
-STABLE RETURN EXISTS (
-    SELECT FROM attendrix_impl.source, attendrix_impl.subscription AS ours
-    WHERE ours.is_enabled AND ours.tables = cardinality(plan) AND source.slot = server ->> 'slot'
-      AND NOT EXISTS (SELECT FROM attendrix_impl.unfit_mirrors(plan))
-      AND NOT EXISTS (SELECT FROM attendrix_impl.drift(can_go_on.survey))
-);
-COMMENT ON FUNCTION attendrix_impl.can_go_on IS
-    'Whether the subscription that is running is the planned one, and so needs no fresh copy.';
+CREATE FUNCTION attendrix_impl.copy_tables(conninfo text, follow_id uuid, shapes jsonb) RETURNS void
+LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'copy_tables_wrapper';
+COMMENT ON FUNCTION attendrix_impl.copy_tables IS
+    'Shapes and fills some mirrors in the caller''s transaction, as the worker would.';
 
 CREATE FUNCTION attendrix_impl.prepare_mirrors(
-    plan attendrix_impl.mirror[], survey jsonb, app_schema text, is_stock boolean
+    conninfo text, followed attendrix_impl.source, may_copy boolean
 ) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    has_views boolean := is_stock OR to_regclass('attendrix_app.students') IS NOT NULL
-        OR EXISTS (SELECT FROM attendrix_impl.attached_part WHERE saved IS NOT NULL);
+    planned text[] := ARRAY(SELECT name FROM attendrix_impl.shapes());
+    unfit jsonb := (SELECT jsonb_agg(shape) FROM attendrix_impl.shapes() AS shape WHERE needs_copy);
 BEGIN
-    PERFORM attendrix.detach() WHERE EXISTS (SELECT FROM attendrix_impl.unfit_mirrors(plan));
-    PERFORM attendrix_impl.shape_mirrors(plan, survey);
-    IF has_views THEN
-        PERFORM attendrix.setup(app_schema);
+    PERFORM attendrix.detach() WHERE EXISTS (SELECT FROM attendrix.mirrors WHERE name <> ALL (planned));
+    PERFORM attendrix_impl.drop_mirrors(kept => planned);
+    IF unfit IS NULL THEN
+        RETURN;
+    ELSIF may_copy THEN
+        -- So that all else goes on meanwhile, and nothing ever reads a column that is still empty.
+        PERFORM attendrix_impl.copy_tables(conninfo, followed.follow_id, unfit);
     ELSE
-        RAISE NOTICE 'the mirrors are made: create your views, then run attendrix.setup()';
+        PERFORM attendrix_impl.set_copying(true);
+        PERFORM attendrix_impl.reshape_mirror(shape)
+        FROM attendrix_impl.shapes() AS shape WHERE NOT attendrix_impl.has_shape(shape);
     END IF;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.prepare_mirrors IS
-    'Makes the mirrors and sets up on them, unless a team has yet to write its views.';
+    'Makes the mirrors the planned ones. The first copy is left to the worker.';
 
-CREATE FUNCTION attendrix_impl.source_statements(
-    plan attendrix_impl.mirror[], slot text, server jsonb
-) RETURNS text[]
-STABLE RETURN attendrix_impl.outbox_statements()
-    || attendrix_impl.twin_statements()
-    || attendrix_impl.writer_statement()
-    || attendrix_impl.publication_statements(plan, slot, server ->> 'slot' IS NOT NULL);
-COMMENT ON FUNCTION attendrix_impl.source_statements IS 'All that follow() runs at the source.';
+CREATE FUNCTION attendrix_impl.set_up_on_mirrors(app_schema text, was_detached boolean) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM attendrix.setup(app_schema);
+EXCEPTION WHEN undefined_column OR undefined_table THEN
+    IF NOT was_detached THEN
+        RAISE;
+    END IF;
+    RAISE NOTICE 'the mirrors are made, but %', SQLERRM
+    USING HINT = 'Create or replace that view, then run attendrix.setup().';
+END $$;
+COMMENT ON FUNCTION attendrix_impl.set_up_on_mirrors IS
+    'setup(), which may be left to a team that has detached in order to replace a view.';
+
+CREATE FUNCTION attendrix_impl.may_install(server jsonb) RETURNS boolean
+IMMUTABLE RETURN server -> 'may_create' = 'true' AND server -> 'is_read_only' = 'false'
+    AND server ->> 'others_login' IS NULL;
+COMMENT ON FUNCTION attendrix_impl.may_install IS 'Whether the source lets us make our schemas.';
 
 CREATE FUNCTION attendrix.follow(
     source text, dry_run boolean DEFAULT false, tables text[] DEFAULT NULL,
@@ -130,10 +157,11 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 SET log_min_error_statement = panic SET log_parameter_max_length_on_error = 0 AS $$
 DECLARE
     address text := attendrix_impl.source_conninfo(source);
+    was_attached boolean := to_regclass('attendrix_app.students') IS NOT NULL;
     followed attendrix_impl.source;
-    server jsonb;
-    plan attendrix_impl.mirror[];
-    goes_on boolean;
+    is_running boolean;
+    found jsonb;
+    grants text[];
     statements text[];
 BEGIN
     PERFORM attendrix_impl.require_superuser('follow');
@@ -141,62 +169,58 @@ BEGIN
             attendrix_impl.require('dry_run', dry_run IS NOT NULL);
     LOCK attendrix_impl.source IN EXCLUSIVE MODE;
     SELECT * INTO followed FROM attendrix_impl.source;
+    is_running := followed.conninfo IS NOT NULL AND NOT attendrix_impl.is_copying();
     app_schema := coalesce(
         app_schema, (SELECT attached.app_schema FROM attendrix_impl.attachment AS attached),
         'public');
     followed.tables := coalesce(tables, followed.tables);
     followed.wanted := attendrix_impl.wanted_tables(followed.tables, app_schema);
-    -- A companion that was restored from a dump is another one, and its original may be running.
-    IF NOT EXISTS (SELECT FROM attendrix_impl.subscription AS ours WHERE ours.tables > 0) THEN
-        followed.slot := 'attendrix_' || replace(gen_random_uuid()::text, '-', '');
-    END IF;
-
-    server := attendrix_impl.first_contact(address);
-    IF (server ->> 'version')::integer >= 150000 THEN
-        followed.survey := attendrix_impl.ask_source(
-            address, attendrix_impl.at_source(attendrix_impl.survey_query(followed.wanted)));
-    END IF;
-    PERFORM attendrix_impl.require_followable(address, server, followed.survey, followed.slot);
-    plan := attendrix_impl.planned_mirrors(followed.survey);
-    goes_on := attendrix_impl.can_go_on(plan, server, followed.survey);
+    found := attendrix_impl.followable_survey(address, followed);
 
     -- What is done here can be rolled back, so it comes before what is done at the source.
     BEGIN
-        IF NOT goes_on THEN
-            PERFORM attendrix_impl.set_copying(true);
-            -- A mirror that is being copied cannot be dropped. A stream is left until nothing more
-            -- can fail, since a rollback would not give it back its place.
-            PERFORM attendrix_impl.drop_subscription()
-            FROM attendrix_impl.subscription AS ours WHERE ours.tables_copied < ours.tables;
+        INSERT INTO attendrix_impl.source AS earlier (conninfo, tables, wanted, heard_at, old_slots)
+        VALUES ('', followed.tables, followed.wanted, clock_timestamp(),
+                attendrix_impl.slots_left(found -> 'server'))
+        ON CONFLICT (only_row) DO UPDATE
+        SET tables = excluded.tables, wanted = excluded.wanted, heard_at = excluded.heard_at,
+            old_slots = coalesce(earlier.old_slots, excluded.old_slots), follow_id = DEFAULT,
+            is_disowned = false, lease_holder = NULL, trouble = NULL
+        RETURNING * INTO followed;
+        DELETE FROM attendrix_impl.survey;
+        INSERT INTO attendrix_impl.survey (answer, shapes)
+        SELECT found, coalesce(jsonb_agg(shape), '[]')
+        FROM attendrix_impl.planned_shapes(found, followed.wanted, is_new_plan => true) AS shape;
+        PERFORM attendrix_impl.prepare_mirrors(address, followed, is_running AND NOT dry_run);
+        IF followed.tables IS NULL OR was_attached OR is_running
+           OR EXISTS (SELECT FROM attendrix_impl.attached_part WHERE saved IS NOT NULL)
+        THEN
+            PERFORM attendrix_impl.set_up_on_mirrors(app_schema, is_running AND NOT was_attached);
+        ELSE
+            RAISE NOTICE 'the mirrors are made: create your views, then run attendrix.setup()';
         END IF;
-        PERFORM attendrix_impl.prepare_mirrors(
-            plan, followed.survey, app_schema, is_stock => followed.tables IS NULL);
-        statements := attendrix_impl.source_statements(plan, followed.slot, server);
+        PERFORM attendrix_impl.plan_mirrors(followed.follow_id, NULL);
+        grants := attendrix_impl.missing_grants(found);
+        statements := CASE WHEN attendrix_impl.may_install(found -> 'server')
+                           THEN attendrix_impl.source_statements(found)
+                      END;
         PERFORM attendrix_impl.undo() WHERE dry_run;
     EXCEPTION WHEN triggered_action_exception THEN
         NULL;
     END;
-    RETURN QUERY SELECT statement || ';' FROM unnest(statements) AS statement;
+    RETURN QUERY SELECT statement || ';' FROM unnest(grants || statements) AS statement;
     IF dry_run THEN
         RETURN;
+    ELSIF statements IS NOT NULL THEN
+        PERFORM attendrix_impl.ask_source(address, attendrix_impl.at_source(VARIADIC statements));
+        found := attendrix_impl.ask_source(address, attendrix_impl.survey_query(followed.wanted));
     END IF;
-
-    PERFORM attendrix_impl.ask_source(address, attendrix_impl.at_source(VARIADIC statements));
-    address := attendrix_impl.keep_source_password(address);
-    INSERT INTO attendrix_impl.source (conninfo, slot, tables, wanted)
-    VALUES (address, followed.slot, followed.tables, followed.wanted)
-    ON CONFLICT (only_row) DO UPDATE
-    SET conninfo = excluded.conninfo, slot = excluded.slot, tables = excluded.tables,
-        wanted = excluded.wanted, survey = NULL, surveyed_at = NULL;
-    IF goes_on THEN
-        EXECUTE format('ALTER SUBSCRIPTION attendrix CONNECTION %L', address);
-    ELSE
-        PERFORM attendrix_impl.drop_subscription();
-        PERFORM attendrix_impl.subscribe();
-    END IF;
+    PERFORM attendrix_impl.plan_mirrors(followed.follow_id, found);
+    UPDATE attendrix_impl.source SET conninfo = attendrix_impl.keep_source_password(address);
+    PERFORM attendrix_impl.wake('source'), attendrix_impl.wake('scheduled_job_queue');
 END $$;
 COMMENT ON FUNCTION attendrix.follow IS
-    'Makes this database the companion of the one at a connection string: checks it, publishes the '
-    'columns that we read, mirrors them and sets up. The copy begins at commit. Returns the '
-    'statements for the source, and a dry run only returns them. "tables" replaces the stock '
-    'tables with a team''s own. Safe to repeat.';
+    'Makes this database the companion of the one at a connection string: checks it, mirrors the '
+    'columns that we read and sets up. The first copy begins at commit. Returns the grants that '
+    'writing lacks and, if it has them, the statements that it runs at the source; a dry run only '
+    'returns them. "tables" replaces the stock tables with a team''s own. Safe to repeat.';

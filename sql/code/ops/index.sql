@@ -5,10 +5,12 @@
 \ir sweep.sql
 \ir setup.sql
 \ir outbox.sql
+\ir mirror_plan.sql
+\ir relay.sql
+\ir applying.sql
+\ir exchange.sql
 \ir follow.sql
 \ir unfollow.sql
-\ir relay.sql
-\ir exchange.sql
 \ir views.sql
 \ir problems.sql
 \ir pausing.sql

@@ -103,14 +103,24 @@ FROM attendrix.source
 CROSS JOIN LATERAL (VALUES
     ('source_streaming', 'gauge', 'Whether changes arrive from the source.',
      (source.state = 'streaming')::integer::float8),
-    ('source_lag_seconds', 'gauge', 'The age of the last instant that the mirrors are sure of.',
+    ('source_lag_seconds', 'gauge', 'How far behind the mirrors are that news depends on.',
      source.lag_seconds),
-    ('source_lag_bytes', 'gauge', 'WAL of the source that is yet to be confirmed.',
-     source.lag_bytes),
-    ('source_retained_bytes', 'gauge', 'WAL that the source keeps for our slot.',
-     source.retained_bytes),
+    ('source_unverified_seconds', 'gauge', 'The time since every row was last compared.',
+     extract(epoch FROM clock_timestamp() - source.verified_at)),
+    ('source_tables_stopped', 'gauge', 'Tables whose changes do not arrive.',
+     source.tables_stopped),
     ('source_writes_waiting', 'gauge', 'Writes to the app that are yet to be made.',
      source.writes_waiting)
+) AS metric
+
+UNION ALL
+SELECT format('table=%s', to_json(name)), metric.*
+FROM attendrix.mirrors
+CROSS JOIN LATERAL (VALUES
+    ('mirror_lag_seconds', 'gauge', 'The age of the last instant that a mirror is sure of.',
+     extract(epoch FROM clock_timestamp() - current_at)::float8),
+    ('mirror_unverified_seconds', 'gauge', 'The time since all of a mirror was last compared.',
+     extract(epoch FROM clock_timestamp() - verified_at))
 ) AS metric
 
 UNION ALL

@@ -1,12 +1,7 @@
 -- The functions that the app may call at the source. relay.sql is their other half.
 
 CREATE FUNCTION attendrix_impl.outbox_statements() RETURNS text[]
-STABLE RETURN ARRAY[
-    'CREATE SCHEMA IF NOT EXISTS attendrix',
-    'COMMENT ON SCHEMA attendrix IS ''Made by attendrix.follow()''',
-    'CREATE SCHEMA IF NOT EXISTS attendrix_source',
-    'COMMENT ON SCHEMA attendrix_source IS ''Made by attendrix.follow()'''
-] || ARRAY(
+STABLE RETURN ARRAY(
     -- Our own checks, so that the source accepts no announcement that we would refuse, and id() for
     -- a team's functions.
     SELECT rtrim(replace(pg_get_functiondef(oid), 'attendrix_impl.', 'attendrix_source.'), E'\n')
@@ -23,6 +18,7 @@ $sql$CREATE TABLE IF NOT EXISTS attendrix_source.outbox (
     call text NOT NULL,
     arguments jsonb NOT NULL
 )$sql$,
+'CREATE SEQUENCE IF NOT EXISTS attendrix_source.announcements',
 $sql$CREATE OR REPLACE FUNCTION attendrix_source.post(call text, arguments jsonb, fault text)
 RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -62,9 +58,14 @@ $sql$CREATE OR REPLACE FUNCTION attendrix.announce(
     title text, body text, course_id text DEFAULT NULL, lab_group text DEFAULT NULL,
     batch_id text DEFAULT NULL, not_before timestamptz DEFAULT NULL, urgent boolean DEFAULT false
 ) RETURNS bigint LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-    SELECT attendrix_source.post(
+    -- From the clock, so that neither the companion nor a restored source gives it out again.
+    WITH made (id) AS MATERIALIZED (
+        SELECT (date_part('epoch', clock_timestamp()) * 1000)::bigint * 1000
+            + nextval('attendrix_source.announcements') % 1000)
+    SELECT id FROM made, attendrix_source.post(
         'announce',
         jsonb_build_object(
+            'id', id,
             'title', attendrix_source.announced_text('title', coalesce(title, ''), 200),
             'body', attendrix_source.announced_text('body', coalesce(body, ''), 1000),
             'course_id', attendrix_source.audience_part('course_id', course_id),
@@ -74,9 +75,74 @@ $sql$CREATE OR REPLACE FUNCTION attendrix.announce(
             'urgent', urgent),
         CASE WHEN num_nonnulls(course_id, lab_group, batch_id) = 0
              THEN 'an announcement needs a course_id, a lab_group or a batch_id'
-        END);
-    SELECT NULL::bigint
+        END)
+$$$sql$,
+$sql$CREATE OR REPLACE FUNCTION attendrix.edit_announcement(
+    id bigint, title text DEFAULT NULL, body text DEFAULT NULL, not_before timestamptz DEFAULT NULL
+) RETURNS void LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    SELECT attendrix_source.post(
+        'edit_announcement',
+        jsonb_build_object(
+            'id', id,
+            'title', attendrix_source.announced_text('title', title, 200),
+            'body', attendrix_source.announced_text('body', body, 1000),
+            'not_before', attendrix_source.announced_time(not_before)),
+        CASE WHEN id IS NULL THEN 'id must not be NULL or empty' END)
+$$$sql$,
+$sql$CREATE OR REPLACE FUNCTION attendrix.cancel_announcement(
+    id bigint, stop_rest boolean DEFAULT false
+) RETURNS void LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    SELECT attendrix_source.post(
+        'cancel_announcement', jsonb_build_object('id', id, 'stop_rest', stop_rest),
+        CASE WHEN id IS NULL THEN 'id must not be NULL or empty' END)
+$$$sql$,
+$sql$CREATE OR REPLACE FUNCTION attendrix.hold_changes()
+RETURNS void LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    SELECT attendrix_source.post('hold_changes', '{}', NULL)
 $$$sql$
 ];
 COMMENT ON FUNCTION attendrix_impl.outbox_statements IS
     'Makes the outbox at the source, and the functions by which the app appends to it.';
+
+CREATE FUNCTION attendrix_impl.release_statement() RETURNS text
+STABLE RETURN format(
+$sql$CREATE OR REPLACE FUNCTION attendrix.release_changes(announce boolean DEFAULT true)
+RETURNS bigint LANGUAGE plpgsql SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp SET lock_timeout = 100 %s AS $release$
+DECLARE
+    counted record;
+    tally jsonb;
+    tallies jsonb := '{}';
+BEGIN
+    -- By these the companion knows whether a row is deleted between this call and its next look.
+    FOR counted IN SELECT * FROM jsonb_each_text(%L) WHERE NOT announce LOOP
+        BEGIN
+            EXECUTE counted.value INTO tally;
+            tallies := tallies || jsonb_build_object(counted.key, tally);
+        EXCEPTION WHEN OTHERS THEN
+            NULL;
+        END;
+    END LOOP;
+    -- In a subtransaction, whose id is later than that of every row written so far.
+    BEGIN
+        PERFORM attendrix_source.post(
+            'release_changes', jsonb_build_object('announce', announce, 'tallies', tallies),
+            CASE WHEN announce IS NULL THEN 'announce must not be NULL or empty' END);
+    EXCEPTION WHEN OTHERS THEN
+        RAISE;
+    END;
+    RETURN NULL;
+END $release$$sql$,
+    translate(replace(attendrix_impl.printing_settings(), 'LOCAL ', ''), ';', ''),
+    (SELECT jsonb_object_agg(name, attendrix_impl.summary_query(shape))
+     FROM attendrix_impl.shapes() AS shape WHERE NOT is_slow AND NOT is_stopped));
+COMMENT ON FUNCTION attendrix_impl.release_statement IS 'Makes release_changes() at the source.';
+
+CREATE FUNCTION attendrix_impl.source_statements(survey jsonb) RETURNS text[]
+STABLE RETURN attendrix_impl.closed(
+    attendrix_impl.outbox_statements() || attendrix_impl.release_statement()
+        || attendrix_impl.lease_table_statement() || attendrix_impl.twin_statements()
+        || attendrix_impl.writer_statement(),
+    owners => ARRAY(
+        SELECT DISTINCT owner FROM attendrix_impl.surveyed(survey) WHERE owner IS NOT NULL));
+COMMENT ON FUNCTION attendrix_impl.source_statements IS 'All that follow() runs at the source.';

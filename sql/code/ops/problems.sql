@@ -158,7 +158,7 @@ VALUES
         FROM (
             SELECT user_id FROM attendrix_impl.connection
             WHERE status = 'active' AND shown
-              AND NOT attendrix_impl.part_is_idle('show_google_status')
+              AND attendrix_impl.may_write('show_google_status')
               AND user_id::text NOT IN (SELECT subject FROM attendrix_impl.source_write)
             INTERSECT SELECT user_id FROM attendrix_app.students
             EXCEPT SELECT user_id FROM attendrix_app.google_integrations
@@ -196,6 +196,7 @@ BEGIN
                 SELECT $1, subject::text, detail FROM (%s) AS found (subject, detail) ORDER BY 2, 3
             $query$, search.query) USING search.kind;
         EXCEPTION WHEN OTHERS THEN
+            CONTINUE WHEN SQLSTATE = '55000' AND attendrix_impl.is_copying();
             -- Such as a value that the adapter cannot cast. The other searches still count.
             RETURN QUERY SELECT 'unreadable', search.relation,
                 format('the search for %s problems failed: %s', search.kind, SQLERRM);

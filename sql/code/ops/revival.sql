@@ -121,11 +121,36 @@ END $$;
 COMMENT ON FUNCTION attendrix_impl.revive_call IS
     'Gives a dead call to OneSignal new attempts, or returns why it cannot.';
 
+CREATE FUNCTION attendrix_impl.revive_write(write_id bigint) RETURNS text
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    dead attendrix_impl.source_write;
+BEGIN
+    SELECT * INTO dead FROM attendrix_impl.source_write WHERE id = write_id;
+    IF NOT FOUND THEN
+        RETURN 'its write is no longer stored';
+    ELSIF NOT attendrix_impl.may_write(dead.part) THEN
+        RETURN 'this companion may not make that write; see doctor()';
+    ELSIF dead.part = 'show_google_status' AND EXISTS (
+        SELECT FROM attendrix_impl.connection WHERE user_id = dead.subject::uuid)
+    THEN
+        -- A later status may have been written since.
+        PERFORM attendrix_impl.show_again(ARRAY[dead.subject::uuid]);
+    ELSE
+        PERFORM attendrix_impl.write_to_app(dead.part, dead.subject, VARIADIC dead.arguments);
+    END IF;
+    RETURN NULL;
+END $$;
+COMMENT ON FUNCTION attendrix_impl.revive_write IS
+    'Queues a write that the source refused again, or returns why it cannot.';
+
 CREATE FUNCTION attendrix_impl.revive(letter attendrix_impl.dead_letter) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF letter.msg_id IS NOT NULL THEN
         RETURN attendrix_impl.revive_message(letter.queue, letter.msg_id, letter.died_at);
+    ELSIF letter.write_id IS NOT NULL THEN
+        RETURN attendrix_impl.revive_write(letter.write_id);
     ELSIF letter.idempotency_key IS NOT NULL THEN
         RETURN attendrix_impl.revive_call(letter.idempotency_key);
     END IF;

@@ -1,65 +1,107 @@
 -- unfollow(): ceasing to be a companion.
 
+CREATE FUNCTION attendrix_impl.await_calls(conninfo text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    deadline timestamptz := clock_timestamp() + interval '30 seconds';
+BEGIN
+    WHILE clock_timestamp() < deadline AND attendrix_impl.may_relay() AND attendrix_impl.ask_source(
+        conninfo, attendrix_impl.at_source('SELECT EXISTS (TABLE attendrix_source.outbox)'))::boolean
+    LOOP
+        PERFORM attendrix_impl.ask_for_look(with_slow => false), pg_sleep(0.2);
+    END LOOP;
+    -- Once the app is detached, no push leaves.
+    WHILE clock_timestamp() < deadline AND attendrix_impl.obstacle('notification_queue') IS NULL AND (
+        EXISTS (SELECT FROM attendrix_impl.messages('notification_queue') WHERE vt <= now())
+        OR EXISTS (SELECT FROM attendrix_impl.announcement WHERE due_at <= clock_timestamp())
+        OR EXISTS (SELECT FROM attendrix.notification_log WHERE due_at <= clock_timestamp())
+        OR EXISTS (SELECT FROM attendrix_impl.push_call WHERE claimed))
+    LOOP
+        PERFORM pg_sleep(0.05);
+    END LOOP;
+END $$;
+COMMENT ON FUNCTION attendrix_impl.await_calls IS
+    'Gives the workers a while to make the calls in the outbox, and to send what is due.';
+
 CREATE FUNCTION attendrix_impl.flush_writes(conninfo text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    writes jsonb;
+    exchange jsonb;
 BEGIN
-    LOOP
-        writes := attendrix_impl.due_writes();
-        EXIT WHEN writes IS NULL;
-        PERFORM attendrix_impl.settle_writes(
-            ARRAY(SELECT id FROM jsonb_to_recordset(writes) AS sent (id bigint)),
-            attendrix_impl.ask_source(conninfo, attendrix_impl.at_source(
-                format('SELECT attendrix_source.write(%L)', writes)))::jsonb);
+    WHILE attendrix_impl.due_writes() IS NOT NULL LOOP
+        exchange := attendrix_impl.begin_exchange();
+        PERFORM attendrix_impl.end_exchange(
+            exchange -> 'context', attendrix_impl.ask_source(conninfo, exchange ->> 'statements')::jsonb);
     END LOOP;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.flush_writes IS 'Makes the writes that are due, and waits.';
 
+CREATE FUNCTION attendrix_impl.leave_source(followed attendrix_impl.source) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    server jsonb := attendrix_impl.first_contact(followed.conninfo);
+    is_ours boolean := attendrix_impl.may_use(server, 'outbox') AND NOT followed.is_disowned
+        AND attendrix_impl.lease_holder(followed.conninfo, server) IS NULL;
+BEGIN
+    PERFORM attendrix_impl.await_calls(followed.conninfo) WHERE is_ours;
+    LOCK attendrix_impl.source IN EXCLUSIVE MODE;
+    -- What is done here can be rolled back, so it comes before what is done at the source.
+    PERFORM attendrix.detach(), attendrix_impl.drop_mirrors(kept => '{}');
+    PERFORM attendrix_impl.flush_writes(followed.conninfo) WHERE is_ours;
+    PERFORM attendrix_impl.ask_source(followed.conninfo, attendrix_impl.at_source(
+        CASE WHEN followed.old_slots IS NOT NULL
+             THEN attendrix_impl.replication_removal(followed.old_slots)
+        END,
+        CASE WHEN is_ours THEN attendrix_impl.removal_statement(
+            ARRAY(SELECT id FROM attendrix_impl.source_call WHERE NOT is_deleted))
+        END));
+END $$;
+COMMENT ON FUNCTION attendrix_impl.leave_source IS
+    'Finishes the calls and the writes, and removes what is ours from the source.';
+
 CREATE FUNCTION attendrix.unfollow(force boolean DEFAULT false) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    followed attendrix_impl.source;
-    slots text;
-    removal text;
+    followed attendrix_impl.source := (SELECT source FROM attendrix_impl.source);
+    -- With nothing of ours at the source, it need not be reached.
+    has_traces boolean := followed.old_slots IS NOT NULL OR (
+        SELECT answer #> '{server,tables}' = '[]' FROM attendrix_impl.survey) IS NOT TRUE;
     unwritten bigint;
 BEGIN
     PERFORM attendrix_impl.require_superuser('unfollow');
-    LOCK attendrix_impl.source IN EXCLUSIVE MODE;
-    SELECT * INTO followed FROM attendrix_impl.source;
-    IF NOT FOUND THEN
+    IF followed.conninfo IS NULL THEN
         RETURN;
     END IF;
-    slots := attendrix_impl.drop_slots_statement(followed.slot, with_others => false);
-    removal := attendrix_impl.removal_statement(followed.slot);
-    -- Detached, the workers wait: nobody is missed, and no calendar is emptied.
-    PERFORM attendrix.detach();
     BEGIN
-        PERFORM attendrix_impl.ask_source(followed.conninfo, attendrix_impl.at_source(slots));
-        PERFORM attendrix_impl.flush_writes(followed.conninfo) WHERE NOT followed.is_disowned;
-        -- The worker may have been making a slot, which it cannot once the publication is gone.
-        PERFORM attendrix_impl.ask_source(followed.conninfo, attendrix_impl.at_source(removal));
-        PERFORM attendrix_impl.ask_source(followed.conninfo, attendrix_impl.at_source(slots));
+        PERFORM attendrix_impl.leave_source(followed) WHERE has_traces;
     EXCEPTION WHEN connection_failure OR external_routine_exception THEN
         IF force IS NOT TRUE THEN
             RAISE USING ERRCODE = SQLSTATE, MESSAGE = SQLERRM, HINT =
                 'Mend that and try again. unfollow(force => true) leaves the source as it is.';
         END IF;
-        RAISE WARNING 'the source may still keep its WAL for us: %', SQLERRM
-        USING HINT = format(E'Run there:\n%s;\n%s;', slots, removal);
+        RAISE WARNING 'the source may still have our outbox, whose calls nobody will make: %', SQLERRM
+        USING HINT = concat_ws(E';\n',
+            E'Run there:\nDROP SCHEMA IF EXISTS attendrix, attendrix_source CASCADE',
+            CASE WHEN followed.old_slots IS NOT NULL
+                 THEN attendrix_impl.replication_removal(followed.old_slots)
+            END) || ';';
     END;
-    PERFORM attendrix_impl.drop_subscription();
-    PERFORM attendrix_impl.shape_mirrors('{}', NULL), attendrix_impl.set_copying(false);
-    DROP SCHEMA IF EXISTS attendrix_source;
+    LOCK attendrix_impl.source IN EXCLUSIVE MODE;
+    -- Detached, the workers wait: nobody is missed, and no calendar is emptied.
+    PERFORM attendrix.detach(), attendrix_impl.drop_mirrors(kept => '{}');
+    PERFORM attendrix_impl.set_copying(false);
+    DELETE FROM attendrix_impl.dead_letter WHERE write_id IS NOT NULL;
     DELETE FROM attendrix_impl.source_write;
     GET DIAGNOSTICS unwritten = ROW_COUNT;
     IF unwritten > 0 THEN
         RAISE WARNING '% writes to the app were not made', unwritten;
     END IF;
+    DELETE FROM attendrix_impl.staged;
+    DELETE FROM attendrix_impl.survey;
     DELETE FROM attendrix_impl.source;
     PERFORM attendrix_impl.forget_source_password();
 END $$;
 COMMENT ON FUNCTION attendrix.unfollow IS
-    'Removes the slot, the publication and our schemas from the source, and the subscription and '
-    'the mirrors from here. Connections, calendars and the log stay. With force, a source that '
-    'cannot be reached is left as it is.';
+    'Makes the calls that wait in the outbox, then removes our schemas from the source and the '
+    'mirrors from here. Connections, calendars and the log stay. With force, a source that cannot '
+    'be reached is left as it is.';

@@ -168,6 +168,7 @@ SELECT id,
        CASE
            WHEN msg_id IS NOT NULL THEN 'message'
            WHEN idempotency_key IS NOT NULL THEN 'push call'
+           WHEN write_id IS NOT NULL THEN 'write to the app'
            ELSE 'push'
        END AS kind,
        reason,
@@ -180,7 +181,7 @@ SELECT id,
 FROM attendrix_impl.dead_letter;
 COMMENT ON VIEW attendrix.dead_letters IS
     'Work that was given up, and why: a message in PGMQ''s archive (msg_id), a call to OneSignal '
-    '(idempotency_key), or one student''s push (dedup_key).';
+    '(idempotency_key), one student''s push (dedup_key), or a companion''s write to the app.';
 
 CREATE VIEW attendrix.ticks AS
 SELECT job_name,

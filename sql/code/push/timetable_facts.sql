@@ -25,6 +25,20 @@ STABLE RETURN coalesce((class).details, '{}') || jsonb_build_object(
 );
 COMMENT ON FUNCTION attendrix_impl.class_vars IS 'The template variables of a class.';
 
+CREATE FUNCTION attendrix_impl.is_being_withdrawn(item attendrix_impl.published) RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN EXISTS (
+        SELECT FROM attendrix_impl.waiting, attendrix_impl.publishing AS door
+        WHERE app_id = item.app_id AND kind = item.kind AND state IN ('changed', 'vanished')
+          AND (seen -> 'is_on' = 'false' AND state = 'changed'
+               -- A row that has gone or moved in an accident, or under a hold, will probably be back.
+               OR door.held_at IS NULL AND (since <= door.accident_at) IS NOT TRUE
+                  AND (state = 'vanished' OR (seen ->> 'starts_at')::timestamptz <> item.starts_at)));
+END $$;
+COMMENT ON FUNCTION attendrix_impl.is_being_withdrawn IS
+    'Whether the app has cancelled, deleted or moved an item, and that waits to be published.';
+
 CREATE FUNCTION attendrix_impl.class_facts(push attendrix.notification_log, at timestamptz)
 RETURNS jsonb
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -42,6 +56,8 @@ BEGIN
         RETURN '{"obsolete": "the class was moved"}';
     ELSIF class.starts_at <= at THEN
         RETURN '{"expired": "the class had already begun"}';
+    ELSIF attendrix_impl.is_being_withdrawn(class) THEN
+        RETURN '{"unknown": "a change to the class waits to be published"}';
     ELSIF push.vars IS NULL AND class.teacher_id IS DISTINCT FROM push.user_id AND NOT EXISTS (
         SELECT FROM attendrix_impl.enrolment AS enrolled
         WHERE enrolled.user_id = push.user_id
@@ -97,6 +113,8 @@ BEGIN
         WHEN push.subject_at IS NOT NULL AND task.starts_at IS DISTINCT FROM push.subject_at
             THEN '{"obsolete": "its date was changed"}'
         WHEN task.starts_at <= at THEN '{"expired": "its date had passed"}'
+        WHEN attendrix_impl.is_being_withdrawn(task)
+            THEN '{"unknown": "a change to the task waits to be published"}'
         WHEN push.notification_type = 'task_due_soon' AND EXISTS (
             SELECT FROM attendrix_app.finished_tasks AS finished
             WHERE finished.user_id = push.user_id AND finished.task_id = task.app_id

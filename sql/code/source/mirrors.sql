@@ -5,105 +5,117 @@ CREATE FUNCTION attendrix_impl.mirror_name(mirror attendrix_impl.mirror) RETURNS
 STABLE RETURN format('%I.%I', (mirror).schema_name, (mirror).table_name);
 COMMENT ON FUNCTION attendrix_impl.mirror_name IS 'A mirror''s name, for a statement.';
 
-CREATE FUNCTION attendrix_impl.is_mirror(relation regclass) RETURNS boolean
-STABLE RETURN EXISTS (
-    SELECT FROM attendrix_impl.mirror
-    WHERE to_regclass(attendrix_impl.mirror_name(mirror)) = relation
-);
-COMMENT ON FUNCTION attendrix_impl.is_mirror IS 'Whether follow() made this table.';
-
-CREATE FUNCTION attendrix_impl.planned_mirrors(survey jsonb) RETURNS attendrix_impl.mirror[]
-STABLE RETURN ARRAY(
-    SELECT ROW(schema_name, table_name, columns, types, key, is_whole)::attendrix_impl.mirror
-    FROM attendrix_impl.surveyed(survey)
-    WHERE kind IS NOT NULL AND schema_name <> 'attendrix_source'
-    ORDER BY schema_name, table_name
-) || ROW('attendrix_source', 'outbox', '{arguments,call,id,made_at}',
-         '{jsonb,text,uuid,timestamptz}', '{id}', false)::attendrix_impl.mirror;
-COMMENT ON FUNCTION attendrix_impl.planned_mirrors IS
-    'The mirrors for what a survey found, and one for the outbox.';
-
-CREATE FUNCTION attendrix_impl.name_list(names text[]) RETURNS text
-IMMUTABLE RETURN (SELECT string_agg(quote_ident(name), ', ') FROM unnest(names) AS name);
-COMMENT ON FUNCTION attendrix_impl.name_list IS 'Names of columns, for a statement.';
-
-CREATE FUNCTION attendrix_impl.note_call() RETURNS trigger
-LANGUAGE c AS 'MODULE_PATHNAME', 'note_call_wrapper';
-COMMENT ON FUNCTION attendrix_impl.note_call IS 'Wakes the source worker at commit.';
-
-CREATE FUNCTION attendrix_impl.add_mirror_columns(planned attendrix_impl.mirror) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
-BEGIN
-    EXECUTE format('ALTER TABLE %s %s', attendrix_impl.mirror_name(planned), (
-        SELECT string_agg(format('ADD COLUMN IF NOT EXISTS %I pg_catalog.%I', name, type), ', ')
-        FROM unnest(planned.columns, planned.types) AS field (name, type)));
-    INSERT INTO attendrix_impl.mirror SELECT planned.*
-    ON CONFLICT (schema_name, table_name) DO UPDATE
-    SET columns = excluded.columns, types = excluded.types;
-END $$;
-COMMENT ON FUNCTION attendrix_impl.add_mirror_columns IS
-    'Gives a mirror the columns that it lacks.';
-
-CREATE FUNCTION attendrix_impl.create_mirror(planned attendrix_impl.mirror, indexes jsonb)
-RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
-DECLARE
-    name text := attendrix_impl.mirror_name(planned);
-    index jsonb;
-BEGIN
-    EXECUTE format('CREATE SCHEMA IF NOT EXISTS %I', planned.schema_name);
-    EXECUTE format('CREATE TABLE %s ()', name);
-    EXECUTE format('COMMENT ON TABLE %s IS %L', name, 'A mirror. Edit it at the source.');
-    PERFORM attendrix_impl.add_mirror_columns(planned);
-    EXECUTE format('ALTER TABLE %s %s', name, coalesce(
-        'ADD PRIMARY KEY (' || attendrix_impl.name_list(planned.key) || ')',
-        'REPLICA IDENTITY FULL'));
-    -- The source's plain indexes, but never unique: the source has seen to that.
-    FOR index IN SELECT jsonb_array_elements(indexes) LOOP
-        EXECUTE format('CREATE INDEX ON %s (%s)', name,
-                       attendrix_impl.name_list(ARRAY(SELECT jsonb_array_elements_text(index))));
-    END LOOP;
-    IF planned.schema_name = 'attendrix_source' THEN
-        EXECUTE format(
-            'CREATE INDEX ON %1$s (made_at);'
-            'CREATE TRIGGER note_call AFTER INSERT ON %1$s FOR EACH ROW '
-            'EXECUTE FUNCTION attendrix_impl.note_call();'
-            'ALTER TABLE %1$s ENABLE ALWAYS TRIGGER note_call', name);
-    END IF;
-END $$;
-COMMENT ON FUNCTION attendrix_impl.create_mirror IS 'Makes an empty mirror.';
-
-CREATE FUNCTION attendrix_impl.unfit_mirrors(plan attendrix_impl.mirror[])
-RETURNS SETOF attendrix_impl.mirror
+CREATE FUNCTION attendrix_impl.mirror_columns(relation regclass)
+RETURNS TABLE (place smallint, name text, type text, is_read boolean)
 STABLE BEGIN ATOMIC
-    SELECT * FROM attendrix_impl.mirror
-    WHERE mirror <> ALL (plan) OR to_regclass(attendrix_impl.mirror_name(mirror)) IS NULL;
+    SELECT attnum, attname::text, typname::text, EXISTS (
+        SELECT FROM pg_catalog.pg_depend
+        WHERE (refclassid, refobjid, refobjsubid) = ('pg_class'::regclass, relation, attnum)
+          AND deptype = 'n')
+    FROM pg_catalog.pg_attribute JOIN pg_catalog.pg_type ON pg_type.oid = atttypid
+    WHERE attrelid = relation AND attnum > 0 AND NOT attisdropped;
 END;
-COMMENT ON FUNCTION attendrix_impl.unfit_mirrors IS 'The mirrors that are not as planned.';
+COMMENT ON FUNCTION attendrix_impl.mirror_columns IS
+    'The columns that a mirror has now, and whether a view depends on each.';
 
-CREATE FUNCTION attendrix_impl.shape_mirrors(plan attendrix_impl.mirror[], survey jsonb)
-RETURNS void
+CREATE FUNCTION attendrix_impl.mirror_key(relation regclass, OUT name text, OUT columns text[])
+STABLE BEGIN ATOMIC
+    SELECT conname::text, ARRAY(
+        SELECT attname::text FROM pg_catalog.pg_attribute
+        WHERE attrelid = relation AND attnum = ANY (conkey) ORDER BY array_position(conkey, attnum))
+    FROM pg_catalog.pg_constraint WHERE conrelid = relation AND contype = 'p';
+END;
+COMMENT ON FUNCTION attendrix_impl.mirror_key IS 'The primary key that a mirror has now, if any.';
+
+CREATE FUNCTION attendrix_impl.has_shape(shape attendrix_impl.shape) RETURNS boolean
+STABLE RETURN (
+    SELECT (array_agg(name ORDER BY place), array_agg(type ORDER BY place),
+            coalesce((attendrix_impl.mirror_key(to_regclass((shape).name))).columns, '{}'))
+           IS NOT DISTINCT FROM ((shape).columns, (shape).types, (shape).key)
+    FROM attendrix_impl.mirror_columns(to_regclass((shape).name))
+);
+COMMENT ON FUNCTION attendrix_impl.has_shape IS 'Whether a mirror exists, and is as planned.';
+
+CREATE FUNCTION attendrix_impl.misfit_columns(shape attendrix_impl.shape)
+RETURNS TABLE (name text, new_type text, is_read boolean)
+STABLE BEGIN ATOMIC
+    SELECT name, planned.type, is_read
+    FROM attendrix_impl.mirror_columns(to_regclass((shape).name)) AS present
+    LEFT JOIN unnest((shape).columns, (shape).types) AS planned (name, type) USING (name)
+    WHERE present.type IS DISTINCT FROM planned.type;
+END;
+COMMENT ON FUNCTION attendrix_impl.misfit_columns IS
+    'The columns of a mirror that must take another type or, with none, go.';
+
+CREATE FUNCTION attendrix_impl.index_mirror(shape attendrix_impl.shape) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    wanted record;
+BEGIN
+    FOR wanted IN
+        -- The source's plain indexes, but never unique: the source has seen to that.
+        SELECT 'btree' AS method, attendrix_impl.name_list(names) AS names
+        FROM jsonb_array_elements(shape.indexes) AS index,
+             LATERAL (SELECT ARRAY(SELECT jsonb_array_elements_text(index))) AS listed (names)
+        WHERE names <@ shape.columns AND names <> shape.key
+        UNION
+        -- A view has none to copy, and its rows are looked up by their ids all the same.
+        SELECT CASE WHEN attendrix_impl.is_ordered_type(type) THEN 'btree' ELSE 'hash' END,
+               quote_ident(name)
+        FROM unnest(shape.columns, shape.types) AS field (name, type)
+        WHERE NOT shape.is_keyed AND (type = 'uuid' OR name ~* '(id|code|no|number)$')
+          AND type IN ('uuid', 'int2', 'int4', 'int8', 'text', 'varchar')
+    LOOP
+        CONTINUE WHEN EXISTS (
+            SELECT FROM pg_index WHERE indrelid = shape.name::regclass AND pg_get_indexdef(indexrelid)
+                LIKE format('%% USING %s (%s)', wanted.method, wanted.names));
+        EXECUTE format('CREATE INDEX ON %s USING %s (%s)', shape.name, wanted.method, wanted.names);
+    END LOOP;
+END $$;
+COMMENT ON FUNCTION attendrix_impl.index_mirror IS 'Gives a mirror the indexes that it lacks.';
+
+CREATE FUNCTION attendrix_impl.shape_mirror(shape attendrix_impl.shape) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
+BEGIN
+    IF to_regclass(shape.name) IS NULL THEN
+        EXECUTE format('CREATE SCHEMA IF NOT EXISTS %I', shape.schema_name);
+        EXECUTE format('CREATE TABLE %s ()', shape.name);
+        EXECUTE format('COMMENT ON TABLE %s IS %L', shape.name, 'A mirror. Edit it at the source.');
+    END IF;
+    EXECUTE 'TRUNCATE ' || shape.name;
+    EXECUTE format('ALTER TABLE %s %s', shape.name, array_to_string(
+        ARRAY['DROP CONSTRAINT '
+              || quote_ident((attendrix_impl.mirror_key(shape.name::regclass)).name)]
+        || ARRAY(
+            SELECT CASE WHEN new_type IS NULL THEN format('DROP %I', name)
+                        ELSE format('ALTER %I TYPE pg_catalog.%I USING NULL', name, new_type)
+                   END
+            FROM attendrix_impl.misfit_columns(shape))
+        || ARRAY(
+            SELECT format('ADD IF NOT EXISTS %I pg_catalog.%I', name, type)
+            FROM unnest(shape.columns, shape.types) AS field (name, type)), ', '));
+    EXECUTE format('ALTER TABLE %s %s', shape.name, concat_ws(', ', (
+        SELECT string_agg(format('ALTER %I DROP NOT NULL', name), ', ')
+        FROM unnest(shape.columns) AS name
+    ), 'ADD PRIMARY KEY (' || attendrix_impl.name_list(shape.key) || ')'));
+    PERFORM attendrix_impl.index_mirror(shape);
+    INSERT INTO attendrix_impl.mirror (schema_name, table_name, is_slow)
+    VALUES (shape.schema_name, shape.table_name, shape.is_slow)
+    ON CONFLICT (schema_name, table_name) DO UPDATE SET is_copied = false;
+END $$;
+COMMENT ON FUNCTION attendrix_impl.shape_mirror IS
+    'Leaves a mirror empty and as planned. No view may read a column that must change.';
+
+CREATE FUNCTION attendrix_impl.drop_mirrors(kept text[]) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
 DECLARE
-    unfit attendrix_impl.mirror;
+    unwanted text;
 BEGIN
-    FOR unfit IN SELECT * FROM attendrix_impl.unfit_mirrors(plan) LOOP
-        EXECUTE format('DROP TABLE IF EXISTS %s', attendrix_impl.mirror_name(unfit));
-        DELETE FROM attendrix_impl.mirror WHERE mirror = unfit;
+    FOR unwanted IN
+        DELETE FROM attendrix_impl.mirror WHERE attendrix_impl.mirror_name(mirror) <> ALL (kept)
+        RETURNING attendrix_impl.mirror_name(mirror)
+    LOOP
+        EXECUTE 'DROP TABLE IF EXISTS ' || unwanted;
     END LOOP;
-    PERFORM attendrix_impl.create_mirror(planned, (
-        SELECT indexes FROM attendrix_impl.surveyed(survey) AS surveyed
-        WHERE (surveyed.schema_name, surveyed.table_name)
-            = (planned.schema_name, planned.table_name)
-          AND surveyed.schema_name <> 'attendrix_source'))
-    FROM unnest(plan) AS planned
-    WHERE planned <> ALL (ARRAY(SELECT mirror FROM attendrix_impl.mirror));
 END $$;
-COMMENT ON FUNCTION attendrix_impl.shape_mirrors IS
-    'Drops the mirrors that are not as planned, and makes those that are absent.';
-
-CREATE FUNCTION attendrix_impl.all_mirrors() RETURNS text
-STABLE RETURN (
-    SELECT string_agg(attendrix_impl.mirror_name(mirror), ', ') FROM attendrix_impl.mirror
-);
-COMMENT ON FUNCTION attendrix_impl.all_mirrors IS 'The names of all mirrors, for a statement.';
+COMMENT ON FUNCTION attendrix_impl.drop_mirrors IS 'Drops all mirrors but these.';

@@ -1,29 +1,4 @@
--- Whether this database follows another, how that is going, and the way to speak to it.
-
-CREATE FUNCTION attendrix_impl.source_conninfo(source text) RETURNS text
-LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'source_conninfo_wrapper';
-COMMENT ON FUNCTION attendrix_impl.source_conninfo IS
-    'A connection string as keywords and values, with our options. Hides the caller''s statement.';
-
-CREATE FUNCTION attendrix_impl.keep_source_password(conninfo text) RETURNS text
-LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'keep_source_password_wrapper';
-COMMENT ON FUNCTION attendrix_impl.keep_source_password IS
-    'Moves a connection string''s password to a file in the data directory, and returns the rest.';
-
-CREATE FUNCTION attendrix_impl.forget_source_password() RETURNS void
-LANGUAGE c AS 'MODULE_PATHNAME', 'forget_source_password_wrapper';
-COMMENT ON FUNCTION attendrix_impl.forget_source_password IS 'Removes that file.';
-
-CREATE FUNCTION attendrix_impl.ask_source(conninfo text, statements text) RETURNS text
-LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'ask_source_wrapper';
-COMMENT ON FUNCTION attendrix_impl.ask_source IS
-    'Runs statements at the source as one transaction, and returns the first value of the last.';
-
-CREATE FUNCTION attendrix_impl.at_source(VARIADIC statements text[]) RETURNS text
-IMMUTABLE RETURN 'SET LOCAL search_path = pg_catalog, pg_temp; SET LOCAL lock_timeout = 5000; '
-    || 'SET LOCAL jit = off; ' || array_to_string(statements, '; ');
-COMMENT ON FUNCTION attendrix_impl.at_source IS
-    'Statements for the source, under settings that its role cannot change. NULLs are left out.';
+-- Whether this database follows another, and how that is going.
 
 CREATE FUNCTION attendrix_impl.is_following() RETURNS boolean
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -36,7 +11,7 @@ COMMENT ON FUNCTION attendrix_impl.is_following IS 'Whether this database is a c
 CREATE FUNCTION attendrix_impl.is_copying() RETURNS boolean
 STABLE RETURN to_regclass('attendrix_impl.copy_under_way') IS NOT NULL;
 COMMENT ON FUNCTION attendrix_impl.is_copying IS
-    'Whether the mirrors are not to be believed, because they wait for a fresh copy or its end.';
+    'Whether the mirrors are not to be believed, because their first copy has not ended.';
 
 CREATE FUNCTION attendrix_impl.set_copying(is_so boolean) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -49,21 +24,26 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION attendrix_impl.set_copying IS 'Puts up the sign of a copy, or takes it down.';
 
+CREATE FUNCTION attendrix_impl.place() RETURNS text
+LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'place_wrapper';
+COMMENT ON FUNCTION attendrix_impl.place IS
+    'This server''s host, port and system identifier, which tell it from a restored copy.';
+
 CREATE FUNCTION attendrix_impl.source_obstacle() RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN (
         SELECT CASE
-            WHEN is_disowned THEN 'the source has no publication for this companion; see doctor()'
+            WHEN is_disowned OR lease_holder IS NOT NULL
+                THEN 'another companion has the source; see doctor()'
             WHEN attendrix_impl.is_copying()
                 THEN 'the app''s tables are being copied from the source'
-            -- As after a restore, whose mirrors are as old as the dump.
-            WHEN NOT EXISTS (SELECT FROM attendrix_impl.subscription
-                             WHERE is_enabled AND tables > 0)
-                THEN 'the subscription is stopped; run attendrix.follow()'
+            -- As after a restore, whose mirrors are as old as the backup.
+            WHEN place IS DISTINCT FROM attendrix_impl.place()
+                THEN 'this server has yet to reach the source; see doctor()'
             -- What was due while the server was down may have been cancelled since.
-            WHEN current_at < pg_postmaster_start_time()
-             AND now() < pg_postmaster_start_time() + interval '30 seconds'
+            WHEN (news_at >= pg_postmaster_start_time()) IS NOT TRUE
+             AND (now() < pg_postmaster_start_time() + interval '30 seconds' OR news_at IS NULL)
                 THEN 'the mirrors are catching up with the source'
         END
         FROM attendrix_impl.source
@@ -72,12 +52,45 @@ END $$;
 COMMENT ON FUNCTION attendrix_impl.source_obstacle IS
     'Why a companion''s workers may not go by its mirrors, or NULL.';
 
+CREATE FUNCTION attendrix_impl.lock_follow(id uuid) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM FROM attendrix_impl.source WHERE follow_id = id FOR UPDATE;
+    IF NOT FOUND THEN
+        RAISE object_not_in_prerequisite_state USING MESSAGE = 'follow() or unfollow() has been run';
+    END IF;
+END $$;
+COMMENT ON FUNCTION attendrix_impl.lock_follow IS
+    'Keeps follow() and unfollow() waiting, or fails if one has run since the worker began its step.';
+
+CREATE FUNCTION attendrix_impl.ask_for_look(with_slow boolean) RETURNS void
+LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'ask_for_look_wrapper';
+COMMENT ON FUNCTION attendrix_impl.ask_for_look IS
+    'Has the source worker bring the mirrors up to date now, whatever its pace.';
+
+CREATE VIEW attendrix.mirrors AS
+SELECT format('%I.%I', schema_name, table_name) AS name,
+       is_slow,
+       nullif(coalesce(stopped_at, CASE WHEN is_slow THEN slow_at ELSE news_at END), '-infinity')
+           AS current_at,
+       verified_at,
+       fault
+FROM attendrix_impl.mirror, attendrix_impl.source;
+COMMENT ON VIEW attendrix.mirrors IS
+    'On a companion, each mirror. It holds all that was committed before current_at, and all its '
+    'contents were compared after verified_at. A slow one is looked at less often, since no news '
+    'depends on it. One with a fault waits.';
+
 CREATE FUNCTION attendrix_impl.await_source() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     since timestamptz := clock_timestamp();
 BEGIN
-    WHILE EXISTS (SELECT FROM attendrix_impl.source WHERE (current_at > since) IS NOT TRUE) LOOP
+    PERFORM attendrix_impl.ask_for_look(with_slow => false) FROM attendrix_impl.source;
+    WHILE EXISTS (
+        SELECT FROM attendrix.mirrors
+        WHERE NOT is_slow AND fault IS NULL AND (current_at > since) IS NOT TRUE)
+    LOOP
         IF clock_timestamp() > since + interval '30 seconds'
            OR current_setting('transaction_isolation') <> 'read committed'
         THEN
@@ -85,60 +98,58 @@ BEGIN
                 MESSAGE = 'the mirrors may lack the last edits at the source',
                 HINT = 'Call this at READ COMMITTED, while attendrix.source is streaming.';
         END IF;
-        PERFORM pg_sleep(0.05);
+        PERFORM pg_sleep(0.02);
     END LOOP;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.await_source IS
-    'On a companion, waits until the mirrors hold all that was committed before this call.';
-
-CREATE VIEW attendrix_impl.subscription AS
-SELECT ours.oid,
-       ours.subenabled AS is_enabled,
-       count(member.srrelid) AS tables,
-       count(*) FILTER (WHERE member.srsubstate = 'r') AS tables_copied,
-       (SELECT apply_error_count FROM pg_catalog.pg_stat_subscription_stats WHERE subid = ours.oid)
-           AS apply_errors,
-       (SELECT sync_error_count FROM pg_catalog.pg_stat_subscription_stats WHERE subid = ours.oid)
-           AS copy_errors
-FROM pg_catalog.pg_subscription AS ours
-JOIN pg_catalog.pg_database AS here ON here.oid = ours.subdbid
-LEFT JOIN pg_catalog.pg_subscription_rel AS member ON member.srsubid = ours.oid
-WHERE ours.subname = 'attendrix' AND here.datname = current_database()
-GROUP BY ours.oid, ours.subenabled;
-COMMENT ON VIEW attendrix_impl.subscription IS
-    'Our subscription. One that came from a dump is disabled, and has no tables.';
+    'On a companion, waits until the mirrors that news depends on hold all that was committed '
+    'before this call, but for any that has a fault.';
 
 CREATE VIEW attendrix.source AS
 SELECT CASE
-           WHEN is_disowned THEN 'disowned'
-           WHEN coalesce(ours.tables, 0) = 0 OR NOT (ours.is_enabled OR needs_slot) THEN 'stopped'
-           WHEN heard_at < clock_timestamp() - interval '5 seconds'
-                           - 3 * current_setting('attendrix.poll_interval')::interval
-               THEN 'unreachable'
-           -- is_copying(), for a reader who has no rights in our schema.
-           WHEN EXISTS (SELECT FROM pg_catalog.pg_views
-                        WHERE schemaname = 'attendrix_impl' AND viewname = 'copy_under_way')
-               THEN 'copying'
-           WHEN slot_state -> 'is_active' = 'true' THEN 'streaming'
-           ELSE 'stalled'
+           WHEN is_disowned OR lease_holder IS NOT NULL THEN 'disowned'
+           WHEN place IS NULL AND NOT is_copying THEN 'stopped'
+           WHEN is_silent AND trouble IS NOT NULL THEN 'unreachable'
+           WHEN is_copying THEN 'copying'
+           WHEN is_silent OR tables_stopped > 0 OR (lag < interval '1 minute' + polls) IS NOT TRUE
+               THEN 'stalled'
+           ELSE 'streaming'
        END AS state,
-       (slot_state ->> 'lag_bytes')::bigint AS lag_bytes,
-       extract(epoch FROM clock_timestamp() - current_at)::float8 AS lag_seconds,
-       (slot_state ->> 'retained_bytes')::bigint AS retained_bytes,
-       (slot_state ->> 'limit_bytes')::bigint AS retained_limit_bytes,
-       (SELECT count(*) FROM attendrix_impl.source_write) AS writes_waiting,
+       verified_at,
+       extract(epoch FROM lag)::float8 AS lag_seconds,
+       tables_stopped,
+       writable_parts <> '{}' AS may_write,
+       (SELECT count(*) FROM attendrix_impl.source_write WHERE due_at IS NOT NULL) AS writes_waiting,
        current_at,
        heard_at,
-       slot,
-       ours.tables_copied,
+       (SELECT answer #>> '{server,role}' FROM attendrix_impl.survey) AS login,
+       (SELECT count(*) FROM attendrix_impl.mirror WHERE is_copied) AS tables_copied,
        ARRAY(
-           SELECT format('%I.%I(%s)', schema_name, table_name, (
-               SELECT string_agg(quote_ident(name), ', ') FROM unnest(columns) AS name))
-           FROM attendrix_impl.mirror WHERE schema_name <> 'attendrix_source' ORDER BY 1
+           SELECT format('%I.%I(%s)', schema_name, table_name,
+                         string_agg(quote_ident(attname), ', ' ORDER BY attname))
+           FROM attendrix_impl.mirror
+           JOIN pg_catalog.pg_namespace AS schema ON nspname = schema_name
+           JOIN pg_catalog.pg_class AS class ON relnamespace = schema.oid AND relname = table_name
+           JOIN pg_catalog.pg_attribute ON attrelid = class.oid AND attnum > 0 AND NOT attisdropped
+           GROUP BY schema_name, table_name
+           ORDER BY 1
        ) AS tables
 FROM attendrix_impl.source
-LEFT JOIN attendrix_impl.subscription AS ours ON true;
+CROSS JOIN (
+    SELECT nullif(min(coalesce(verified_at, '-infinity')), '-infinity') AS verified_at,
+           nullif(min(coalesce(current_at, '-infinity')), '-infinity') AS current_at,
+           clock_timestamp() - nullif(
+               min(coalesce(current_at, '-infinity')) FILTER (WHERE NOT is_slow), '-infinity') AS lag,
+           count(fault) AS tables_stopped,
+           3 * current_setting('attendrix.poll_interval')::interval AS polls,
+           -- is_copying(), for a reader who has no rights in our schema.
+           EXISTS (SELECT FROM pg_catalog.pg_views
+                   WHERE schemaname = 'attendrix_impl' AND viewname = 'copy_under_way') AS is_copying
+    FROM attendrix.mirrors
+) AS mirrors
+CROSS JOIN LATERAL (SELECT heard_at < clock_timestamp() - polls - interval '5 seconds')
+    AS contact (is_silent);
 COMMENT ON VIEW attendrix.source IS
-    'On a companion, one row: copying, streaming, stalled, unreachable, stopped or disowned; the '
-    'lag, the WAL that the source retains for us, and the writes that wait. The mirrors hold all '
-    'that was committed before current_at.';
+    'On a companion, one row: copying, streaming, stalled, unreachable, stopped or disowned. '
+    'current_at and verified_at are the oldest of the mirrors''. lag_seconds is that of the mirrors '
+    'that news depends on.';

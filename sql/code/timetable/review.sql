@@ -23,8 +23,8 @@ CREATE FUNCTION attendrix_impl.whole_passage() RETURNS attendrix_impl.passage
 IMMUTABLE RETURN ROW(attendrix_impl.item_kinds(), NULL, true, '{}')::attendrix_impl.passage;
 COMMENT ON FUNCTION attendrix_impl.whole_passage IS 'The passage that takes all that can be right.';
 
-CREATE FUNCTION attendrix.release_changes(announce boolean DEFAULT true) RETURNS bigint
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+CREATE FUNCTION attendrix_impl.release_all(announce boolean) RETURNS bigint
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
     looked record;
     result record;
@@ -32,7 +32,6 @@ DECLARE
     students uuid[];
 BEGIN
     PERFORM attendrix_impl.require('announce', announce IS NOT NULL);
-    PERFORM attendrix_impl.await_source();
     PERFORM attendrix_impl.lock_publishing();
     looked := attendrix_impl.look(attendrix_impl.sources(), everywhere => true);
     result := attendrix_impl.publish(looked.door, attendrix_impl.whole_passage(), announce);
@@ -47,6 +46,14 @@ BEGIN
     PERFORM attendrix_impl.save_door(door);
     PERFORM attendrix_impl.wake('notification_queue');
     RETURN result.changed + cardinality(students);
+END $$;
+COMMENT ON FUNCTION attendrix_impl.release_all IS 'release_changes(), on the tables as they are here.';
+
+CREATE FUNCTION attendrix.release_changes(announce boolean DEFAULT true) RETURNS bigint
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM attendrix_impl.await_source();
+    RETURN attendrix_impl.release_all(announce);
 END $$;
 COMMENT ON FUNCTION attendrix.release_changes IS
     'Publishes all that waits at once, with pushes or without, and ends a hold. Returns how many '

@@ -5,7 +5,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use attendrix_sandbox::{Options, Prefix, Sandbox, Source, example, oracle, queues, source};
+use attendrix_sandbox::{Options, Prefix, Sandbox, example, oracle, queues};
 use postgres::Client;
 use uuid::Uuid;
 
@@ -32,20 +32,9 @@ impl Rig {
         Self::start(prefix, &faculties(count))
     }
 
-    /// The same on a companion, once it has copied its source.
-    pub fn following(prefix: &Prefix, source: &Source, count: u32) -> Result<Self> {
-        fill(&mut source.connect()?, &faculties(count))?;
-        let mut rig = Self::empty(prefix)?;
-        rig.db.execute("SELECT attendrix.follow($1)", &[&source.url()])?;
-        rig.set_ticks(false)?;
-        source::wait_until_idle(&mut rig.db, LIMIT)?;
-        rig.sql("VACUUM ANALYZE")?;
-        Ok(rig)
-    }
-
     /// With Postgres's own defaults, durability too. The measures tell the same students of one
     /// thing after another, so neither the cap nor the settle delay may hold a push back.
-    fn empty(prefix: &Prefix) -> Result<Self> {
+    pub fn empty(prefix: &Prefix) -> Result<Self> {
         let lifted = ["attendrix.push_cap", "attendrix.settle_delay"];
         let settings = lifted.map(|name| (name.to_owned(), "0".to_owned())).into();
         let sandbox = Sandbox::start(prefix, &Options { settings, ..Options::default() })?;
@@ -168,7 +157,7 @@ pub fn faculties(count: u32) -> String {
     format!("CALL add_students(1, {}); CALL add_faculties({count})", count * FACULTY_STUDENTS)
 }
 
-fn fill(app: &mut Client, load: &str) -> Result<()> {
+pub fn fill(app: &mut Client, load: &str) -> Result<()> {
     example::create_tables(app)?;
     app.batch_execute(include_str!("../../../bench/data.sql"))?;
     Ok(app.batch_execute(load)?)

@@ -123,7 +123,10 @@ impl<'a> Saboteur<'a> {
             }
             _ if victims == Victims::None => return Ok(()),
             60..66 => return self.terminate(db, "attendrix source worker"),
-            66..72 => return self.terminate(db, "logical replication%worker"),
+            66..72 => {
+                cable.reset();
+                "link reset"
+            }
             72..78 => {
                 cable.cut();
                 "link cut"
@@ -133,8 +136,11 @@ impl<'a> Saboteur<'a> {
                 *app = source.connect()?;
                 "source stopped in immediate mode"
             }
-            // The subscription may take it again before it is dropped.
-            81..83 if (0..10).any(|_| source.drop_slot().unwrap_or(false)) => "slot dropped",
+            // Every table is then compared whole.
+            81..85 if victims == Victims::Any => {
+                app.batch_execute("VACUUM FULL classes, users, user_preferences")?;
+                "source's tables rewritten"
+            }
             _ => return Ok(()),
         };
         self.count(fault.to_owned());

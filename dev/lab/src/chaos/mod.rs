@@ -32,7 +32,7 @@ use self::site::{Hosted, Site};
 
 /// Pauses are shortened so that many faults fit in a run, and the cap is lifted. Leases and
 /// visibility are as ever, so a claim that is left behind shows as a stall.
-const SETTINGS: [(&str, &str); 8] = [
+const SETTINGS: [(&str, &str); 7] = [
     BULK_DELAY,
     ("attendrix.erasure_delay", "100ms"),
     ("attendrix.max_backoff", "500ms"),
@@ -40,7 +40,6 @@ const SETTINGS: [(&str, &str); 8] = [
     ("attendrix.push_cap", "0"),
     ("attendrix.request_timeout", "3s"),
     ("attendrix.settle_delay", "200ms"),
-    ("wal_retrieve_retry_interval", "200ms"),
 ];
 const BULK_DELAY: (&str, &str) = ("attendrix.bulk_delay", "300ms");
 /// How long nothing may happen before the run stops waiting for it.
@@ -122,6 +121,8 @@ fn play(site: &Site, args: &ChaosArgs, after_setup: &str) -> Result<()> {
     if site.hosted.is_some() && unfinished == 0 {
         source::wait_until_idle(&mut run.ours, STALL)?;
         unfinished = drain(sandbox, &mut run.ours)?;
+        let differing = source::differing_mirrors(&mut run.db, &mut run.ours)?;
+        ensure!(differing.is_empty(), "mirrors differ from the source: {differing:#?}");
     }
     run.look_afresh()?;
     verdict::print_tally("Faults that fired", &faults);

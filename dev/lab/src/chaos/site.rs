@@ -66,7 +66,7 @@ impl Site {
         source::wait_until_current(&mut self.ours()?, STALL)
     }
 
-    /// As a client of attendrix would: again, if its isolation or a fresh copy made it fail.
+    /// As a client of attendrix would: again, if its isolation or a cut link made it fail.
     pub fn insist<T>(&self, mut call: impl FnMut() -> Result<T>) -> Result<T> {
         let mut value = None;
         wait::until("attendrix takes a call", STALL, || {

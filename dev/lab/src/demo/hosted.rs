@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use attendrix_sandbox::wait::{PATIENCE, until};
+use attendrix_sandbox::wait::PATIENCE;
 use attendrix_sandbox::{Shutdown, Source, example, oracle, source};
 use uuid::Uuid;
 
@@ -15,7 +15,7 @@ pub const SCENES: &[(&str, Scene)] = &[
     ("The app's own table shows that they are connected", statuses),
     ("A class is cancelled at the source", class_changes::cancel),
     ("It is back on", class_changes::restore),
-    ("The companion is away so long that its slot is dropped", lose_slot),
+    ("The companion is away while the app is migrated", stay_away),
     ("The companion leaves", unfollow),
 ];
 
@@ -50,21 +50,21 @@ fn statuses(demo: &mut Demo) -> Result<()> {
     Ok(())
 }
 
-fn lose_slot(demo: &mut Demo) -> Result<()> {
-    let (source, server) = (hosted(demo)?, &demo.sandbox.server);
+fn stay_away(demo: &mut Demo) -> Result<()> {
+    let server = &demo.sandbox.server;
     server.stop(Shutdown::Fast)?;
-    until("the slot is dropped", PATIENCE, || source.drop_slot())?;
     let lecture = "SELECT class_id FROM classes WHERE scheduled_start > now() + interval '2 days'
                    AND lab_group IS NULL ORDER BY scheduled_start LIMIT 1";
     let class: Uuid = demo.app.query_one(lecture, &[])?.get(0);
     let attendees = oracle::attendees(&mut demo.app, class)?;
     show::line("Meanwhile, at the source:\n");
+    demo.edit("ALTER TABLE classes ALTER venue TYPE varchar(80);")?;
     demo.edit(&format!("UPDATE classes SET is_cancelled = true\nWHERE class_id = '{class}';"))?;
 
     server.start()?;
     demo.db = server.connect()?;
     demo.wait_until_idle()?;
-    show::line("The companion came back, made a new slot and copied the tables afresh.\n");
+    show::line("The companion came back, and compared its mirrors with the tables.\n");
     door::release(demo)?;
     for &student in &demo.students {
         let (got, due) = (demo.pushes(student, class).len(), attendees.contains(&student));
@@ -76,11 +76,8 @@ fn lose_slot(demo: &mut Demo) -> Result<()> {
 
 fn unfollow(demo: &mut Demo) -> Result<()> {
     demo.sql("SELECT attendrix.unfollow();")?;
-    for ours in
-        ["pg_replication_slots", "pg_publication", "pg_namespace WHERE nspname ~ 'attendrix'"]
-    {
-        ensure!(count_at_source(demo, ours)? == 0, "something is left in {ours}");
-    }
-    show::checked("the source has no slot, publication or schema of ours");
+    let left = count_at_source(demo, "pg_namespace WHERE nspname ~ 'attendrix'")?;
+    ensure!(left == 0, "{left} schemas of ours are left");
+    show::checked("the source has nothing of ours");
     Ok(())
 }

@@ -1,24 +1,46 @@
-//! Streaming replication.
+//! Base backups, and streaming replication.
+
+use std::fs;
 
 use anyhow::{Result, ensure};
 
-use super::{Server, lock};
-use crate::command::output;
+use super::{Server, Shutdown, lock};
+use crate::command::{copy_tree, output};
 use crate::wait::{PATIENCE, until};
 
 impl Server {
     /// A running, asynchronous hot standby with this server's settings.
     pub fn standby(&self) -> Result<Server> {
-        let standby = Self::empty(&self.prefix, lock(&self.settings).clone())?;
+        let standby = self.base_backup(&["--write-recovery-conf"])?;
+        standby.start()?;
+        Ok(standby)
+    }
+
+    /// A copy of this server's files as they are now, on a port of its own. It is not started.
+    pub fn backup(&self) -> Result<Server> {
+        self.base_backup(&[])
+    }
+
+    /// Stops this server, gives it the files of a backup that has never run, and starts it.
+    pub fn restore(&self, backup: &Server) -> Result<()> {
+        self.stop(Shutdown::Immediate)?;
+        fs::remove_dir_all(self.data_dir())?;
+        copy_tree(&backup.data_dir(), &self.data_dir())?;
+        self.start()
+    }
+
+    fn base_backup(&self, options: &[&str]) -> Result<Server> {
+        let copy = Self::empty(&self.prefix, lock(&self.settings).clone())?;
         output(
             self.prefix
                 .server_program("pg_basebackup")
                 .envs(self.client_env())
-                .args(["--checkpoint=fast", "--no-sync", "--write-recovery-conf", "--pgdata"])
-                .arg(standby.data_dir()),
+                .args(["--checkpoint=fast", "--no-sync"])
+                .args(options)
+                .arg("--pgdata")
+                .arg(copy.data_dir()),
         )?;
-        standby.start()?;
-        Ok(standby)
+        Ok(copy)
     }
 
     /// Waits until this standby has replayed all that `primary` has written so far.
