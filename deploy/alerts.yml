@@ -108,8 +108,8 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: "The companion is not receiving the source's changes"
-          runbook: docs/hosted.md#lag-and-retained-wal
+          summary: "Some or all of the source's changes do not arrive"
+          runbook: docs/companion.md#states
 
       - alert: AttendrixSourceLagging
         expr: attendrix_source_lag_seconds > 60
@@ -118,16 +118,16 @@ groups:
           severity: warning
         annotations:
           summary: "The companion is over a minute behind the source"
-          runbook: docs/hosted.md#lag-and-retained-wal
+          runbook: docs/companion.md#freshness
 
-      - alert: AttendrixSourceRetainsWal
-        expr: attendrix_source_retained_bytes > 1e9
+      - alert: AttendrixSourceUnverified
+        expr: attendrix_source_unverified_seconds > 6 * 3600
         for: 5m
         labels:
-          severity: critical
+          severity: warning
         annotations:
-          summary: "The source keeps over 1 GB of WAL for the companion"
-          runbook: docs/hosted.md#lag-and-retained-wal
+          summary: "A mirror has not been compared with the source for six hours"
+          runbook: docs/companion.md#freshness
 
       - alert: AttendrixSourceWritesWaiting
         expr: attendrix_source_writes_waiting > 0
@@ -136,4 +136,4 @@ groups:
           severity: warning
         annotations:
           summary: "Writes to the app are not reaching the source"
-          runbook: docs/hosted.md#lag-and-retained-wal
+          runbook: docs/companion.md#freshness

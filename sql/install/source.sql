@@ -4,8 +4,8 @@ CREATE TABLE attendrix_impl.source (
     only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),
     -- Never with a password.
     conninfo text NOT NULL,
-    -- The replication slots that 0.2.0 left at the source, until they are gone. The first is also the
-    -- comment on its publication.
+    -- The replication slots that 0.2.0 left at the source, until they are gone. The first is also
+    -- the comment on its publication.
     old_slots text[],
     -- What follow() was asked for; NULL for the stock tables.
     tables text[],
@@ -38,7 +38,8 @@ CREATE TABLE attendrix_impl.survey (
     shapes jsonb NOT NULL DEFAULT '[]'
 );
 COMMENT ON TABLE attendrix_impl.survey IS
-    'What the source last said of its catalogue, and the shapes of the mirrors that follow from it.';
+    'What the source last said of its catalogue, and the shapes of the mirrors that follow from '
+    'it.';
 
 CREATE TABLE attendrix_impl.mirror (
     schema_name text,
@@ -69,7 +70,8 @@ CREATE UNLOGGED TABLE attendrix_impl.staged (
     slice jsonb,
     PRIMARY KEY (lane, id)
 );
-COMMENT ON TABLE attendrix_impl.staged IS 'What the looks of a pass have brought, until it is applied.';
+COMMENT ON TABLE attendrix_impl.staged IS
+    'What the looks of a pass have brought, until it is applied.';
 
 CREATE TABLE attendrix_impl.source_write (
     id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,

@@ -23,6 +23,8 @@ use crate::error::{Error, Result};
 use crate::settings;
 use crate::worker::{Kind, process, run, shared, transaction};
 
+/// Asked at every poll, so in as few bytes as will do.
+const PROBE: &str = "SELECT pg_current_snapshot()a,pg_is_in_recovery()b";
 /// A probe does no work, so one that takes longer has met a connection that is dead.
 const PROBE_PATIENCE: Duration = Duration::from_secs(5);
 /// Poll intervals between tries of statements that the source has refused.
@@ -160,10 +162,9 @@ impl Worker {
             Next::Survey => self.survey()?,
             Next::Plan => self.plan(None)?,
             Next::Probe => {
-                let query = transaction::run("wording a look", store::probe_query)?;
-                let answer = self.line.value(&query, PROBE_PATIENCE)?.unwrap_or_default();
-                let probe = Probe::parse(&answer)
-                    .ok_or_else(|| Error::not_ready(format!("the source answered \"{answer}\"")))?;
+                let rows = self.line.ask(PROBE, PROBE_PATIENCE)?;
+                let probe = rows.first().and_then(|[at, standby]| Probe::parse(at, standby == "t"));
+                let probe = probe.ok_or_else(|| Error::not_ready("the source gave no snapshot"))?;
                 self.follower.take_probe(probe, now);
             }
             Next::Report(report) => {

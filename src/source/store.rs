@@ -70,10 +70,6 @@ pub fn note_trouble(why: &str) -> Result<()> {
     db::run("SELECT attendrix_impl.note_trouble(why => $1)", &[&why])
 }
 
-pub fn probe_query() -> Result<String> {
-    db::query("SELECT to_json(attendrix_impl.probe_query())", &[])
-}
-
 pub fn survey_query() -> Result<String> {
     db::query("SELECT to_json(attendrix_impl.survey_query(wanted)) FROM attendrix_impl.source", &[])
 }

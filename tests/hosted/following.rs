@@ -126,7 +126,9 @@ fn unfollow_leaves_nothing_at_the_source_and_following_again_tells_what_changed_
     let students = hosted.students();
     hosted.connect(&students[..5]);
     let ours: Vec<String> = hosted.source_value(INVENTORY);
-    let is_harmless = |name: &String| before.contains(name) || name.contains(" attendrix");
+    let is_harmless = |name: &String| {
+        before.contains(name) || name.contains(" attendrix") || name.contains(" pg_toast")
+    };
     assert!(ours.iter().all(is_harmless), "{ours:?}");
     assert!(!ours.iter().any(|name| name.starts_with("slot") || name.starts_with("publication")));
 

@@ -92,7 +92,7 @@ fn while_nothing_changes_a_poll_brings_so_little_that_a_month_of_them_is_under_a
     hosted.follow();
     hosted.source.server.set("log_statement", "all").or_fail();
     let polls = || {
-        hosted.source.server.log().matches("statement: SELECT pg_catalog.concat_ws").count() as u64
+        hosted.source.server.log().matches("statement: SELECT pg_current_snapshot()").count() as u64
     };
     eventually("a poll is logged", || polls() > 0);
     let (first, [_, before]) = (polls(), hosted.cable.bytes());

@@ -1,4 +1,4 @@
-//! `docs/hosted.md`, and `docs/own-tables.md` on a companion.
+//! The pages about a companion, and `docs/own-tables.md` on one.
 
 use std::fs;
 use std::process::Command;
@@ -31,7 +31,13 @@ fn the_guide_leads_from_a_hosted_database_to_the_first_push_and_away_again() {
     let hosted = Hosted::empty(companion());
     hosted.sql("DROP EXTENSION attendrix");
     let mut is_following = false;
-    for (label, script) in blocks("docs/hosted.md") {
+    let mut all = blocks("docs/hosted.md");
+    let leaving = all.iter().position(|(_, text)| text.contains("unfollow()")).unwrap();
+    all.splice(
+        leaving..leaving,
+        ["docs/source-calls.md", "docs/companion.md"].map(blocks).concat(),
+    );
+    for (label, script) in all {
         let psql = match label.as_str() {
             "sql source" => hosted.source.psql(),
             "sql companion" => hosted.server.psql(),
@@ -46,6 +52,7 @@ fn the_guide_leads_from_a_hosted_database_to_the_first_push_and_away_again() {
     let class: String =
         hosted.source_value("SELECT class_id::text FROM classes WHERE is_cancelled");
     let mut calls = hosted.standins.onesignal().calls();
+    assert!(calls.iter().all(|call| !call.body.contains("Block B")));
     calls.retain(|call| call.data["type"] == "class_cancelled");
     assert!(!calls.is_empty() && calls.iter().all(|call| call.data["id"] == class));
     assert_eq!(hosted.source_count("pg_namespace WHERE nspname ~ 'attendrix'"), 0);

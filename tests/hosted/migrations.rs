@@ -60,13 +60,13 @@ fn a_column_is_retyped_and_its_mirror_takes_the_type() {
         &hosted,
         &[
             "ALTER TABLE classes ALTER venue TYPE varchar(80)",
-            "ALTER TABLE classes ALTER scheduled_end TYPE timestamp",
+            "ALTER TABLE tasks ALTER due_date TYPE timestamp",
             "ALTER TABLE user_preferences ALTER notif_reminder_minutes TYPE bigint",
             "ALTER TABLE users ALTER email TYPE text USING 'x' || email",
             "ALTER TABLE absences ALTER absence_id DROP DEFAULT, ALTER absence_id TYPE text",
         ],
     );
-    let ends = "SELECT DISTINCT pg_typeof(scheduled_end)::text FROM classes";
+    let ends = "SELECT DISTINCT pg_typeof(due_date)::text FROM tasks";
     assert_eq!(hosted.column::<String>(ends), ["timestamp without time zone"]);
 }
 
@@ -146,8 +146,10 @@ fn the_manuals_steps_for_a_renamed_column_work_and_tell_only_what_changed() {
     let hosted = Hosted::following();
     let students = hosted.students();
     hosted.connect(&students[..5]);
-    hosted.at_source("ALTER TABLE classes RENAME venue TO room");
+    hosted.cable.cut();
     let cancelled = hosted.cancel_a_class();
+    hosted.at_source("ALTER TABLE classes RENAME venue TO room");
+    hosted.cable.mend();
     hosted.wait_for_complaint("public.classes has no column venue");
 
     let steps = blocks("docs/hosted.md").into_iter().find(|(_, text)| text.contains("room"));

@@ -96,16 +96,14 @@ fn the_source_shuts_down_and_fails_over_to_its_synchronous_standby() {
     let hosted = Hosted::following();
     let standby = hosted.source.server.standby().or_fail();
     hosted.source.server.set("synchronous_standby_names", "*").or_fail();
-    let url = hosted.url();
+    let url = hosted.source.url();
     let both = format!("{},127.0.0.1:{}/app", url.strip_suffix("/app").unwrap(), standby.port());
     hosted.follow_at(&format!("{both}?target_session_attrs=primary"));
 
-    hosted.cable.cut();
     let cancelled = hosted.cancel_a_class();
     let students = hosted.students();
     hosted.source.server.stop(Shutdown::Fast).or_fail();
     standby.promote().or_fail();
-    hosted.cable.mend();
     hosted.settle();
     for student in students {
         assert_eq!(hosted.pushes(student).len(), usize::from(cancelled.1.contains(&student)));

@@ -167,13 +167,7 @@ fn play(seed: u64) {
             if step == STEPS {
                 owner.commit_all();
             }
-            // As before a summary, so that the test need not wait for the pace.
-            attendrix_tests::eventually("the mirrors are current", || {
-                hosted.sql("SELECT attendrix_impl.ask_for_look(with_slow => true)");
-                let limit = Duration::from_millis(1500);
-                attendrix_sandbox::source::wait_until_current(&mut hosted.new_session(), limit)
-                    .is_ok()
-            });
+            hosted.hurry();
             hosted.assert_mirrors();
         }
     }

@@ -77,7 +77,7 @@ fn a_silent_release_that_cannot_be_told_from_other_edits_is_made_with_pushes() {
     hosted.wait_for_complaint("made with pushes, because rows were deleted");
 
     hosted.cable.cut();
-    hosted.wait_for_state("unreachable");
+    hosted.terminate_worker("source");
     // An hour passes, in which a class is cancelled.
     hosted.sql("UPDATE attendrix_impl.source SET news_at = news_at - interval '1 hour'");
     let cancelled = hosted.cancel_a_class();

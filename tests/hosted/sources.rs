@@ -1,7 +1,7 @@
 //! The kinds of source that there are: behind a pooler, a standby, views, and awkward tables.
 
-use attendrix_sandbox::Pooler;
-use attendrix_tests::{OrFail, Shutdown, World, eventually};
+use attendrix_sandbox::{Pooler, example};
+use attendrix_tests::{OrFail, Shutdown, eventually};
 
 use crate::support::{Hosted, companion};
 
@@ -18,7 +18,9 @@ fn through_pgbouncer_all_works_a_restore_is_noticed_and_no_setting_is_left_in_it
             postgres::SimpleQueryMessage::Row(row) => row.get(0).map(str::to_owned),
             _ => None,
         };
-        rows.filter_map(value).filter(|line| !line.starts_with("application_name")).collect()
+        rows.filter_map(value)
+            .filter(|line| !line.starts_with("application_name") && !line.starts_with("plpgsql."))
+            .collect()
     };
     let before = settings();
     hosted.follow_at(&url);
@@ -148,7 +150,7 @@ fn of_a_large_table_only_the_buckets_that_differ_are_fetched() {
         "UPDATE absences SET marked_at = now(); UPDATE messes SET name = name",
     ] {
         hosted.at_source(edit);
-        hosted.settle();
+        hosted.hurry();
         hosted.assert_mirrors();
     }
     let fetched = hosted.cable.bytes()[1] - copied;
@@ -165,7 +167,7 @@ fn huge_values_stop_nothing() {
          UPDATE mess_menu SET menu = repeat('z', 1000000);
          INSERT INTO messes SELECT n, repeat('z', 1000000) FROM generate_series(1, 40) AS n"
     ));
-    hosted.settle();
+    hosted.hurry();
     assert_eq!(
         hosted.count("users WHERE length(full_name) = 1048577 AND enrolled_courses IS NULL"),
         1
@@ -200,9 +202,11 @@ fn a_source_in_another_encoding_with_odd_names_and_settings_is_followed() {
            INSERT INTO "Élèves %s" SELECT 'é' || n, '2027-02-01 10:00Z', '{0.1}' FROM generate_series(1, 500) n"#,
     )
     .or_fail();
+    example::create_tables(&mut app).or_fail();
+    hosted.follow_at(&url);
     hosted.sql(&format!(
-        r#"SELECT attendrix.follow('{url}', tables => ARRAY['"Élèves %s"']); {}"#,
-        World::STOP_CRON
+        r#"SELECT attendrix.follow('{url}',
+               tables => (SELECT tables FROM attendrix.source) || ARRAY['"Élèves %s"'])"#
     ));
     let right =
         r#""Élèves %s" WHERE t ^@ 'é' AND "l'heure %L" = '2027-02-01 10:00Z' AND line = '{0.1}'"#;

@@ -97,6 +97,21 @@ impl Hosted {
         source::wait_until_idle(&mut self.new_session(), limit).or_fail();
     }
 
+    /// Has all looks made whatever their pace, as a summary does.
+    #[track_caller]
+    pub fn hurry(&self) {
+        let mut db = self.new_session();
+        let now: String = db.query_one("SELECT now()::text", &[]).or_fail().get(0);
+        let look = format!(
+            "SELECT attendrix_impl.ask_for_look(with_slow => true) FROM attendrix.source
+             WHERE (current_at > '{now}' AND state = 'streaming') IS NOT TRUE"
+        );
+        eventually("the mirrors are current", || {
+            std::thread::sleep(Duration::from_millis(100));
+            db.query(&look, &[]).or_fail().is_empty()
+        });
+    }
+
     #[track_caller]
     pub fn wait_for_state(&self, state: &str) {
         eventually(&format!("the source is {state}"), || {

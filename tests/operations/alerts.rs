@@ -177,7 +177,7 @@ fn the_other_rules_wait_their_time_and_end_with_their_cause() {
         ),
         ("SourceNotStreaming", "attendrix_source_streaming", 1.0, 0.0),
         ("SourceLagging", "attendrix_source_lag_seconds", 9.0, 90.0),
-        ("SourceRetainsWal", "attendrix_source_retained_bytes", 5e7, 2e9),
+        ("SourceUnverified", "attendrix_source_unverified_seconds", 900.0, 30_000.0),
         ("SourceWritesWaiting", "attendrix_source_writes_waiting", 0.0, 3.0),
     ] {
         let at = |value| Scrape::from([(series.to_owned(), value)]);

@@ -16,7 +16,7 @@ const GATEWAY: &str = "
 const MONITOR: &str = "
     call attendrix: doctor metrics
     call attendrix_impl: find_pending_changes find_problems queue_figures upcoming_summaries worker_status
-    read attendrix: calendars dead_letters locks pending_changes problems providers queues source summary_events summary_runs summary_schedule ticks workers";
+    read attendrix: calendars dead_letters locks mirrors pending_changes problems providers queues source summary_events summary_runs summary_schedule ticks workers";
 
 const APP: &str = "
     call attendrix: acquire_gcal_user_sync_lease acquire_run_lock announce attendance_summary audience begin_google_connect calendar_feed

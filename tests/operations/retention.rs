@@ -168,7 +168,7 @@ fn every_table_is_pruned_or_has_a_reason_not_to_grow() {
         ),
         (
             "a few rows of settings",
-            "attached_part attachment cron_job cutover known_switch watched_table meal_times mirror news_cursor publishing queue source summary_cron summary_flag_for_all summary_generator sweep_cursor",
+            "attached_part attachment cron_job cutover known_switch watched_table meal_times mirror news_cursor publishing queue source summary_cron summary_flag_for_all summary_generator survey sweep_cursor",
         ),
         (
             "written by the team",
@@ -181,7 +181,8 @@ fn every_table_is_pruned_or_has_a_reason_not_to_grow() {
         ("added up by the sweep", "tally"),
         ("mirrors the app", "offering"),
         ("deleted when published", "touch waiting waiting_seat"),
-        ("deleted once the source has it", "source_call source_write"),
+        ("deleted once the source has it, or a week later", "source_call source_write"),
+        ("deleted when applied", "staged"),
         ("cleared by the sweep", "consent farewell gcal_user_sync_leases"),
         ("deleted when settled, or with its dead letter", "push_call"),
         ("six rows a year for an organisation, which stop a second run", "summary_runs"),

@@ -4,7 +4,8 @@ CREATE FUNCTION attendrix_impl.may_write(part text) RETURNS boolean
 STABLE RETURN NOT attendrix_impl.part_is_idle(part)
     AND NOT EXISTS (SELECT FROM attendrix_impl.source WHERE part <> ALL (writable_parts));
 COMMENT ON FUNCTION attendrix_impl.may_write IS
-    'Whether a function of the adapter has its table and, on a companion, its rights at the source.';
+    'Whether a function of the adapter has its table and, on a companion, its rights at the '
+    'source.';
 
 CREATE FUNCTION attendrix_impl.write_to_app(part text, subject text, VARIADIC arguments text[])
 RETURNS void

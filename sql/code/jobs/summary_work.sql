@@ -63,7 +63,8 @@ COMMENT ON FUNCTION attendrix_impl.await_summary_lock IS
 CREATE FUNCTION attendrix_impl.has_attendance_of(at timestamptz) RETURNS boolean
 STABLE RETURN NOT EXISTS (
     SELECT FROM attendrix.mirrors
-    WHERE (current_at > at) IS NOT TRUE AND at IS NOT NULL AND (fault IS NULL OR to_regclass(name) IN (
+    WHERE (current_at > at) IS NOT TRUE AND at IS NOT NULL
+      AND (fault IS NULL OR to_regclass(name) IN (
         SELECT relation
         FROM unnest('{absences,classes,students,enrolments}'::text[]) AS part,
              attendrix_impl.read_by(part)))

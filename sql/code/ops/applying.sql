@@ -1,5 +1,5 @@
--- The end of a pass: what it has staged goes into the mirrors, whose triggers fire as on one server,
--- and the calls of the outbox are made, all in one transaction.
+-- The end of a pass: what it has staged goes into the mirrors, whose triggers fire as on one
+-- server, and the calls of the outbox are made, all in one transaction.
 
 CREATE FUNCTION attendrix_impl.reshape_mirror(shape attendrix_impl.shape) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -58,7 +58,8 @@ BEGIN
             END IF;
         END LOOP;
         culprit := reshaped;
-        PERFORM attendrix.setup() WHERE was_attached AND reshaped IS NOT NULL;
+        -- follow() sets up when it has done the rest.
+        PERFORM attendrix.setup() WHERE was_attached AND reshaped IS NOT NULL AND lane <> 'follow';
         culprit := NULL;
 
         PERFORM attendrix_impl.relay_silence(lane, is_exact => pass -> 'is_exact' = 'true');

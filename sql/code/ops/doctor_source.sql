@@ -64,7 +64,8 @@ DECLARE
     outdated text := (
         SELECT string_agg(name, ', ') FROM attendrix_impl.adapter_part AS part
         WHERE signature IS NOT NULL AND hashtext(attendrix_impl.printed_part(part))
-            <> coalesce((server -> 'functions' ->> name)::integer, hashtext(attendrix_impl.idle_body())));
+            <> coalesce(
+                (server -> 'functions' ->> name)::integer, hashtext(attendrix_impl.idle_body())));
 BEGIN
     RETURN CASE
         WHEN server -> 'tables' ? 'outbox' AND NOT attendrix_impl.may_use(server, 'outbox')
@@ -112,7 +113,8 @@ BEGIN
     UNION ALL
     SELECT (attendrix_impl.doubtful('writes to the source',
         format('%s that wait were refused: %s', count(*), min(last_error)),
-        'Mend the app''s table. They are tried every minute, and ten refusals make a dead letter.')).*
+        'Mend the app''s table. They are tried every minute, and ten refusals make a dead '
+        'letter.')).*
     FROM attendrix_impl.source_write
     WHERE last_error IS NOT NULL AND due_at IS NOT NULL HAVING count(*) > 0
     UNION ALL

@@ -34,7 +34,8 @@ BEGIN
             CASE WHEN calls <> '{}'
                  THEN format('DELETE FROM attendrix_source.outbox WHERE id = ANY (%L)', calls)
             END,
-            CASE WHEN writes IS NOT NULL THEN format('SELECT attendrix_source.write(%L)', writes) END),
+            CASE WHEN writes IS NOT NULL
+                 THEN format('SELECT attendrix_source.write(%L)', writes) END),
         'context', jsonb_build_object(
             'calls', calls, 'writes', jsonb_path_query_array(writes, '$[*].id')));
 END $$;
@@ -50,9 +51,11 @@ BEGIN
     PERFORM attendrix_impl.settle_writes(asked.writes, failures) WHERE asked.writes IS NOT NULL;
     UPDATE attendrix_impl.source_call SET is_deleted = true WHERE id = ANY (asked.calls);
     -- Until then, a source that is restored from a backup may bring a call again.
-    DELETE FROM attendrix_impl.source_call WHERE is_deleted AND taken_at < now() - interval '7 days';
+    DELETE FROM attendrix_impl.source_call
+    WHERE is_deleted AND taken_at < now() - interval '7 days';
 END $$;
-COMMENT ON FUNCTION attendrix_impl.end_exchange IS 'Stores the source''s reply to begin_exchange().';
+COMMENT ON FUNCTION attendrix_impl.end_exchange IS
+    'Stores the source''s reply to begin_exchange().';
 
 CREATE FUNCTION attendrix_impl.update_statements() RETURNS text
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
@@ -65,7 +68,8 @@ BEGIN
         FROM attendrix_impl.source, attendrix_impl.survey);
 END $$;
 COMMENT ON FUNCTION attendrix_impl.update_statements IS
-    'Drops what 0.2.0 had at the source for replication, and gives its outbox this version''s calls.';
+    'Drops what 0.2.0 had at the source for replication, and gives its outbox this version''s '
+    'calls.';
 
 CREATE FUNCTION attendrix_impl.forget_old_slots(id uuid) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
@@ -95,7 +99,8 @@ BEGIN
                    AS stopped_at,
                coalesce(told.verified_at, earlier.verified_at) AS verified_at,
                coalesce(told.fault, CASE WHEN is_stopped
-                   THEN (SELECT fault FROM attendrix_impl.shapes() AS shape WHERE shape.name = told.name)
+                   THEN (SELECT fault FROM attendrix_impl.shapes() AS shape
+                         WHERE shape.name = told.name)
                END) AS fault
         FROM jsonb_to_recordset(report -> 'tables') AS told (
             name text, is_slow boolean, is_stopped boolean, is_current boolean,

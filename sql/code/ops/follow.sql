@@ -63,7 +63,8 @@ CREATE FUNCTION attendrix_impl.lease_holder(conninfo text, server jsonb) RETURNS
 RETURN CASE WHEN attendrix_impl.may_use(server, 'lease')
     THEN attendrix_impl.ask_source(conninfo, attendrix_impl.holder_query())
 END;
-COMMENT ON FUNCTION attendrix_impl.lease_holder IS 'The other companion that has the lease, if any.';
+COMMENT ON FUNCTION attendrix_impl.lease_holder IS
+    'The other companion that has the lease, if any.';
 
 CREATE FUNCTION attendrix_impl.followable_survey(conninfo text, followed attendrix_impl.source)
 RETURNS jsonb
@@ -83,8 +84,8 @@ BEGIN
         UNION ALL
         SELECT format('another companion, at %s, is following the source, and both would send '
                       'every push', holder),
-               'Run attendrix.unfollow() on that one, or stop it. After a crash its lease lasts for '
-               'attendrix.lease_ttl.'
+               'Run attendrix.unfollow() on that one, or stop it. After a crash its lease lasts '
+               'for attendrix.lease_ttl.'
         FROM attendrix_impl.lease_holder(conninfo, server) AS holder WHERE holder IS NOT NULL
         UNION ALL
         SELECT name || ' ' || fault, mend
@@ -113,7 +114,8 @@ DECLARE
     planned text[] := ARRAY(SELECT name FROM attendrix_impl.shapes());
     unfit jsonb := (SELECT jsonb_agg(shape) FROM attendrix_impl.shapes() AS shape WHERE needs_copy);
 BEGIN
-    PERFORM attendrix.detach() WHERE EXISTS (SELECT FROM attendrix.mirrors WHERE name <> ALL (planned));
+    PERFORM attendrix.detach()
+    WHERE EXISTS (SELECT FROM attendrix.mirrors WHERE name <> ALL (planned));
     PERFORM attendrix_impl.drop_mirrors(kept => planned);
     IF unfit IS NULL THEN
         RETURN;

@@ -21,7 +21,8 @@ CREATE FUNCTION attendrix_impl.planned_columns(
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     takes_all boolean := wanted -> 'columns' = 'null';
-    named text[] := ARRAY(SELECT jsonb_array_elements_text(wanted -> 'columns') WHERE NOT takes_all);
+    named text[] := ARRAY(
+        SELECT jsonb_array_elements_text(wanted -> 'columns') WHERE NOT takes_all);
     has_switches boolean := wanted -> 'switches' = 'true';
 BEGIN
     SELECT coalesce(array_agg(name ORDER BY place, name COLLATE "C") FILTER (WHERE
@@ -74,11 +75,13 @@ BEGIN
         planned := attendrix_impl.planned_columns(found, entry, relation, is_new_plan);
         shape.columns := planned.columns;
         shape.types := ARRAY(
-            SELECT found.types[array_position(found.columns, name)] FROM unnest(shape.columns) AS name);
+            SELECT found.types[array_position(found.columns, name)]
+            FROM unnest(shape.columns) AS name);
         shape.key := coalesce(found.key, '{}');
         shape.indexes := found.indexes;
         SELECT fault, mend, fault IS NOT NULL INTO shape.fault, shape.mend, shape.is_stopped
-        FROM attendrix_impl.table_fault(found, shape.columns, planned.lost, survey #>> '{server,role}');
+        FROM attendrix_impl.table_fault(
+            found, shape.columns, planned.lost, survey #>> '{server,role}');
 
         shape.is_utf8 := survey #> '{server,is_utf8}';
         shape.signature := md5(concat(found.signature, shape.columns, shape.types, shape.key));
@@ -105,7 +108,8 @@ CREATE VIEW attendrix_impl.app_write (part, table_name, privileges) AS
 VALUES ('show_google_status', 'user_google_integrations', '{SELECT,INSERT,UPDATE}'::text[]),
        ('store_event_ids', 'user_calendar_events', '{SELECT,INSERT,DELETE}'),
        ('store_picture', 'apod', '{SELECT,INSERT,UPDATE}');
-COMMENT ON VIEW attendrix_impl.app_write IS 'What each stock function of the adapter does to the app.';
+COMMENT ON VIEW attendrix_impl.app_write IS
+    'What each stock function of the adapter does to the app.';
 
 CREATE FUNCTION attendrix_impl.write_grants(survey jsonb) RETURNS TABLE (part text, statement text)
 STABLE BEGIN ATOMIC
@@ -130,7 +134,8 @@ STABLE RETURN (
              THEN format('ALTER ROLE %I SET default_transaction_read_only = off', server ->> 'role')
         END,
         CASE WHEN server -> 'may_create' = 'false' AND NOT attendrix_impl.may_use(server, 'lease')
-             THEN format('GRANT CREATE ON DATABASE %I TO %I', server ->> 'database', server ->> 'role')
+             THEN format('GRANT CREATE ON DATABASE %I TO %I',
+                         server ->> 'database', server ->> 'role')
         END,
         CASE WHEN server ->> 'others_login' IS NOT NULL
              THEN attendrix_impl.handover_statement(server ->> 'role')

@@ -165,7 +165,8 @@ BEGIN
         doubt := NULL;
         IF made.arguments -> 'announce' = 'false' THEN
             PERFORM attendrix_impl.note_hold(made);
-            doubt := attendrix_impl.doubt_of_silence((calls[last]).arguments -> 'tallies', is_exact);
+            doubt := attendrix_impl.doubt_of_silence(
+                (calls[last]).arguments -> 'tallies', is_exact);
             made.arguments := jsonb_build_object('announce', doubt IS NOT NULL);
         END IF;
         PERFORM attendrix_impl.relay_all(ARRAY[made]);

@@ -6,12 +6,14 @@ DECLARE
     deadline timestamptz := clock_timestamp() + interval '30 seconds';
 BEGIN
     WHILE clock_timestamp() < deadline AND attendrix_impl.may_relay() AND attendrix_impl.ask_source(
-        conninfo, attendrix_impl.at_source('SELECT EXISTS (TABLE attendrix_source.outbox)'))::boolean
+        conninfo,
+        attendrix_impl.at_source('SELECT EXISTS (TABLE attendrix_source.outbox)'))::boolean
     LOOP
         PERFORM attendrix_impl.ask_for_look(with_slow => false), pg_sleep(0.2);
     END LOOP;
     -- Once the app is detached, no push leaves.
-    WHILE clock_timestamp() < deadline AND attendrix_impl.obstacle('notification_queue') IS NULL AND (
+    WHILE clock_timestamp() < deadline
+        AND attendrix_impl.obstacle('notification_queue') IS NULL AND (
         EXISTS (SELECT FROM attendrix_impl.messages('notification_queue') WHERE vt <= now())
         OR EXISTS (SELECT FROM attendrix_impl.announcement WHERE due_at <= clock_timestamp())
         OR EXISTS (SELECT FROM attendrix.notification_log WHERE due_at <= clock_timestamp())
@@ -31,7 +33,8 @@ BEGIN
     WHILE attendrix_impl.due_writes() IS NOT NULL LOOP
         exchange := attendrix_impl.begin_exchange();
         PERFORM attendrix_impl.end_exchange(
-            exchange -> 'context', attendrix_impl.ask_source(conninfo, exchange ->> 'statements')::jsonb);
+            exchange -> 'context',
+            attendrix_impl.ask_source(conninfo, exchange ->> 'statements')::jsonb);
     END LOOP;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.flush_writes IS 'Makes the writes that are due, and waits.';
@@ -79,7 +82,8 @@ BEGIN
             RAISE USING ERRCODE = SQLSTATE, MESSAGE = SQLERRM, HINT =
                 'Mend that and try again. unfollow(force => true) leaves the source as it is.';
         END IF;
-        RAISE WARNING 'the source may still have our outbox, whose calls nobody will make: %', SQLERRM
+        RAISE WARNING 'the source may still have our outbox, whose calls nobody will make: %',
+            SQLERRM
         USING HINT = concat_ws(E';\n',
             E'Run there:\nDROP SCHEMA IF EXISTS attendrix, attendrix_source CASCADE',
             CASE WHEN followed.old_slots IS NOT NULL

@@ -32,9 +32,11 @@ BEGIN
         SELECT FROM attendrix_impl.waiting, attendrix_impl.publishing AS door
         WHERE app_id = item.app_id AND kind = item.kind AND state IN ('changed', 'vanished')
           AND (seen -> 'is_on' = 'false' AND state = 'changed'
-               -- A row that has gone or moved in an accident, or under a hold, will probably be back.
+               -- A row that has gone or moved in an accident, or under a hold, will probably be
+               -- back.
                OR door.held_at IS NULL AND (since <= door.accident_at) IS NOT TRUE
-                  AND (state = 'vanished' OR (seen ->> 'starts_at')::timestamptz <> item.starts_at)));
+                  AND (state = 'vanished'
+                       OR (seen ->> 'starts_at')::timestamptz <> item.starts_at)));
 END $$;
 COMMENT ON FUNCTION attendrix_impl.is_being_withdrawn IS
     'Whether the app has cancelled, deleted or moved an item, and that waits to be published.';

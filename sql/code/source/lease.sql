@@ -17,7 +17,8 @@ STABLE RETURN attendrix_impl.at_source('SET LOCAL synchronous_commit = off', for
     WITH taken AS (
         INSERT INTO attendrix_source.lease VALUES (true, %L, %L, now() + %s * interval '1 second')
         ON CONFLICT (only_row) DO UPDATE
-        SET (place, started_at, expires_at) = (excluded.place, excluded.started_at, excluded.expires_at)
+        SET (place, started_at, expires_at)
+            = (excluded.place, excluded.started_at, excluded.expires_at)
         WHERE lease.expires_at <= now()
            OR lease.place = excluded.place AND lease.started_at <= excluded.started_at
         RETURNING pg_current_xact_id() AS id)
@@ -49,7 +50,8 @@ BEGIN
         heard_at = clock_timestamp(),
         trouble = NULL;
     IF is_renewing THEN
-        RAISE WARNING 'attendrix stops: the companion at % has the source', split_part(holder, ' ', 1);
+        RAISE WARNING 'attendrix stops: the companion at % has the source',
+            split_part(holder, ' ', 1);
     END IF;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.note_lease IS

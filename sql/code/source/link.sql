@@ -36,6 +36,7 @@ CREATE FUNCTION attendrix_impl.at_source(VARIADIC statements text[]) RETURNS tex
 IMMUTABLE RETURN 'SET TRANSACTION ISOLATION LEVEL READ COMMITTED; '
     -- A policy that would hide rows raises an error instead.
     'SET LOCAL search_path = pg_catalog, pg_temp; SET LOCAL row_security = off; '
+    'SET LOCAL standard_conforming_strings = on; '
     'SET LOCAL jit = off; SET LOCAL lock_timeout = 2000; SET LOCAL statement_timeout = 10000; '
     -- No timeout ends a statement that is stuck in sending to a companion that has gone.
     'SET LOCAL tcp_user_timeout = 5000; ' || array_to_string(statements, '; ');

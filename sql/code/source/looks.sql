@@ -11,7 +11,8 @@ $query$SELECT greatest(max(age(id::xid)), (TABLE released)) FROM (
     UNION ALL SELECT id FROM pg_snapshot_xip(%1$L) id
     WHERE pg_visible_in_snapshot(id, pg_current_snapshot())) ended (id)$query$, since);
 COMMENT ON FUNCTION attendrix_impl.recent_age_query IS
-    'The age of the oldest xmin that a snapshot may not have seen. A standby lists no transactions.';
+    'The age of the oldest xmin that a snapshot may not have seen. A standby lists no '
+    'transactions.';
 
 CREATE FUNCTION attendrix_impl.outbox_queries(with_calls boolean) RETURNS text
 IMMUTABLE RETURN CASE WHEN with_calls THEN
@@ -72,8 +73,8 @@ BEGIN
             '(SELECT ARRAY[n, coalesce(cardinality(recent), 0), digest] FROM %s)', part.alias);
         CONTINUE WHEN is_recent IS NULL OR part.most = 0;
         fetches := fetches || format(
-            'SELECT CASE WHEN age(t.xmin) <= (TABLE released) THEN ''later %1$s'' ELSE ''%1$s'' END, '
-            '%2$s FROM %3$s t WHERE %4$s '
+            'SELECT CASE WHEN age(t.xmin) <= (TABLE released) THEN ''later %1$s'' ELSE ''%1$s'' '
+            'END, %2$s FROM %3$s t WHERE %4$s '
             'AND t.ctid = ANY ((SELECT recent FROM %5$s WHERE cardinality(recent) <= %6$s)::tid[])',
             part.ordinality - 1, attendrix_impl.line_of(part.shape), (part.shape).name, is_recent,
             part.alias, part.most);
@@ -92,7 +93,8 @@ BEGIN
         FROM attendrix_impl.source, attendrix_impl.survey);
 END $$;
 COMMENT ON FUNCTION attendrix_impl.glance_query IS
-    'The look that counts tables and brings their recent rows, each tagged with its part''s number.';
+    'The look that counts tables and brings their recent rows, each tagged with its part''s '
+    'number.';
 
 CREATE FUNCTION attendrix_impl.digests_query(
     shape attendrix_impl.shape, rows_of text, question jsonb, is_at_source boolean

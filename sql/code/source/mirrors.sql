@@ -67,7 +67,8 @@ BEGIN
           AND type IN ('uuid', 'int2', 'int4', 'int8', 'text', 'varchar')
     LOOP
         CONTINUE WHEN EXISTS (
-            SELECT FROM pg_index WHERE indrelid = shape.name::regclass AND pg_get_indexdef(indexrelid)
+            SELECT FROM pg_index WHERE indrelid = shape.name::regclass
+              AND pg_get_indexdef(indexrelid)
                 LIKE format('%% USING %s (%s)', wanted.method, wanted.names));
         EXECUTE format('CREATE INDEX ON %s USING %s (%s)', shape.name, wanted.method, wanted.names);
     END LOOP;

@@ -37,7 +37,8 @@ STABLE BEGIN ATOMIC
     CROSS JOIN LATERAL (VALUES
         (1, (found).kind IS NULL OR (found).kind NOT IN ('r', 'p', 'v', 'm', 'f'),
          'is not at the source',
-         'Check its spelling and its schema. If it has gone for good, run attendrix.follow() again.'),
+         'Check its spelling and its schema. If it has gone for good, run attendrix.follow() '
+         'again.'),
         (2, to_regclass(name) IS NOT NULL AND NOT EXISTS (
                 SELECT FROM attendrix_impl.mirror WHERE attendrix_impl.mirror_name(mirror) = name),
          'is also a table of this database''s own',

@@ -16,7 +16,8 @@ COMMENT ON FUNCTION attendrix_impl.replication_removal IS
 
 CREATE FUNCTION attendrix_impl.slots_left(server jsonb) RETURNS text[]
 IMMUTABLE RETURN nullif(array_remove(
-    (server ->> 'publication') || ARRAY(SELECT jsonb_object_keys(nullif(server -> 'slots', 'null'))),
+    (server ->> 'publication')
+        || ARRAY(SELECT jsonb_object_keys(nullif(server -> 'slots', 'null'))),
     NULL), '{}');
 COMMENT ON FUNCTION attendrix_impl.slots_left IS
     'What one that was discarded without unfollow() has left, as source.old_slots has it.';

@@ -15,7 +15,8 @@ IMMUTABLE RETURN $query$
                class.oid::regclass::text, relowner, relacl
         FROM pg_class AS class JOIN ours ON ours.oid = relnamespace
         WHERE relkind IN ('r', 'S')$query$;
-COMMENT ON FUNCTION attendrix_impl.our_objects_query IS 'What we have at the source, as GRANT names it.';
+COMMENT ON FUNCTION attendrix_impl.our_objects_query IS
+    'What we have at the source, as GRANT names it.';
 
 CREATE FUNCTION attendrix_impl.closed(statements text[], owners text[]) RETURNS text[]
 STABLE RETURN ARRAY[

@@ -30,7 +30,8 @@ COMMENT ON TYPE attendrix_impl.shape IS 'A mirror as it should be, and how its t
 CREATE FUNCTION attendrix_impl.shapes() RETURNS SETOF attendrix_impl.shape
 STABLE BEGIN ATOMIC
     SELECT shape.*
-    FROM attendrix_impl.survey, jsonb_populate_recordset(NULL::attendrix_impl.shape, shapes) AS shape;
+    FROM attendrix_impl.survey,
+         jsonb_populate_recordset(NULL::attendrix_impl.shape, shapes) AS shape;
 END;
 COMMENT ON FUNCTION attendrix_impl.shapes IS 'The shapes that were last planned.';
 
@@ -96,7 +97,8 @@ CREATE FUNCTION attendrix_impl.order_of(shape attendrix_impl.shape) RETURNS text
 STABLE RETURN CASE WHEN (shape).is_ordered THEN attendrix_impl.name_list((shape).key, 't.')
                    ELSE attendrix_impl.hash_of(shape, 'keys')
               END;
-COMMENT ON FUNCTION attendrix_impl.order_of IS 'The expressions by which a table is cut into slices.';
+COMMENT ON FUNCTION attendrix_impl.order_of IS
+    'The expressions by which a table is cut into slices.';
 
 CREATE FUNCTION attendrix_impl.slice_of(shape attendrix_impl.shape, slice jsonb) RETURNS text
 STABLE RETURN concat_ws(' AND ', 'true', (

@@ -117,7 +117,8 @@ COMMENT ON FUNCTION attendrix_impl.apply_lines IS
 
 CREATE FUNCTION attendrix_impl.later_lines(of_lane text, of_mirror text) RETURNS text[]
 STABLE RETURN (
-    SELECT lines FROM attendrix_impl.staged WHERE lane = of_lane AND mirror = of_mirror AND are_later
+    SELECT lines FROM attendrix_impl.staged
+    WHERE lane = of_lane AND mirror = of_mirror AND are_later
 );
 COMMENT ON FUNCTION attendrix_impl.later_lines IS
     'The rows of a table that were written after a silent release at the source, or NULL.';
@@ -142,7 +143,8 @@ BEGIN
     END LOOP;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.apply_staged IS
-    'Applies what a pass has brought of one table, in the order of its looks, but for later_lines().';
+    'Applies what a pass has brought of one table, in the order of its looks, but for '
+    'later_lines().';
 
 CREATE FUNCTION attendrix_impl.summary_of(shape attendrix_impl.shape) RETURNS jsonb
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off

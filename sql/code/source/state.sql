@@ -57,11 +57,13 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM FROM attendrix_impl.source WHERE follow_id = id FOR UPDATE;
     IF NOT FOUND THEN
-        RAISE object_not_in_prerequisite_state USING MESSAGE = 'follow() or unfollow() has been run';
+        RAISE object_not_in_prerequisite_state
+        USING MESSAGE = 'follow() or unfollow() has been run';
     END IF;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.lock_follow IS
-    'Keeps follow() and unfollow() waiting, or fails if one has run since the worker began its step.';
+    'Keeps follow() and unfollow() waiting, or fails if one has run since the worker began its '
+    'step.';
 
 CREATE FUNCTION attendrix_impl.ask_for_look(with_slow boolean) RETURNS void
 LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'ask_for_look_wrapper';
@@ -119,7 +121,8 @@ SELECT CASE
        extract(epoch FROM lag)::float8 AS lag_seconds,
        tables_stopped,
        writable_parts <> '{}' AS may_write,
-       (SELECT count(*) FROM attendrix_impl.source_write WHERE due_at IS NOT NULL) AS writes_waiting,
+       (SELECT count(*) FROM attendrix_impl.source_write WHERE due_at IS NOT NULL)
+           AS writes_waiting,
        current_at,
        heard_at,
        (SELECT answer #>> '{server,role}' FROM attendrix_impl.survey) AS login,
@@ -139,17 +142,19 @@ CROSS JOIN (
     SELECT nullif(min(coalesce(verified_at, '-infinity')), '-infinity') AS verified_at,
            nullif(min(coalesce(current_at, '-infinity')), '-infinity') AS current_at,
            clock_timestamp() - nullif(
-               min(coalesce(current_at, '-infinity')) FILTER (WHERE NOT is_slow), '-infinity') AS lag,
+               min(coalesce(current_at, '-infinity')) FILTER (WHERE NOT is_slow),
+               '-infinity') AS lag,
            count(fault) AS tables_stopped,
            3 * current_setting('attendrix.poll_interval')::interval AS polls,
            -- is_copying(), for a reader who has no rights in our schema.
            EXISTS (SELECT FROM pg_catalog.pg_views
-                   WHERE schemaname = 'attendrix_impl' AND viewname = 'copy_under_way') AS is_copying
+                   WHERE schemaname = 'attendrix_impl' AND viewname = 'copy_under_way')
+               AS is_copying
     FROM attendrix.mirrors
 ) AS mirrors
 CROSS JOIN LATERAL (SELECT heard_at < clock_timestamp() - polls - interval '5 seconds')
     AS contact (is_silent);
 COMMENT ON VIEW attendrix.source IS
     'On a companion, one row: copying, streaming, stalled, unreachable, stopped or disowned. '
-    'current_at and verified_at are the oldest of the mirrors''. lag_seconds is that of the mirrors '
-    'that news depends on.';
+    'current_at and verified_at are the oldest of the mirrors''. lag_seconds is that of the '
+    'mirrors that news depends on.';

@@ -24,24 +24,10 @@ CREATE TYPE attendrix_impl.surveyed_table AS (
 COMMENT ON TYPE attendrix_impl.surveyed_table IS
     'A table that is wanted, as the source has it. Its kind is NULL if it has none such.';
 
-CREATE FUNCTION attendrix_impl.server_mark() RETURNS text
-IMMUTABLE RETURN $sql$pg_catalog.hashtext(pg_catalog.concat(
-    pg_catalog.date_part('epoch', pg_catalog.pg_postmaster_start_time()),
-    pg_catalog.pg_is_in_recovery(),
-    CASE WHEN pg_catalog.current_setting('server_version_num')::int4 OPERATOR(pg_catalog.>=) 150000
-    THEN pg_catalog.date_part('epoch', pg_catalog.pg_stat_get_bgwriter_stat_reset_time()) END))$sql$;
-COMMENT ON FUNCTION attendrix_impl.server_mark IS
-    'An expression that changes when transaction ids may have gone back: at a start, a promotion '
-    'or, which resets the statistics, a crash. A pooler hides all three.';
-
-CREATE FUNCTION attendrix_impl.probe_query() RETURNS text
-IMMUTABLE RETURN 'SELECT pg_catalog.concat_ws('' '', pg_catalog.pg_current_snapshot(), '
-    || 'pg_catalog.pg_is_in_recovery(), ' || attendrix_impl.server_mark() || ') a';
-COMMENT ON FUNCTION attendrix_impl.probe_query IS
-    'Asks whether anything has been committed, in as few bytes as will do.';
-
 -- The signature of a table changes with anything that can change its contents and write no row: a
--- swap, a partition, a column's type, an enum's label, a restore.
+-- swap, a partition, a column's type, an enum's label. It also changes when transaction ids may
+-- have gone back, which a pooler hides: at a start, a promotion or a crash,
+-- which resets the statistics.
 CREATE FUNCTION attendrix_impl.catalogue_queries(wanted jsonb) RETURNS text
 STABLE RETURN format($query$found AS (
     SELECT schema_name, table_name, (
@@ -54,7 +40,10 @@ STABLE RETURN format($query$found AS (
     SELECT root, inhrelid, link.xmin::text FROM tree JOIN pg_inherits link ON inhparent = member
 ), signed AS (
     SELECT *, md5(concat_ws(' ',
-        (SELECT concat(oid, %s) FROM pg_database WHERE datname = current_database()),
+        (SELECT oid FROM pg_database WHERE datname = current_database()),
+        pg_postmaster_start_time(), pg_is_in_recovery(),
+        CASE WHEN current_setting('server_version_num')::int4 >= 150000
+             THEN pg_stat_get_bgwriter_stat_reset_time() END,
         (SELECT sum(hashtext(concat(
              member, attached, (SELECT xmin FROM pg_class WHERE oid = member))))
          FROM tree WHERE tree.root = found.root),
@@ -75,8 +64,7 @@ STABLE RETURN format($query$found AS (
     FROM signed
 )$query$,
     (SELECT array_agg(entry ->> 'schema_name') FROM jsonb_array_elements(wanted) AS entry),
-    (SELECT array_agg(entry ->> 'table_name') FROM jsonb_array_elements(wanted) AS entry),
-    attendrix_impl.server_mark());
+    (SELECT array_agg(entry ->> 'table_name') FROM jsonb_array_elements(wanted) AS entry));
 COMMENT ON FUNCTION attendrix_impl.catalogue_queries IS
     'For a WITH RECURSIVE at the source: each wanted table''s signature, and one value for all.';
 

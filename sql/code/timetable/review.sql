@@ -47,7 +47,8 @@ BEGIN
     PERFORM attendrix_impl.wake('notification_queue');
     RETURN result.changed + cardinality(students);
 END $$;
-COMMENT ON FUNCTION attendrix_impl.release_all IS 'release_changes(), on the tables as they are here.';
+COMMENT ON FUNCTION attendrix_impl.release_all IS
+    'release_changes(), on the tables as they are here.';
 
 CREATE FUNCTION attendrix.release_changes(announce boolean DEFAULT true) RETURNS bigint
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$

@@ -7,7 +7,8 @@ DECLARE
 BEGIN
     FOR reader IN SELECT * FROM attendrix_retired.source_reader LOOP
         EXECUTE format('GRANT SELECT ON attendrix.source TO %s %s',
-                       CASE reader.grantee WHEN 0 THEN 'PUBLIC' ELSE reader.grantee::regrole::text END,
+                       CASE reader.grantee WHEN 0 THEN 'PUBLIC'
+                            ELSE reader.grantee::regrole::text END,
                        CASE WHEN reader.is_grantable THEN 'WITH GRANT OPTION' END);
     END LOOP;
     -- Otherwise pg_dump takes those for rights that the view came with, and leaves them out.

@@ -7,7 +7,8 @@ WHERE oid = 'attendrix.source'::regclass AND privilege_type = 'SELECT' AND grant
 DROP VIEW attendrix.source;
 SELECT attendrix_retired.drop_unused('attendrix_retired');
 
-ALTER TABLE attendrix_impl.source ALTER slot DROP NOT NULL, ALTER slot TYPE text[] USING ARRAY[slot];
+ALTER TABLE attendrix_impl.source
+    ALTER slot DROP NOT NULL, ALTER slot TYPE text[] USING ARRAY[slot];
 ALTER TABLE attendrix_impl.source RENAME slot TO old_slots;
 ALTER TABLE attendrix_impl.source RENAME copy_id TO follow_id;
 ALTER TABLE attendrix_impl.source
@@ -28,7 +29,8 @@ SET -- A copy that is cut short leaves a slot for each table.
     conninfo = pg_catalog.replace(
         pg_catalog.regexp_replace(conninfo, ' ?-c row_security=off -c statement_timeout=0', ''),
         ' options=''''', ''),
-    wanted = pg_catalog.jsonb_path_query_array(wanted, '$[*] ? (@.schema_name != "attendrix_source")'),
+    wanted = pg_catalog.jsonb_path_query_array(
+        wanted, '$[*] ? (@.schema_name != "attendrix_source")'),
     writable_parts = '{show_google_status,store_event_ids,store_picture}';
 
 DELETE FROM attendrix_impl.mirror WHERE schema_name = 'attendrix_source';
@@ -46,7 +48,8 @@ CREATE TABLE attendrix_impl.survey (
     shapes jsonb NOT NULL DEFAULT '[]'
 );
 COMMENT ON TABLE attendrix_impl.survey IS
-    'What the source last said of its catalogue, and the shapes of the mirrors that follow from it.';
+    'What the source last said of its catalogue, and the shapes of the mirrors that follow from '
+    'it.';
 
 CREATE UNLOGGED TABLE attendrix_impl.staged (
     lane text,
@@ -62,7 +65,8 @@ CREATE UNLOGGED TABLE attendrix_impl.staged (
     slice jsonb,
     PRIMARY KEY (lane, id)
 );
-COMMENT ON TABLE attendrix_impl.staged IS 'What the looks of a pass have brought, until it is applied.';
+COMMENT ON TABLE attendrix_impl.staged IS
+    'What the looks of a pass have brought, until it is applied.';
 
 ALTER TABLE attendrix_impl.source_write ALTER due_at DROP NOT NULL;
 ALTER TABLE attendrix_impl.dead_letter ADD write_id bigint;

@@ -389,7 +389,8 @@ impl Follower {
             !is_wanted && table.verified.is_some_and(|at| at + self.poll * VERIFY_EVERY <= now)
         };
         let rotating = readable().filter(is_overdue).min_by_key(|table| table.verified);
-        if rotating.is_none() && self.is_quiet(group) {
+        let is_quiet = self.is_quiet(group);
+        if rotating.is_none() && is_quiet {
             return None;
         }
         let member = |table: &Table| {
@@ -402,7 +403,7 @@ impl Follower {
             }
             member
         };
-        let pass = Pass::new(readable().map(member).collect(), group == Group::News);
+        let pass = Pass::new(readable().map(member).collect(), group == Group::News, is_quiet);
         let lane = &mut self.lanes[group as usize];
         (lane.pass, lane.has_turn, lane.has_leftovers) = (Some((pass, probe, asked)), false, true);
         lane.rests_until = (group == Group::Slow).then(|| asked + self.poll * 2);

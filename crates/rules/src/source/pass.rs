@@ -128,12 +128,12 @@ impl Member {
     pub fn new(shape: Shape, known: Known) -> Self {
         Self {
             shape,
+            summary: known.summary.unwrap_or_default(),
             known,
             comparison: None,
             comparisons: 0,
             last_slice: u32::MAX,
             snapshot: None,
-            summary: Summary::default(),
             has_overflowed: false,
             has_staged: false,
         }
@@ -198,10 +198,11 @@ impl Pass {
     /// Fills the mirrors of these tables, and does no more.
     pub fn copying(shapes: impl IntoIterator<Item = Shape>) -> Self {
         let members = shapes.into_iter().map(|shape| Member::new(shape, Known::default()));
-        Self::new(members.collect(), false)
+        Self::new(members.collect(), false, false)
     }
 
-    pub(super) fn new(members: Vec<Member>, with_calls: bool) -> Self {
+    /// While nothing has been committed, a pass glances only if its rotation finds something.
+    pub(super) fn new(members: Vec<Member>, with_calls: bool, is_quiet: bool) -> Self {
         let mut pass = Self {
             members,
             has_calls: false,
@@ -210,7 +211,9 @@ impl Pass {
             needs_closing: false,
             is_applied: false,
         };
-        pass.begin_glance();
+        if !is_quiet {
+            pass.begin_glance();
+        }
         pass
     }
 

@@ -6,16 +6,11 @@ pub struct Probe {
     xmax: u64,
     running: Vec<u64>,
     is_standby: bool,
-    /// Changes when the server starts, or recovers from a crash.
-    server: String,
 }
 
 impl Probe {
-    /// Reads a `pg_snapshot`, a boolean and a word, with spaces between them.
-    pub fn parse(answer: &str) -> Option<Self> {
-        let [snapshot, is_standby, server] = answer.split(' ').collect::<Vec<_>>()[..] else {
-            return None;
-        };
+    /// Reads a `pg_snapshot`.
+    pub fn parse(snapshot: &str, is_standby: bool) -> Option<Self> {
         let [xmin, xmax, running] = snapshot.split(':').collect::<Vec<_>>()[..] else {
             return None;
         };
@@ -26,8 +21,7 @@ impl Probe {
                 .split_terminator(',')
                 .map(|id| id.parse().ok())
                 .collect::<Option<_>>()?,
-            is_standby: is_standby == "t",
-            server: server.to_owned(),
+            is_standby,
         })
     }
 
@@ -36,8 +30,7 @@ impl Probe {
         // A standby does not list its open transactions, so one may end unseen.
         let hides_some = earlier.is_standby && earlier.xmin < earlier.xmax;
         let mut were_open = earlier.running.iter().copied().chain(earlier.xmax..self.xmax);
-        self.server == earlier.server
-            && self.xmax >= earlier.xmax
+        self.xmax >= earlier.xmax
             && !hides_some
             && were_open.all(|id| self.running.contains(&id) || ours.contains(&id))
     }
