@@ -24,10 +24,10 @@ CREATE TABLE attendrix_impl.source (
     -- The mirrors of each kind hold all that was committed before then.
     news_at timestamptz,
     slow_at timestamptz,
-    -- The functions of the adapter that the source lets us call.
+    -- The functions of the adapter that the source lets us call, and "outbox".
     writable_parts text[] NOT NULL DEFAULT '{}',
-    -- The hold came from the source together with edits that may be much older.
-    has_late_hold boolean NOT NULL DEFAULT false
+    -- When a hold last came from the source together with edits that were not made under it.
+    mixed_hold_at timestamptz
 ) WITH (fillfactor = 10);
 COMMENT ON TABLE attendrix_impl.source IS 'The database that this one follows, if any.';
 SELECT pg_catalog.pg_extension_config_dump('attendrix_impl.source', '');
@@ -51,6 +51,9 @@ CREATE TABLE attendrix_impl.mirror (
     stopped_at timestamptz DEFAULT '-infinity',
     verified_at timestamptz,
     fault text,
+    -- It has every row that this snapshot of the source saw, while its shape has this signature.
+    since text,
+    signature text,
     PRIMARY KEY (schema_name, table_name)
 );
 COMMENT ON TABLE attendrix_impl.mirror IS 'The tables that follow() made, and how fresh each is.';

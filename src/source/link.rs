@@ -41,7 +41,9 @@ impl From<Unanswered> for Error {
     fn from(why: Unanswered) -> Self {
         let message = match why {
             Unanswered::Link(error) => return error,
-            Unanswered::Statement(Failure::Locked) => "a table is locked".to_owned(),
+            Unanswered::Statement(Failure::Locked) => {
+                "an open transaction there holds a lock that we need".to_owned()
+            }
             Unanswered::Statement(Failure::Refused(why) | Failure::TooMuch(why)) => why,
             Unanswered::TooLarge => too_large(),
         };
@@ -183,10 +185,13 @@ unsafe fn read(result: *mut pq::PGresult) -> Result<Option<Row>, Unanswered> {
                     .flatten()
                     .unwrap_or_default()
             }))),
-            // Without its detail, which may quote a student's row.
+            // The detail of any other error may quote a student's row.
             _ => Err(match (field(b'V').as_str(), field(b'C').as_str(), field(b'M')) {
                 ("ERROR", "55P03", _) => Unanswered::Statement(Failure::Locked),
                 ("ERROR", "57014", why) => Unanswered::Statement(Failure::TooMuch(why)),
+                ("ERROR", "2BP01", why) => {
+                    Unanswered::Statement(Failure::Refused(format!("{why}: {}", field(b'D'))))
+                }
                 // A pooler reports its own troubles as those of a connection.
                 ("ERROR", code, why) if !code.starts_with("08") => {
                     Unanswered::Statement(Failure::Refused(why))

@@ -23,8 +23,6 @@ use crate::error::{Error, Result};
 use crate::settings;
 use crate::worker::{Kind, process, run, shared, transaction};
 
-/// Asked at every poll, so in as few bytes as will do.
-const PROBE: &str = "SELECT pg_current_snapshot()a,pg_is_in_recovery()b";
 /// A probe does no work, so one that takes longer has met a connection that is dead.
 const PROBE_PATIENCE: Duration = Duration::from_secs(5);
 /// Poll intervals between tries of statements that the source has refused.
@@ -162,7 +160,7 @@ impl Worker {
             Next::Survey => self.survey()?,
             Next::Plan => self.plan(None)?,
             Next::Probe => {
-                let rows = self.line.ask(PROBE, PROBE_PATIENCE)?;
+                let rows = self.line.ask(store::PROBE, PROBE_PATIENCE)?;
                 let probe = rows.first().and_then(|[at, standby]| Probe::parse(at, standby == "t"));
                 let probe = probe.ok_or_else(|| Error::not_ready("the source gave no snapshot"))?;
                 self.follower.take_probe(probe, now);

@@ -13,6 +13,9 @@ use uuid::Uuid;
 use crate::db::{self, Json};
 use crate::error::Result;
 
+/// Asked of the source at every poll, so in as few bytes as will do.
+pub const PROBE: &str = "SELECT pg_current_snapshot()a,pg_is_in_recovery()b";
+
 #[derive(Deserialize)]
 pub struct Contact {
     pub follow_id: Uuid,

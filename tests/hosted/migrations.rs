@@ -60,13 +60,13 @@ fn a_column_is_retyped_and_its_mirror_takes_the_type() {
         &hosted,
         &[
             "ALTER TABLE classes ALTER venue TYPE varchar(80)",
-            "ALTER TABLE tasks ALTER due_date TYPE timestamp",
+            "ALTER TABLE semesters ALTER end_date TYPE timestamp",
             "ALTER TABLE user_preferences ALTER notif_reminder_minutes TYPE bigint",
             "ALTER TABLE users ALTER email TYPE text USING 'x' || email",
             "ALTER TABLE absences ALTER absence_id DROP DEFAULT, ALTER absence_id TYPE text",
         ],
     );
-    let ends = "SELECT DISTINCT pg_typeof(due_date)::text FROM tasks";
+    let ends = "SELECT DISTINCT pg_typeof(end_date)::text FROM semesters";
     assert_eq!(hosted.column::<String>(ends), ["timestamp without time zone"]);
 }
 
@@ -173,10 +173,29 @@ fn a_dropped_column_table_or_switch_is_named_and_follow_lets_it_go() {
     hosted.wait_for_complaint("public.mess_menu is not at the source");
     hosted.wait_for_complaint("public.user_preferences has no column notif_daily_brief");
 
+    hosted.assert_error(&hosted.follow_statement(""), "55000", "the switch notif_daily_brief");
+
+    hosted.sql(
+        "INSERT INTO attendrix.notification_types (notification_type, preference)
+         VALUES ('daily_brief', 'wants_brief')",
+    );
     let cancelled = hosted.cancel_a_class();
     hosted.follow();
     hosted.assert_told_once(&cancelled);
     hosted.assert_mirrors();
+}
+
+#[test]
+fn times_that_lose_their_zone_are_not_taken_for_utc_until_someone_says_so() {
+    let hosted = Hosted::following();
+    hosted.at_source(
+        "SET timezone = 'Asia/Kolkata'; ALTER TABLE tasks ALTER exam_start TYPE timestamp",
+    );
+    hosted.wait_for_complaint("public.tasks has lost the time zone of exam_start");
+    hosted.at_source("UPDATE tasks SET exam_start = exam_start - interval '5:30'");
+    hosted.follow();
+    hosted.assert_mirrors();
+    assert_eq!(hosted.standins.counts().onesignal.deliveries, 0);
 }
 
 #[test]

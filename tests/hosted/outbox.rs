@@ -64,6 +64,25 @@ fn a_push_to_a_student_who_was_added_in_the_same_transaction_reaches_them() {
 }
 
 #[test]
+fn a_push_waits_while_the_students_table_has_stopped() {
+    let (hosted, _) = with_notes();
+    let student = Uuid::new_v4();
+    hosted.at_source("ALTER TABLE users RENAME email TO mail");
+    hosted.wait_for_complaint("public.users has no column email");
+    hosted.at_source(&format!(
+        "INSERT INTO users (id, full_name, mail) VALUES ('{student}', 'New', 'new@example.edu');
+         INSERT INTO user_preferences (user_id, quiet_hours_enabled) VALUES ('{student}', false);
+         {}",
+        note(student, "Welcome")
+    ));
+    hosted.sql("SELECT attendrix.release_changes()");
+    hosted.wait_until_idle();
+    hosted.at_source("ALTER TABLE users RENAME mail TO email");
+    hosted.settle();
+    assert_eq!(bodies(&hosted, student), ["Welcome"]);
+}
+
+#[test]
 fn unfollow_first_makes_the_calls_that_are_in_the_outbox() {
     let (hosted, student) = with_notes();
     hosted.set("attendrix.poll_interval", "60s");

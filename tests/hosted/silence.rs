@@ -1,6 +1,6 @@
 //! `hold_changes()` and `release_changes()`, called at the source.
 
-use attendrix_tests::{OrFail, Shutdown};
+use attendrix_tests::{OrFail, Shutdown, eventually};
 
 use crate::support::Hosted;
 
@@ -77,13 +77,34 @@ fn a_silent_release_that_cannot_be_told_from_other_edits_is_made_with_pushes() {
     hosted.wait_for_complaint("made with pushes, because rows were deleted");
 
     hosted.cable.cut();
-    hosted.terminate_worker("source");
-    // An hour passes, in which a class is cancelled.
-    hosted.sql("UPDATE attendrix_impl.source SET news_at = news_at - interval '1 hour'");
     let cancelled = hosted.cancel_a_class();
     [HOLD, RELEASE].into_iter().for_each(|step| hosted.at_source(step));
     hosted.cable.mend();
     hosted.settle();
     hosted.assert_told_once(&cancelled);
-    hosted.wait_for_complaint("made with pushes, because the companion was away");
+    hosted.wait_for_complaint("made with pushes, because other edits arrived together");
+
+    hosted.cable.cut();
+    hosted.terminate_worker("source");
+    // An hour passes, in which a class is cancelled.
+    hosted.sql("UPDATE attendrix_impl.source SET news_at = news_at - interval '1 hour'");
+    let cancelled = hosted.cancel_a_class();
+    hosted.at_source(RELEASE);
+    hosted.cable.mend();
+    hosted.settle();
+    hosted.assert_told_once(&cancelled);
+    hosted.wait_for_complaint("made with pushes, because it had no hold");
+}
+
+#[test]
+fn a_cancellation_that_waits_to_settle_is_told_though_a_silent_edit_follows() {
+    let hosted = Hosted::following();
+    hosted.set("attendrix.settle_delay", "1h");
+    let cancelled = hosted.cancel_a_class();
+    eventually("it waits", || hosted.count("attendrix.pending_changes") == 1);
+    hosted.at_source(&format!("{HOLD}; {CORRECT}; {RELEASE}"));
+    hosted.settle();
+    hosted.assert_told_once(&cancelled);
+    assert_published(&hosted);
+    assert_eq!(hosted.complaints(), [""; 0]);
 }

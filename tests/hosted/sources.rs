@@ -1,7 +1,8 @@
 //! The kinds of source that there are: behind a pooler, a standby, views, and awkward tables.
 
+use attendrix_sandbox::wait::PATIENCE;
 use attendrix_sandbox::{Pooler, example};
-use attendrix_tests::{OrFail, Shutdown, eventually};
+use attendrix_tests::{OrFail, Shutdown, eventually, eventually_within};
 
 use crate::support::{Hosted, companion};
 
@@ -155,6 +156,21 @@ fn of_a_large_table_only_the_buckets_that_differ_are_fetched() {
     }
     let fetched = hosted.cable.bytes()[1] - copied;
     assert!(fetched < copied / 20, "{fetched} bytes, after {copied} for the copy");
+
+    // A worker that starts goes on from where the last one was, and verifies that by pages.
+    let verify = || {
+        let now: String = hosted.value("SELECT now()::text");
+        hosted.terminate_worker("source");
+        let verified =
+            format!("attendrix.mirrors WHERE name ~ 'absences' AND verified_at > '{now}'");
+        eventually_within(PATIENCE * 5, "it is verified", || hosted.count(&verified) == 1);
+        hosted.assert_mirrors();
+    };
+    hosted.source.server.set("log_statement", "all").or_fail();
+    verify();
+    assert!(!hosted.source.server.log().contains("hash FROM public.absences"));
+    hosted.sql("UPDATE absences SET user_id = class_id WHERE ctid = '(1,1)'");
+    verify();
 }
 
 #[test]

@@ -120,3 +120,24 @@ fn a_write_that_is_refused_for_good_is_a_dead_letter_and_its_retry_writes_the_pr
         0
     );
 }
+
+#[test]
+fn a_reload_of_the_users_between_two_looks_disconnects_nobody() {
+    let hosted = Hosted::following();
+    let students = hosted.students();
+    hosted.connect(&students[..5]);
+    hosted.at_source(
+        "CREATE TABLE kept AS TABLE users; CREATE TABLE chosen AS TABLE user_preferences",
+    );
+    let one = format!("DELETE FROM users WHERE id = '{}'", students[0]);
+    for emptying in [&one, "DELETE FROM users", "TRUNCATE users CASCADE"] {
+        hosted.at_source(&format!(
+            "{emptying}; INSERT INTO users TABLE kept ON CONFLICT DO NOTHING;
+             INSERT INTO user_preferences TABLE chosen ON CONFLICT DO NOTHING"
+        ));
+        hosted.settle();
+        assert_eq!(hosted.source_count(ACTIVE), 5, "{emptying}");
+        assert_eq!(hosted.count("attendrix.calendars WHERE status = 'active'"), 5);
+    }
+    hosted.assert_calendars(&students[..5]);
+}

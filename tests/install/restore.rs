@@ -146,6 +146,9 @@ fn every_table_and_sequence_is_dumped_unless_it_is_stock_or_short_lived() {
         "attendrix.gcal_user_sync_leases",
         "attendrix.scheduler_locks",
         "attendrix_impl.consent",
+        "attendrix_impl.staged",
+        "attendrix_impl.staged_id_seq",
+        "attendrix_impl.survey",
         "attendrix_impl.sweep_cursor",
         "attendrix_impl.tally",
     ];

@@ -57,6 +57,8 @@ DECLARE
         'and no lease keeps a copy of this server from sending too';
     mend text := CASE WHEN server -> 'is_standby' = 'true'
         THEN 'If you want those, follow the primary.'
+        WHEN attendrix_impl.may_install(server)
+            THEN 'If you want that, run attendrix.follow() again.'
         ELSE 'If you want that, run at the source the grants that attendrix.follow(..., dry_run => '
              'true) prints, then run follow() again.'
     END;

@@ -66,6 +66,19 @@ END;
 COMMENT ON FUNCTION attendrix_impl.lease_holder IS
     'The other companion that has the lease, if any.';
 
+CREATE FUNCTION attendrix_impl.lost_switches(survey jsonb) RETURNS SETOF text
+STABLE BEGIN ATOMIC
+    SELECT DISTINCT known.name
+    FROM attendrix_impl.known_switch AS known
+    JOIN attendrix.active_notification_types AS kind ON kind.preference = known.name
+    JOIN attendrix_impl.surveyed(survey) AS found ON known.name <> ALL (found.columns)
+    JOIN attendrix_impl.attachment ON app_schema = schema_name AND table_name = 'user_preferences'
+    JOIN attendrix_impl.adapter_part AS part ON part.name = 'switches'
+    WHERE NOT attendrix_impl.is_own(part);
+END;
+COMMENT ON FUNCTION attendrix_impl.lost_switches IS
+    'The switches that a type of push goes by, and that the source no longer has.';
+
 CREATE FUNCTION attendrix_impl.followable_survey(conninfo text, followed attendrix_impl.source)
 RETURNS jsonb
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -91,6 +104,12 @@ BEGIN
         SELECT name || ' ' || fault, mend
         FROM attendrix_impl.planned_shapes(survey, followed.wanted, is_new_plan => true)
         WHERE is_stopped
+        UNION ALL
+        SELECT format('the switch %s has gone, and those who turned it off would get its pushes',
+                      switch),
+               'Give it back its name. Or give each type that goes by it a row in '
+               'attendrix.notification_types, whose preference is the new name, or is empty.'
+        FROM attendrix_impl.lost_switches(survey) AS switch
     ) AS refusal;
     IF refused.faults IS NOT NULL THEN
         RAISE object_not_in_prerequisite_state USING
@@ -102,7 +121,9 @@ COMMENT ON FUNCTION attendrix_impl.followable_survey IS
     'A survey of the source, or one error that names all that is wrong, with the mends.';
 
 CREATE FUNCTION attendrix_impl.copy_tables(conninfo text, follow_id uuid, shapes jsonb) RETURNS void
-LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'copy_tables_wrapper';
+-- So that printing_settings() do not outlast it.
+LANGUAGE c STRICT SET timezone = 'UTC' SET datestyle = 'ISO' SET intervalstyle = 'postgres'
+AS 'MODULE_PATHNAME', 'copy_tables_wrapper';
 COMMENT ON FUNCTION attendrix_impl.copy_tables IS
     'Shapes and fills some mirrors in the caller''s transaction, as the worker would.';
 

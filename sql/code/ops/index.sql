@@ -7,6 +7,7 @@
 \ir outbox.sql
 \ir mirror_plan.sql
 \ir relay.sql
+\ir silent_release.sql
 \ir applying.sql
 \ir exchange.sql
 \ir follow.sql

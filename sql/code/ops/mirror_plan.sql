@@ -79,9 +79,20 @@ BEGIN
             FROM unnest(shape.columns) AS name);
         shape.key := coalesce(found.key, '{}');
         shape.indexes := found.indexes;
-        SELECT fault, mend, fault IS NOT NULL INTO shape.fault, shape.mend, shape.is_stopped
+        SELECT fault, mend INTO shape.fault, shape.mend
         FROM attendrix_impl.table_fault(
             found, shape.columns, planned.lost, survey #>> '{server,role}');
+
+        IF shape.fault IS NULL AND NOT is_new_plan THEN
+            SELECT 'has lost the time zone of ' || name,
+                   'If those times are in UTC, run attendrix.follow() again. Otherwise first '
+                   'detach(), and afterwards replace its view with one that says AT TIME ZONE.'
+            INTO shape.fault, shape.mend
+            FROM attendrix_impl.mirror_columns(relation)
+            WHERE type = 'timestamptz' AND shape.types[array_position(shape.columns, name)]
+                IN ('timestamp', 'date');
+        END IF;
+        shape.is_stopped := shape.fault IS NOT NULL;
 
         shape.is_utf8 := survey #> '{server,is_utf8}';
         shape.signature := md5(concat(found.signature, shape.columns, shape.types, shape.key));
@@ -155,6 +166,8 @@ DECLARE
         WHERE signature IS NOT NULL AND survey #> '{server,functions}' ? name
           AND attendrix_impl.may_use(survey -> 'server', 'outbox')
           AND name NOT IN (SELECT part FROM attendrix_impl.write_grants(survey))
+        UNION ALL
+        SELECT 'outbox' WHERE attendrix_impl.may_use(survey -> 'server', 'outbox')
         ORDER BY name);
 BEGIN
     UPDATE attendrix_impl.source SET writable_parts = writable WHERE writable_parts <> writable;
@@ -185,7 +198,12 @@ BEGIN
         PERFORM attendrix_impl.lock_follow(id);
         UPDATE attendrix_impl.survey SET shapes = planned;
     END IF;
-    RETURN json_build_object('catalogue', latest.answer -> 'catalogue', 'tables', planned);
+    RETURN json_build_object(
+        'catalogue', latest.answer -> 'catalogue', 'tables', planned, 'since', (
+            SELECT coalesce(json_object_agg(name, since), '{}')
+            FROM attendrix_impl.mirror
+            JOIN attendrix_impl.shapes() AS shape USING (schema_name, table_name, signature)
+            WHERE since IS NOT NULL AND NOT needs_copy));
 END $$;
 COMMENT ON FUNCTION attendrix_impl.plan_mirrors IS
     'Plans the mirrors anew, from a fresh survey or the last one, and returns the worker''s Plan.';

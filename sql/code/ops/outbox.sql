@@ -98,24 +98,34 @@ $sql$CREATE OR REPLACE FUNCTION attendrix.cancel_announcement(
 $$$sql$,
 $sql$CREATE OR REPLACE FUNCTION attendrix.hold_changes()
 RETURNS void LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-    SELECT attendrix_source.post('hold_changes', '{}', NULL)
-$$$sql$
+    SELECT attendrix_source.post('hold_changes', attendrix_source.tallies(), NULL)
+$$$sql$,
+$sql$CREATE OR REPLACE FUNCTION attendrix.release_changes(announce boolean DEFAULT true)
+RETURNS bigint LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM attendrix_source.post(
+        'release_changes', jsonb_build_object('announce', announce) || attendrix_source.tallies(),
+        CASE WHEN announce IS NULL THEN 'announce must not be NULL or empty' END);
+    RETURN NULL;
+-- This makes it a subtransaction, whose id is later than that of every row written so far.
+EXCEPTION WHEN OTHERS THEN
+    RAISE;
+END $$$sql$
 ];
 COMMENT ON FUNCTION attendrix_impl.outbox_statements IS
     'Makes the outbox at the source, and the functions by which the app appends to it.';
 
-CREATE FUNCTION attendrix_impl.release_statement() RETURNS text
+CREATE FUNCTION attendrix_impl.tallies_statement() RETURNS text
 STABLE RETURN format(
-$sql$CREATE OR REPLACE FUNCTION attendrix.release_changes(announce boolean DEFAULT true)
-RETURNS bigint LANGUAGE plpgsql SECURITY DEFINER
-SET search_path = pg_catalog, pg_temp SET lock_timeout = 100 %s AS $release$
+$sql$CREATE OR REPLACE FUNCTION attendrix_source.tallies() RETURNS jsonb
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = 100 SET jit = off
+%s AS $tallies$
 DECLARE
     counted record;
     tally jsonb;
     tallies jsonb := '{}';
 BEGIN
-    -- By these the companion knows whether a row is deleted between this call and its next look.
-    FOR counted IN SELECT * FROM jsonb_each_text(%L) WHERE NOT announce LOOP
+    FOR counted IN SELECT * FROM jsonb_each_text(%L) LOOP
         BEGIN
             EXECUTE counted.value INTO tally;
             tallies := tallies || jsonb_build_object(counted.key, tally);
@@ -123,24 +133,17 @@ BEGIN
             NULL;
         END;
     END LOOP;
-    -- In a subtransaction, whose id is later than that of every row written so far.
-    BEGIN
-        PERFORM attendrix_source.post(
-            'release_changes', jsonb_build_object('announce', announce, 'tallies', tallies),
-            CASE WHEN announce IS NULL THEN 'announce must not be NULL or empty' END);
-    EXCEPTION WHEN OTHERS THEN
-        RAISE;
-    END;
-    RETURN NULL;
-END $release$$sql$,
+    RETURN jsonb_build_object('tallies', tallies);
+END $tallies$$sql$,
     translate(replace(attendrix_impl.printing_settings(), 'LOCAL ', ''), ';', ''),
-    (SELECT jsonb_object_agg(name, attendrix_impl.summary_query(shape))
+    (SELECT jsonb_object_agg(name, attendrix_impl.summary_query(shape, with_digest => true))
      FROM attendrix_impl.shapes() AS shape WHERE NOT is_slow AND NOT is_stopped));
-COMMENT ON FUNCTION attendrix_impl.release_statement IS 'Makes release_changes() at the source.';
+COMMENT ON FUNCTION attendrix_impl.tallies_statement IS
+    'Makes the function by which a hold or a release says how it found the tables.';
 
 CREATE FUNCTION attendrix_impl.source_statements(survey jsonb) RETURNS text[]
 STABLE RETURN attendrix_impl.closed(
-    attendrix_impl.outbox_statements() || attendrix_impl.release_statement()
+    attendrix_impl.tallies_statement() || attendrix_impl.outbox_statements()
         || attendrix_impl.lease_table_statement() || attendrix_impl.twin_statements()
         || attendrix_impl.writer_statement(),
     owners => ARRAY(

@@ -60,10 +60,13 @@ BEGIN
         PERFORM attendrix.cancel_announcement(
             (given ->> 'id')::bigint, (given ->> 'stop_rest')::boolean);
     WHEN 'hold_changes' THEN
-        PERFORM attendrix_impl.note_hold(made), attendrix.hold_changes();
+        PERFORM attendrix.hold_changes();
     WHEN 'release_changes' THEN
-        PERFORM attendrix_impl.release_all((given ->> 'announce')::boolean);
-        UPDATE attendrix_impl.source SET has_late_hold = false;
+        -- Nobody at the source can see what else waits, so only what came under the hold is silent.
+        PERFORM attendrix_impl.release_all(true, silent_from => CASE
+            WHEN NOT (given ->> 'announce')::boolean THEN coalesce(held_at, '-infinity')
+        END)
+        FROM (SELECT (SELECT held_at FROM attendrix_impl.publishing)) AS door (held_at);
     ELSE
         RAISE invalid_parameter_value USING MESSAGE = format('there is no call "%s"', made.call);
     END CASE;
@@ -102,78 +105,31 @@ STABLE RETURN to_regclass('attendrix_app.students') IS NOT NULL AND NOT attendri
     AND attendrix_impl.queue_exists('gcal_sync_queue');
 COMMENT ON FUNCTION attendrix_impl.may_relay IS 'Otherwise the calls stay in the outbox.';
 
+CREATE FUNCTION attendrix_impl.is_audience_stale() RETURNS boolean
+STABLE RETURN EXISTS (
+    SELECT FROM attendrix.mirrors
+    WHERE fault IS NOT NULL AND to_regclass(name) IN (
+        SELECT relation
+        FROM unnest('{students,enrolments,teachers,offerings,switches,push_ids}'::text[]) AS part,
+             attendrix_impl.read_by(part))
+);
+COMMENT ON FUNCTION attendrix_impl.is_audience_stale IS
+    'Whether a table has stopped that says who is there, in which course, and what they want.';
+
 CREATE FUNCTION attendrix_impl.relay_staged(lane text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     calls attendrix_impl.call[] := attendrix_impl.staged_calls(lane);
 BEGIN
-    IF calls <> '{}' AND attendrix_impl.may_relay() THEN
-        PERFORM attendrix_impl.relay_all(calls);
-    ELSIF EXISTS (SELECT FROM unnest(calls) WHERE call = 'hold_changes') THEN
-        -- setup() would publish the edits before their hold was relayed.
-        UPDATE attendrix_impl.publishing SET held_at = now(), due_at = NULL WHERE held_at IS NULL;
+    IF calls = '{}' OR NOT attendrix_impl.may_relay() THEN
+        RETURN;
+    ELSIF attendrix_impl.is_audience_stale() THEN
+        -- The others would go by the students as they were before the call's own transaction.
+        calls := ARRAY(
+            SELECT made FROM unnest(calls) AS made
+            WHERE made.call IN ('hold_changes', 'release_changes')
+               OR made.arguments ->> 'id' IN (SELECT id::text FROM attendrix_impl.announcement));
     END IF;
+    PERFORM attendrix_impl.relay_all(calls);
 END $$;
 COMMENT ON FUNCTION attendrix_impl.relay_staged IS 'Makes the calls that a pass has brought.';
-
-CREATE FUNCTION attendrix_impl.note_hold(made attendrix_impl.call) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    UPDATE attendrix_impl.source
-    SET has_late_hold = (now() - made.age * interval '1 second' < news_at + interval '1 minute')
-        IS NOT TRUE
-    WHERE EXISTS (SELECT FROM attendrix_impl.publishing WHERE held_at IS NULL);
-END $$;
-COMMENT ON FUNCTION attendrix_impl.note_hold IS
-    'As a hold begins, notes whether we had been away: edits from before it then cannot be told '
-    'from those under it.';
-
-CREATE FUNCTION attendrix_impl.doubt_of_silence(tallies jsonb, is_exact boolean) RETURNS text
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN CASE
-        WHEN (SELECT has_late_hold FROM attendrix_impl.source)
-            THEN 'the companion was away when those edits began'
-        WHEN NOT is_exact OR EXISTS (
-            SELECT FROM attendrix_impl.shapes() AS shape, attendrix_impl.summary_of(shape) AS ours
-            WHERE NOT is_slow AND NOT is_stopped
-              AND (ours -> 'rows' < tallies -> name -> 'rows'
-                   OR ours -> 'digest' <> tallies -> name -> 'digest'))
-            THEN 'rows were deleted, or a view or very many rows changed, before it arrived'
-    END;
-END $$;
-COMMENT ON FUNCTION attendrix_impl.doubt_of_silence IS
-    'Why a silent release would swallow more than its own edits, or NULL.';
-
--- The rows that were written after the release have been held back, and are news as usual.
-CREATE FUNCTION attendrix_impl.relay_silence(lane text, is_exact boolean) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    calls attendrix_impl.call[] := ARRAY(
-        SELECT made FROM unnest(attendrix_impl.staged_calls(lane)) AS made
-        WHERE made.call IN ('hold_changes', 'release_changes'));
-    last integer := (
-        SELECT max(ordinality) FROM unnest(calls) WITH ORDINALITY
-        WHERE arguments -> 'announce' = 'false');
-    made attendrix_impl.call;
-    doubt text;
-BEGIN
-    IF last IS NULL OR NOT attendrix_impl.may_relay() THEN
-        RETURN;
-    END IF;
-    FOREACH made IN ARRAY calls[:last] LOOP
-        doubt := NULL;
-        IF made.arguments -> 'announce' = 'false' THEN
-            PERFORM attendrix_impl.note_hold(made);
-            doubt := attendrix_impl.doubt_of_silence(
-                (calls[last]).arguments -> 'tallies', is_exact);
-            made.arguments := jsonb_build_object('announce', doubt IS NOT NULL);
-        END IF;
-        PERFORM attendrix_impl.relay_all(ARRAY[made]);
-        UPDATE attendrix_impl.source_call
-        SET refusal = 'release_changes(): it was made with pushes, because ' || doubt
-        WHERE id = made.id AND doubt IS NOT NULL;
-    END LOOP;
-END $$;
-COMMENT ON FUNCTION attendrix_impl.relay_silence IS
-    'Makes the holds and releases up to the last silent one. In doubt, students are told.';

@@ -65,16 +65,20 @@ COMMENT ON FUNCTION attendrix_impl.leave_source IS
 CREATE FUNCTION attendrix.unfollow(force boolean DEFAULT false) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    followed attendrix_impl.source := (SELECT source FROM attendrix_impl.source);
-    -- With nothing of ours at the source, it need not be reached.
-    has_traces boolean := followed.old_slots IS NOT NULL OR (
-        SELECT answer #> '{server,tables}' = '[]' FROM attendrix_impl.survey) IS NOT TRUE;
+    followed attendrix_impl.source;
+    has_traces boolean;
     unwritten bigint;
 BEGIN
     PERFORM attendrix_impl.require_superuser('unfollow');
-    IF followed.conninfo IS NULL THEN
+    -- Two calls take turns. The worker is not locked out yet, since it must make the last calls.
+    PERFORM pg_advisory_xact_lock('attendrix_impl.source'::regclass::oid::integer, 0);
+    SELECT * INTO followed FROM attendrix_impl.source;
+    IF NOT FOUND THEN
         RETURN;
     END IF;
+    -- With nothing of ours at the source, it need not be reached.
+    has_traces := followed.old_slots IS NOT NULL
+        OR (SELECT answer #> '{server,tables}' = '[]' FROM attendrix_impl.survey) IS NOT TRUE;
     BEGIN
         PERFORM attendrix_impl.leave_source(followed) WHERE has_traces;
     EXCEPTION WHEN connection_failure OR external_routine_exception THEN

@@ -35,11 +35,11 @@ COMMENT ON FUNCTION attendrix_impl.printing_settings IS
 CREATE FUNCTION attendrix_impl.at_source(VARIADIC statements text[]) RETURNS text
 IMMUTABLE RETURN 'SET TRANSACTION ISOLATION LEVEL READ COMMITTED; '
     -- A policy that would hide rows raises an error instead.
-    'SET LOCAL search_path = pg_catalog, pg_temp; SET LOCAL row_security = off; '
+    || 'SET LOCAL search_path = pg_catalog, pg_temp; SET LOCAL row_security = off; '
     'SET LOCAL standard_conforming_strings = on; '
     'SET LOCAL jit = off; SET LOCAL lock_timeout = 2000; SET LOCAL statement_timeout = 10000; '
     -- No timeout ends a statement that is stuck in sending to a companion that has gone.
-    'SET LOCAL tcp_user_timeout = 5000; ' || array_to_string(statements, '; ');
+    || 'SET LOCAL tcp_user_timeout = 5000; ' || array_to_string(statements, '; ');
 COMMENT ON FUNCTION attendrix_impl.at_source IS
     'Statements for the source, under settings that its role cannot change. NULLs are left out.';
 

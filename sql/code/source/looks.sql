@@ -6,10 +6,13 @@
 -- transaction that has ended since sets the age, and one that stays open costs nothing.
 CREATE FUNCTION attendrix_impl.recent_age_query(since pg_snapshot) RETURNS text
 STABLE RETURN format(
-$query$SELECT greatest(max(age(id::xid)), (TABLE released)) FROM (
+$query$SELECT greatest(max(age(id::xid)), (TABLE released), CASE WHEN
+    pg_snapshot_xmax(pg_current_snapshot())::text::int8 > %2$s THEN 2147483647 END) FROM (
     SELECT CASE WHEN pg_is_in_recovery() THEN pg_snapshot_xmin(%1$L) ELSE pg_snapshot_xmax(%1$L) END
     UNION ALL SELECT id FROM pg_snapshot_xip(%1$L) id
-    WHERE pg_visible_in_snapshot(id, pg_current_snapshot())) ended (id)$query$, since);
+    WHERE pg_visible_in_snapshot(id, pg_current_snapshot())) ended (id)$query$,
+    -- Past this, ages could wrap around.
+    since, pg_snapshot_xmin(since)::text::bigint + 1000000000);
 COMMENT ON FUNCTION attendrix_impl.recent_age_query IS
     'The age of the oldest xmin that a snapshot may not have seen. A standby lists no '
     'transactions.';
@@ -48,7 +51,8 @@ BEGIN
     FOR part IN
         SELECT asked.*, shape, format('part%s', ordinality) AS alias
         FROM ROWS FROM (jsonb_to_recordset(glance -> 'parts') AS (
-            "table" text, since text, most integer, first_page bigint, end_page bigint))
+            "table" text, since text, most integer, first_page bigint, end_page bigint,
+            with_digest boolean))
             WITH ORDINALITY AS asked
         LEFT JOIN attendrix_impl.shapes() AS shape ON shape.name = asked."table"
         ORDER BY ordinality
@@ -64,7 +68,7 @@ BEGIN
             || ') AND age(t.xmin) > -1000000';
         queries := queries || format(
             '%s AS MATERIALIZED (SELECT count(*) n, %s digest, %s recent FROM %s t WHERE true%s%s)',
-            part.alias, attendrix_impl.digest_of(part.shape),
+            part.alias, attendrix_impl.digest_of(part.shape, part.with_digest),
             coalesce('array_agg(t.ctid) FILTER (WHERE ' || is_recent || ')', 'NULL::tid[]'),
             (part.shape).name,
             ' AND t.ctid >= ''(' || nullif(part.first_page, 0) || ',0)''',

@@ -102,7 +102,7 @@ BEGIN
     PERFORM attendrix_impl.index_mirror(shape);
     INSERT INTO attendrix_impl.mirror (schema_name, table_name, is_slow)
     VALUES (shape.schema_name, shape.table_name, shape.is_slow)
-    ON CONFLICT (schema_name, table_name) DO UPDATE SET is_copied = false;
+    ON CONFLICT (schema_name, table_name) DO UPDATE SET is_copied = false, since = NULL;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.shape_mirror IS
     'Leaves a mirror empty and as planned. No view may read a column that must change.';

@@ -90,6 +90,8 @@ DECLARE
     routine regprocedure;
 BEGIN
     IF to_regclass('attendrix_source.outbox') IS NOT NULL THEN
+        -- The app's calls queue behind this.
+        SET LOCAL lock_timeout = 200;
         LOCK attendrix_source.outbox;
         IF EXISTS (SELECT FROM attendrix_source.outbox WHERE id <> ALL (%L::uuid[])) THEN
             RAISE 'calls in the outbox have not been made yet';

@@ -122,14 +122,17 @@ STABLE RETURN (
 );
 COMMENT ON FUNCTION attendrix_impl.places_of IS 'A list with an entry for each of order_of().';
 
-CREATE FUNCTION attendrix_impl.digest_of(shape attendrix_impl.shape) RETURNS text
-STABLE RETURN CASE WHEN (shape).has_xmin THEN 'NULL::int8'
-    ELSE format('(sum(%s) %% 1e15)::int8', attendrix_impl.hash_of(shape, 'contents'))
+CREATE FUNCTION attendrix_impl.digest_of(shape attendrix_impl.shape, is_wanted boolean) RETURNS text
+STABLE RETURN CASE WHEN is_wanted
+    THEN format('coalesce(sum(%s & 4294967295), 0)::int8',
+                attendrix_impl.hash_of(shape, 'contents'))
+    ELSE 'NULL::int8'
 END;
 COMMENT ON FUNCTION attendrix_impl.digest_of IS
-    'An aggregate of all contents, where nothing cheaper shows a change.';
+    'An aggregate of all contents. Those of a table''s parts add up to that of the whole.';
 
-CREATE FUNCTION attendrix_impl.summary_query(shape attendrix_impl.shape) RETURNS text
+CREATE FUNCTION attendrix_impl.summary_query(shape attendrix_impl.shape, with_digest boolean)
+RETURNS text
 STABLE RETURN format('SELECT jsonb_build_object(''rows'', count(*), ''digest'', %s) FROM %s t',
-                     attendrix_impl.digest_of(shape), (shape).name);
+                     attendrix_impl.digest_of(shape, with_digest), (shape).name);
 COMMENT ON FUNCTION attendrix_impl.summary_query IS 'What a glance would find of a whole table.';

@@ -146,13 +146,14 @@ COMMENT ON FUNCTION attendrix_impl.apply_staged IS
     'Applies what a pass has brought of one table, in the order of its looks, but for '
     'later_lines().';
 
-CREATE FUNCTION attendrix_impl.summary_of(shape attendrix_impl.shape) RETURNS jsonb
+CREATE FUNCTION attendrix_impl.summary_of(shape attendrix_impl.shape, with_digest boolean)
+RETURNS jsonb
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off
 SET max_parallel_workers_per_gather = 0 AS $$
 DECLARE
     summary jsonb;
 BEGIN
-    EXECUTE attendrix_impl.summary_query(shape) INTO summary;
+    EXECUTE attendrix_impl.summary_query(shape, with_digest) INTO summary;
     RETURN summary;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.summary_of IS 'What a glance would find of a mirror.';

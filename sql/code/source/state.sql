@@ -156,5 +156,6 @@ CROSS JOIN LATERAL (SELECT heard_at < clock_timestamp() - polls - interval '5 se
     AS contact (is_silent);
 COMMENT ON VIEW attendrix.source IS
     'On a companion, one row: copying, streaming, stalled, unreachable, stopped or disowned. '
+    'may_write says that the login has our outbox. '
     'current_at and verified_at are the oldest of the mirrors''. lag_seconds is that of the '
     'mirrors that news depends on.';

@@ -23,7 +23,8 @@ CREATE FUNCTION attendrix_impl.whole_passage() RETURNS attendrix_impl.passage
 IMMUTABLE RETURN ROW(attendrix_impl.item_kinds(), NULL, true, '{}')::attendrix_impl.passage;
 COMMENT ON FUNCTION attendrix_impl.whole_passage IS 'The passage that takes all that can be right.';
 
-CREATE FUNCTION attendrix_impl.release_all(announce boolean) RETURNS bigint
+CREATE FUNCTION attendrix_impl.release_all(announce boolean, silent_from timestamptz DEFAULT NULL)
+RETURNS bigint
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
     looked record;
@@ -34,6 +35,8 @@ BEGIN
     PERFORM attendrix_impl.require('announce', announce IS NOT NULL);
     PERFORM attendrix_impl.lock_publishing();
     looked := attendrix_impl.look(attendrix_impl.sources(), everywhere => true);
+    UPDATE attendrix_impl.waiting SET announce = false WHERE since >= silent_from;
+    UPDATE attendrix_impl.waiting_seat SET announce = false WHERE since >= silent_from;
     result := attendrix_impl.publish(looked.door, attendrix_impl.whole_passage(), announce);
     door := attendrix_impl.end_accident(result.door);
     students := ARRAY(SELECT user_id FROM attendrix_impl.waiting_seat);
@@ -48,7 +51,8 @@ BEGIN
     RETURN result.changed + cardinality(students);
 END $$;
 COMMENT ON FUNCTION attendrix_impl.release_all IS
-    'release_changes(), on the tables as they are here.';
+    'release_changes(), on the tables as they are here. What began to wait at silent_from or later '
+    'is not announced.';
 
 CREATE FUNCTION attendrix.release_changes(announce boolean DEFAULT true) RETURNS bigint
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$

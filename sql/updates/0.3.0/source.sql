@@ -16,7 +16,7 @@ ALTER TABLE attendrix_impl.source
     DROP current_at, DROP errors_before,
     ADD trouble text, ADD place text, ADD lease_holder text, ADD news_at timestamptz,
     ADD slow_at timestamptz, ADD writable_parts text[] NOT NULL DEFAULT '{}',
-    ADD has_late_hold boolean NOT NULL DEFAULT false;
+    ADD mixed_hold_at timestamptz;
 
 UPDATE attendrix_impl.source
 SET -- A copy that is cut short leaves a slot for each table.
@@ -37,7 +37,8 @@ DELETE FROM attendrix_impl.mirror WHERE schema_name = 'attendrix_source';
 ALTER TABLE attendrix_impl.mirror
     DROP columns, DROP types, DROP key, DROP is_whole,
     ADD is_copied boolean NOT NULL DEFAULT false, ADD is_slow boolean NOT NULL DEFAULT false,
-    ADD stopped_at timestamptz DEFAULT '-infinity', ADD verified_at timestamptz, ADD fault text;
+    ADD stopped_at timestamptz DEFAULT '-infinity', ADD verified_at timestamptz, ADD fault text,
+    ADD since text, ADD signature text;
 UPDATE attendrix_impl.mirror
 SET is_copied = pg_catalog.to_regclass('attendrix_impl.copy_under_way') IS NULL;
 COMMENT ON TABLE attendrix_impl.mirror IS 'The tables that follow() made, and how fresh each is.';

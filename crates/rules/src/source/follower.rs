@@ -15,10 +15,12 @@ const VERIFY_EVERY: u32 = 600;
 /// The others of its group wait this long for a locked table, so that no transaction is split.
 const LOCK_PATIENCE: u32 = 30;
 
+/// Before a large table is verified by slices.
+const MOST_CHECKS: u32 = 3;
 /// A pass for news runs to its end unless it comes to owe this much.
 const OVERDRAFT: Duration = Duration::from_secs(2);
 /// The slow tables rest for this many times what a glance at them costs.
-const SLOW_REST: u32 = 100;
+const SLOW_REST: u32 = 80;
 
 /// The tables that are applied together.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -90,6 +92,8 @@ struct Table {
     verified: Option<Instant>,
     is_verification_new: bool,
     rotation: Option<(Instant, Comparison)>,
+    /// Checks by pages that have failed since, as one does if a row is deleted meanwhile.
+    failed_checks: u32,
 }
 
 impl Table {
@@ -99,6 +103,23 @@ impl Table {
 
     fn is_readable_in(&self, group: Group) -> bool {
         self.group() == group && !self.shape.is_stopped && self.trial_at.is_none()
+    }
+
+    fn take_verification(&mut self, member: &Member, began: Instant) {
+        let mut verified = member.is_verified.is_some_and(|is_so| is_so).then_some(began);
+        self.failed_checks += u32::from(member.is_verified == Some(false));
+        if let Some(comparison) = member.comparison.clone().filter(|it| it.depth == Depth::Contents)
+        {
+            let rotation = self.rotation.take().filter(|_| member.comparisons == 0);
+            let since = rotation.map_or(began, |(since, _)| since);
+            match comparison.question() {
+                Some(_) => self.rotation = Some((since, comparison)),
+                None => verified = Some(since),
+            }
+        }
+        if verified.is_some() {
+            (self.verified, self.is_verification_new, self.failed_checks) = (verified, true, 0);
+        }
     }
 
     fn member(&self) -> Member {
@@ -204,7 +225,7 @@ impl Follower {
     }
 
     /// Forgets all about a table that may have changed without a row being written.
-    pub fn take_plan(&mut self, plan: Plan, now: Instant) {
+    pub fn take_plan(&mut self, mut plan: Plan, now: Instant) {
         (self.catalogue, self.plan_at) = (plan.catalogue, now + self.poll * PLAN_EVERY);
         let mut earlier = std::mem::take(&mut self.tables);
         for shape in plan.tables {
@@ -215,7 +236,9 @@ impl Follower {
             });
             let kept = same.map(|at| earlier.remove(at));
             self.is_report_due |= kept.is_none();
-            self.tables.push(Table { shape, ..kept.unwrap_or_default() });
+            let known = Known { since: plan.since.remove(&shape.name), summary: None };
+            let table = kept.unwrap_or_else(|| Table { known, ..Table::default() });
+            self.tables.push(Table { shape, ..table });
         }
         earlier.iter().for_each(|gone| self.abandon(gone.group()));
     }
@@ -386,7 +409,8 @@ impl Follower {
         let is_wanted = self.lanes[group as usize].wanted.is_some();
         let readable = || self.tables.iter().filter(|table| table.is_readable_in(group));
         let is_overdue = |table: &&Table| {
-            !is_wanted && table.verified.is_some_and(|at| at + self.poll * VERIFY_EVERY <= now)
+            let is_due = table.verified.is_none_or(|at| at + self.poll * VERIFY_EVERY <= now);
+            is_due && table.is_current && !is_wanted
         };
         let rotating = readable().filter(is_overdue).min_by_key(|table| table.verified);
         let is_quiet = self.is_quiet(group);
@@ -395,11 +419,12 @@ impl Follower {
         }
         let member = |table: &Table| {
             let mut member = table.member();
-            if rotating.is_some_and(|chosen| chosen.shape.name == table.shape.name) {
+            let has_turn = rotating.is_some_and(|chosen| chosen.shape.name == table.shape.name);
+            if has_turn && !(table.failed_checks < MOST_CHECKS && member.verify_by_pages()) {
                 let begun = table.rotation.as_ref().map(|(_, comparison)| comparison.clone());
                 let comparison =
                     begun.unwrap_or_else(|| Comparison::new(&table.shape, Depth::Contents));
-                member.rotate(comparison, if group == Group::News { 1 } else { 16 });
+                member.rotate(comparison, if group == Group::News { 1 } else { 8 });
             }
             member
         };
@@ -425,15 +450,7 @@ impl Follower {
             if std::mem::take(&mut table.shape.needs_copy) {
                 self.plan_at = began;
             }
-            let deep = member.comparison.clone().filter(|done| done.depth == Depth::Contents);
-            let Some(comparison) = deep else { continue };
-            let rotation = table.rotation.take().filter(|_| member.comparisons == 0);
-            let since = rotation.map_or(began, |(since, _)| since);
-            if comparison.question().is_some() {
-                table.rotation = Some((since, comparison));
-            } else {
-                (table.verified, table.is_verification_new) = (Some(since), true);
-            }
+            table.take_verification(member, began);
         }
         self.is_report_due = true;
     }

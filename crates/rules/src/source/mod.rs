@@ -13,6 +13,7 @@ mod probe;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 pub use address::lacks_sslmode;
@@ -28,6 +29,8 @@ pub struct Plan {
     /// A glance that finds another value must wait for a new survey.
     pub catalogue: String,
     pub tables: Vec<Shape>,
+    /// By table: a `pg_snapshot` whose rows the mirror has, if its signature is still the same.
+    pub since: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

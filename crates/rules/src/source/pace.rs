@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::Group;
 
 /// Of one core, by [`Group`]. Together they leave a tenth of 5% for the probes and the writes.
-const SHARES: [f64; 2] = [0.036, 0.009];
+const SHARES: [f64; 2] = [0.034, 0.011];
 /// Seconds that may be saved up, so that a burst of edits is not slowed.
 const MOST_SAVED: [f64; 2] = [1.5, 0.5];
 

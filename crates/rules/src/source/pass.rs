@@ -15,6 +15,8 @@ use super::{Bound, Cost, Depth, Digests, DigestsQuestion, RowsQuestion, Shape};
 const MOST_RECENT: u64 = 5000;
 /// Of the slow tables, a glance reads this many pages at a time.
 const PAGES_TO_A_LOOK: u64 = 4096;
+/// And this many when it hashes them.
+const PAGES_TO_A_CHECK: u64 = 512;
 /// Before a table that keeps losing rows is applied as it is, and left to the next pass.
 const MOST_COMPARISONS: u32 = 3;
 
@@ -34,6 +36,7 @@ pub struct Part {
     pub most: u64,
     pub first_page: u64,
     pub end_page: Option<u64>,
+    pub with_digest: bool,
 }
 
 /// What a glance found in one part.
@@ -41,7 +44,7 @@ pub struct Part {
 pub struct Tally {
     pub rows: u64,
     pub recent: u64,
-    /// Of all contents, where rows have no `xmin`.
+    /// A sum of the hashes of all its rows.
     pub digest: Option<i64>,
 }
 
@@ -67,12 +70,17 @@ pub struct Change {
     pub summary: Summary,
     /// Otherwise nothing is applied unless it does.
     pub may_differ: bool,
+    /// A digest that verifies the mirror, if it has the same.
+    pub check: Option<i64>,
+    /// Kept with the mirror, for the next worker.
+    pub since: Option<String>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
 pub struct Applied {
     pub is_done: bool,
     pub differing: Vec<String>,
+    pub verified: Vec<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -122,6 +130,10 @@ pub(super) struct Member {
     summary: Summary,
     has_overflowed: bool,
     has_staged: bool,
+    /// The digest so far, if the opening glance is to verify it.
+    check: Option<i64>,
+    /// `None` unless it was to.
+    pub is_verified: Option<bool>,
 }
 
 impl Member {
@@ -136,6 +148,8 @@ impl Member {
             snapshot: None,
             has_overflowed: false,
             has_staged: false,
+            check: None,
+            is_verified: None,
         }
     }
 
@@ -143,6 +157,15 @@ impl Member {
     pub fn rotate(&mut self, comparison: Comparison, slices: u32) {
         self.last_slice = comparison.slices + slices;
         self.comparison = Some(comparison);
+    }
+
+    /// Has the glance hash all of a large table. That reads it in the order of its pages, at a fifth
+    /// of the cost of slices, but cannot say where it differs. False if the table is not one for that.
+    pub fn verify_by_pages(&mut self) -> bool {
+        let is_fit =
+            self.shape.is_slow && self.shape.has_xmin && self.shape.pages > PAGES_TO_A_CHECK;
+        (self.check, self.is_verified) = is_fit.then_some((0, false)).unzip();
+        is_fit
     }
 
     fn may_compare(&self) -> bool {
@@ -165,7 +188,8 @@ impl Member {
     /// Its parts, each with the pages that it reads.
     fn parts(&self) -> Vec<(Part, u64)> {
         let Shape { name, is_slow, is_keyed, has_xmin, pages, longest, .. } = &self.shape;
-        let count = if *is_slow && *has_xmin { pages.div_ceil(PAGES_TO_A_LOOK).max(1) } else { 1 };
+        let most = if self.check.is_some() { PAGES_TO_A_CHECK } else { PAGES_TO_A_LOOK };
+        let count = if *is_slow && *has_xmin { pages.div_ceil(most).max(1) } else { 1 };
         let step = longest.div_ceil(count);
         let part = |at: u64| Part {
             table: name.clone(),
@@ -173,6 +197,7 @@ impl Member {
             most: if *is_keyed { MOST_RECENT } else { 0 },
             first_page: at * step,
             end_page: (at + 1 < count).then_some((at + 1) * step),
+            with_digest: !has_xmin || self.check.is_some(),
         };
         (0..count).map(|at| (part(at), pages / count)).collect()
     }
@@ -211,7 +236,7 @@ impl Pass {
             needs_closing: false,
             is_applied: false,
         };
-        if !is_quiet {
+        if !is_quiet || pass.members.iter().any(|member| member.check.is_some()) {
             pass.begin_glance();
         }
         pass
@@ -230,15 +255,19 @@ impl Pass {
                 Question::Rows(question) => Step::Rows { table, comparison, question },
             });
         }
-        let changed = self
-            .members
-            .iter()
-            .filter(|member| member.has_staged || member.known.summary != Some(member.summary));
+        let changed = self.members.iter().filter(|member| {
+            member.has_staged
+                || member.comparisons > 0
+                || member.check.is_some()
+                || member.known.summary != Some(member.summary)
+        });
         let change = |member: &Member| Change {
             table: member.shape.name.clone(),
             comparison: member.comparisons,
             summary: member.summary,
             may_differ: !member.may_compare(),
+            check: member.check,
+            since: member.known.since.clone(),
         };
         let tables: Vec<_> = changed.map(change).collect();
         let is_exact = !self.members.iter().any(|member| member.has_overflowed);
@@ -272,6 +301,7 @@ impl Pass {
             Answer::Applied(applied) => self.take_applied(&applied),
         }
         if self.needs_closing && self.glances.is_empty() && self.asking().is_none() {
+            self.members.iter_mut().for_each(|member| member.check = None);
             self.begin_glance();
         }
     }
@@ -317,8 +347,11 @@ impl Pass {
         for (part, tally) in glance.parts.iter().zip(tallies) {
             for member in self.members.iter_mut().filter(|member| member.shape.name == part.table) {
                 member.snapshot.get_or_insert_with(|| snapshot.to_owned());
-                member.summary =
-                    Summary { rows: member.summary.rows + tally.rows, digest: tally.digest };
+                member.summary.rows += tally.rows;
+                match &mut member.check {
+                    Some(sum) => *sum += tally.digest.unwrap_or(0),
+                    None => member.summary.digest = tally.digest,
+                }
                 member.has_overflowed |= tally.recent > part.most;
                 member.has_staged |= (1..=part.most).contains(&tally.recent);
             }
@@ -344,6 +377,8 @@ impl Pass {
             let differs = applied.differing.contains(&member.shape.name);
             if applied.is_done {
                 member.known.summary = Some(member.summary).filter(|_| !differs);
+                member.is_verified =
+                    member.is_verified.map(|_| applied.verified.contains(&member.shape.name));
             } else if differs && member.may_compare() {
                 member.compare(if member.shape.has_xmin { Depth::Keys } else { Depth::Contents });
                 self.needs_closing = true;

@@ -110,7 +110,7 @@ impl Model {
             Next::Survey | Next::Plan => {
                 self.follower.take_survey(Cost::default(), now);
                 let tables = vec![self.shape.clone()];
-                self.follower.take_plan(Plan { catalogue: String::new(), tables }, now);
+                self.follower.take_plan(Plan { tables, ..Plan::default() }, now);
             }
             Next::Probe => {
                 let probe = Probe::parse(&format!("{0}:{0}:", self.next_transaction), false);
@@ -225,7 +225,8 @@ impl Model {
         if is_done {
             (self.mirror, self.shape.needs_copy) = (mirror, false);
         }
-        Applied { is_done, differing: Vec::from_iter(differs.then(|| change.table.clone())) }
+        let differing = Vec::from_iter(differs.then(|| change.table.clone()));
+        Applied { is_done, differing, verified: Vec::new() }
     }
 }
 

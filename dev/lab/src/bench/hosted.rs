@@ -75,15 +75,12 @@ pub fn run(bench: &mut Bench) -> Result<()> {
     bench.report.figure("s from a commit to the mirror", &delays);
     bench.report.key("hosted_delay_s", &[Rounds(vec![delays.quantile(0.99)])], Target::AtMost(2.0));
 
-    // A worker that starts compares all, and a deletion has the keys compared.
+    // A migration has its table compared whole, and a deletion has the keys compared.
     let comparing = beside(&source, migrate, || {
-        rig.sql(
-            "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity
-             WHERE backend_type = 'attendrix source worker'",
-        )?;
+        app.batch_execute("ALTER TABLE absences ADD note text; ALTER TABLE classes ADD note text")?;
         let began = Instant::now();
         source::wait_until_current(&mut rig.db, LIMIT)?;
-        bench.report.single("s to compare all after a start", began.elapsed().as_secs_f64());
+        bench.report.single("s to compare all absences", began.elapsed().as_secs_f64());
         let began = Instant::now();
         app.batch_execute("DELETE FROM absences WHERE ctid = (SELECT max(ctid) FROM absences)")?;
         source::wait_until_current(&mut rig.db, LIMIT)?;
