@@ -150,7 +150,7 @@ fn play(seed: u64) {
     hosted.sql(&hosted.follow_statement(&format!(
         ", tables => (SELECT tables FROM attendrix.source) || '{more}'"
     )));
-    if seed % 2 == 0 {
+    if seed.is_multiple_of(2) {
         // News then depends on them, so they are applied together.
         for table in ["keyed", "keyless", "parted", "shown", "crowd"] {
             hosted.sql(&format!("SELECT attendrix.watch('{table}', 'teachers')"));

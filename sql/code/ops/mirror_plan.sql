@@ -65,7 +65,7 @@ BEGIN
         SELECT * INTO known FROM attendrix_impl.mirror
         WHERE (schema_name, table_name) = (found.schema_name, found.table_name);
         -- A stock table that is absent is no fault here: setup() knows which it needs.
-        CONTINUE WHEN found.kind IS NULL AND entry -> 'is_stock' = 'true'
+        CONTINUE WHEN entry IS NULL OR found.kind IS NULL AND entry -> 'is_stock' = 'true'
             AND (is_new_plan OR known.table_name IS NULL);
 
         shape.schema_name := found.schema_name;

@@ -4,7 +4,10 @@ CREATE FUNCTION attendrix_impl.outbox_statements() RETURNS text[]
 STABLE RETURN ARRAY(
     -- Our own checks, so that the source accepts no announcement that we would refuse, and id() for
     -- a team's functions.
-    SELECT rtrim(replace(pg_get_functiondef(oid), 'attendrix_impl.', 'attendrix_source.'), E'\n')
+    SELECT regexp_replace(
+        rtrim(replace(pg_get_functiondef(oid), 'attendrix_impl.', 'attendrix_source.'), E'\n'),
+        -- PostgreSQL 13 takes a body only as a string.
+        '\nRETURN (.*)$', E'\n SET search_path = pg_catalog, pg_temp\nAS $body$SELECT \\1$body$')
     FROM pg_catalog.pg_proc
     WHERE pronamespace::regnamespace::text || '.' || proname = ANY (ARRAY[
         'attendrix.id', 'attendrix_impl.announced_text', 'attendrix_impl.announced_time',

@@ -2,10 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use super::comparison::Comparison;
 use super::pace::Pace;
-use super::pass::{Known, Member};
-use super::{Answer, Cost, Depth, Glance, Pass, Plan, Probe, Shape, Step};
+use super::pass::Known;
+use super::table::{Table, TableReport};
+use super::{Answer, Cost, Failure, Glance, Pass, Plan, Probe, Shape, Step};
 
 // In poll intervals.
 /// Between plans, which follow what is done on the companion.
@@ -15,8 +15,6 @@ const VERIFY_EVERY: u32 = 600;
 /// The others of its group wait this long for a locked table, so that no transaction is split.
 const LOCK_PATIENCE: u32 = 30;
 
-/// Before a large table is verified by slices.
-const MOST_CHECKS: u32 = 3;
 /// A pass for news runs to its end unless it comes to owe this much.
 const OVERDRAFT: Duration = Duration::from_secs(2);
 /// The slow tables rest for this many times what a glance at them costs.
@@ -46,85 +44,12 @@ pub enum Next {
     Wait(Duration),
 }
 
-/// It reads as what follows a table's name.
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-pub enum Failure {
-    #[error("is locked at the source")]
-    Locked,
-    /// It took too long, or brought too much.
-    #[error("is too large to read: {0}")]
-    TooMuch(String),
-    #[error("cannot be mirrored: {0}")]
-    Refused(String),
-}
-
 #[derive(Debug)]
 pub struct Report {
     /// By group: its tables hold all that was committed before this.
     pub current: [Option<Instant>; 2],
     pub heard: Option<Instant>,
     pub tables: Vec<TableReport>,
-}
-
-#[derive(Debug)]
-pub struct TableReport {
-    pub name: String,
-    pub is_slow: bool,
-    pub is_stopped: bool,
-    /// Whether its group's instant holds for it.
-    pub is_current: bool,
-    pub fault: Option<String>,
-    /// Said once.
-    pub verified: Option<Instant>,
-}
-
-#[derive(Default)]
-struct Table {
-    shape: Shape,
-    known: Known,
-    is_current: bool,
-    /// Its last failure, with the time of the first, until a pass has gone through.
-    fault: Option<(Failure, Instant)>,
-    failures: u32,
-    /// It is in no pass until a trial, which is due then, has gone through.
-    trial_at: Option<Instant>,
-    /// When the last whole comparison began.
-    verified: Option<Instant>,
-    is_verification_new: bool,
-    rotation: Option<(Instant, Comparison)>,
-    /// Checks by pages that have failed since, as one does if a row is deleted meanwhile.
-    failed_checks: u32,
-}
-
-impl Table {
-    fn group(&self) -> Group {
-        if self.shape.is_slow { Group::Slow } else { Group::News }
-    }
-
-    fn is_readable_in(&self, group: Group) -> bool {
-        self.group() == group && !self.shape.is_stopped && self.trial_at.is_none()
-    }
-
-    fn take_verification(&mut self, member: &Member, began: Instant) {
-        let mut verified = member.is_verified.is_some_and(|is_so| is_so).then_some(began);
-        self.failed_checks += u32::from(member.is_verified == Some(false));
-        if let Some(comparison) = member.comparison.clone().filter(|it| it.depth == Depth::Contents)
-        {
-            let rotation = self.rotation.take().filter(|_| member.comparisons == 0);
-            let since = rotation.map_or(began, |(since, _)| since);
-            match comparison.question() {
-                Some(_) => self.rotation = Some((since, comparison)),
-                None => verified = Some(since),
-            }
-        }
-        if verified.is_some() {
-            (self.verified, self.is_verification_new, self.failed_checks) = (verified, true, 0);
-        }
-    }
-
-    fn member(&self) -> Member {
-        Member::new(self.shape.clone(), self.known.clone())
-    }
 }
 
 #[derive(Default)]
@@ -237,8 +162,9 @@ impl Follower {
             let kept = same.map(|at| earlier.remove(at));
             self.is_report_due |= kept.is_none();
             let known = Known { since: plan.since.remove(&shape.name), summary: None };
-            let table = kept.unwrap_or_else(|| Table { known, ..Table::default() });
-            self.tables.push(Table { shape, ..table });
+            let mut table = kept.unwrap_or_else(|| Table::knowing(known));
+            table.shape = shape;
+            self.tables.push(table);
         }
         earlier.iter().for_each(|gone| self.abandon(gone.group()));
     }
@@ -344,12 +270,7 @@ impl Follower {
 
     fn blame(&mut self, name: &str, why: Failure, now: Instant) {
         let poll = self.poll;
-        for table in self.named(name) {
-            let was_locked = table.fault.take().filter(|(earlier, _)| *earlier == why);
-            let polls = if why == Failure::Locked { 1 } else { 2 << table.failures.min(4) };
-            table.fault = Some((why.clone(), was_locked.map_or(now, |(_, since)| since)));
-            (table.failures, table.trial_at) = (table.failures + 1, Some(now + poll * polls));
-        }
+        self.named(name).for_each(|table| table.blame(why.clone(), poll, now));
         self.is_report_due = true;
     }
 
@@ -417,16 +338,9 @@ impl Follower {
         if rotating.is_none() && is_quiet {
             return None;
         }
-        let member = |table: &Table| {
-            let mut member = table.member();
-            let has_turn = rotating.is_some_and(|chosen| chosen.shape.name == table.shape.name);
-            if has_turn && !(table.failed_checks < MOST_CHECKS && member.verify_by_pages()) {
-                let begun = table.rotation.as_ref().map(|(_, comparison)| comparison.clone());
-                let comparison =
-                    begun.unwrap_or_else(|| Comparison::new(&table.shape, Depth::Contents));
-                member.rotate(comparison, if group == Group::News { 1 } else { 8 });
-            }
-            member
+        let member = |table: &Table| match rotating {
+            Some(chosen) if chosen.shape.name == table.shape.name => table.rotating_member(),
+            _ => table.member(),
         };
         let pass = Pass::new(readable().map(member).collect(), group == Group::News, is_quiet);
         let lane = &mut self.lanes[group as usize];
@@ -446,31 +360,19 @@ impl Follower {
             let member = pass.members.iter().find(|member| member.shape.name == table.shape.name);
             table.is_current = member.is_some();
             let Some(member) = member else { continue };
-            (table.known, table.fault, table.failures) = (member.known.clone(), None, 0);
             if std::mem::take(&mut table.shape.needs_copy) {
                 self.plan_at = began;
             }
-            table.take_verification(member, began);
+            table.take_pass(member, began);
         }
         self.is_report_due = true;
     }
 
     fn report(&self) -> Report {
-        let tell = |table: &Table| TableReport {
-            name: table.shape.name.clone(),
-            is_slow: table.shape.is_slow,
-            is_stopped: table.shape.is_stopped,
-            is_current: table.is_current && table.trial_at.is_none(),
-            fault: match &table.fault {
-                Some((Failure::Locked, _)) if table.failures < 3 => None,
-                fault => fault.as_ref().map(|(failure, _)| failure.to_string()),
-            },
-            verified: table.verified.filter(|_| table.is_verification_new),
-        };
         Report {
             current: self.lanes.each_ref().map(|lane| lane.current),
             heard: self.probe.as_ref().map(|(_, asked)| *asked),
-            tables: self.tables.iter().map(tell).collect(),
+            tables: self.tables.iter().map(Table::report).collect(),
         }
     }
 }

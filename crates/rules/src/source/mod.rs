@@ -10,6 +10,7 @@ mod follower;
 mod pace;
 mod pass;
 mod probe;
+mod table;
 #[cfg(test)]
 mod tests;
 
@@ -18,10 +19,11 @@ use std::time::Duration;
 
 pub use address::lacks_sslmode;
 pub use comparison::{Bound, Depth, Digests, DigestsQuestion, RowsQuestion};
-pub use follower::{Failure, Follower, Group, Next, Report};
+pub use follower::{Follower, Group, Next, Report};
 pub use pass::{Answer, Applied, Apply, Glance, Pass, Step, Tally};
 pub use probe::Probe;
 use serde::Deserialize;
+pub use table::Failure;
 
 /// The tables to mirror, as the last survey of the source found them.
 #[derive(Clone, Debug, Default, Deserialize)]
