@@ -22,7 +22,7 @@ const SCHEMA: &str = "
     CREATE TABLE behind (id integer PRIMARY KEY, note text);
     CREATE VIEW shown AS SELECT id % 500 AS id, note::text FROM behind;
     CREATE TABLE crowd (id integer PRIMARY KEY, note text);
-    INSERT INTO crowd SELECT n, 'first' FROM generate_series(1, 9000) AS n";
+    INSERT INTO crowd SELECT n, 'first' FROM generate_series(-3, 9000) AS n";
 const TABLES: [&str; 6] = ["keyed", "named", "keyless", "parted", "behind", "crowd"];
 const STEPS: usize = 120;
 
@@ -112,13 +112,20 @@ impl Owner<'_> {
             18..23 if self.open.len() < 3 => {
                 let lot = (1..).find(|lot| self.open.iter().all(|(_, used)| used != lot)).unwrap();
                 let (mut session, edits) = (self.hosted.app(), self.nested_edits(lot));
-                session.batch_execute(&format!("BEGIN; {edits}")).or_fail();
+                // No count shows this one, and a look sees a later transaction end before it.
+                let update =
+                    format!("UPDATE crowd SET note = '{}' WHERE id = -{lot}", self.rng.u32(..));
+                session.batch_execute(&format!("BEGIN; {edits}; {update}")).or_fail();
+                self.hosted.at_source("SELECT pg_current_xact_id()");
+                self.hosted.hurry();
                 self.open.push((session, lot));
                 return format!("left open: {edits}");
             }
             18..28 if !self.open.is_empty() => {
                 let (mut session, lot) = self.open.swap_remove(self.rng.usize(..self.open.len()));
                 session.batch_execute("COMMIT").or_fail();
+                self.hosted.hurry();
+                self.hosted.assert_mirrors();
                 return format!("lot {lot} committed");
             }
             38.. => {
