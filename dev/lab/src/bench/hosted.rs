@@ -75,16 +75,17 @@ pub fn run(bench: &mut Bench) -> Result<()> {
     bench.report.figure("s from a commit to the mirror", &delays);
     bench.report.key("hosted_delay_s", &[Rounds(vec![delays.quantile(0.99)])], Target::AtMost(2.0));
 
-    // A migration has its table compared whole, and a deletion has the keys compared.
+    // A migration has its table compared whole, and a deletion has the keys compared. The looks come
+    // unpaced, as before a summary, so that many migrations meet one.
     let comparing = beside(&source, migrate, || {
-        app.batch_execute("ALTER TABLE absences ADD note text; ALTER TABLE classes ADD note text")?;
-        let began = Instant::now();
-        source::wait_until_current(&mut rig.db, LIMIT)?;
-        bench.report.single("s to compare all absences", began.elapsed().as_secs_f64());
-        let began = Instant::now();
-        app.batch_execute("DELETE FROM absences WHERE ctid = (SELECT max(ctid) FROM absences)")?;
-        source::wait_until_current(&mut rig.db, LIMIT)?;
-        bench.report.single("s to find a deleted absence", began.elapsed().as_secs_f64());
+        for edit in [
+            "ALTER TABLE absences ADD note text; ALTER TABLE classes ADD note text",
+            "DELETE FROM absences WHERE ctid = (SELECT max(ctid) FROM absences)",
+        ] {
+            app.batch_execute(edit)?;
+            rig.sql("SELECT attendrix_impl.ask_for_look(with_slow => true)")?;
+            source::wait_until_current(&mut rig.db, LIMIT)?;
+        }
         Ok(())
     })?;
     let waits = Rounds([copying.0, comparing.0].concat());
