@@ -1,25 +1,23 @@
 //! The gateway's real binary, on a loopback port in front of a throwaway server.
 
-use std::fs;
 use std::iter::repeat_with;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Command, ExitStatus};
 
-use anyhow::{Context, Result, bail};
+use anyhow::Result;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use tempfile::NamedTempFile;
 
+use crate::daemon::Daemon;
 use crate::server::free_port;
 use crate::wait::{PATIENCE, until};
 use crate::{HOST, Profile, Server};
 
 /// Killed on drop.
 pub struct Gateway {
-    process: Child,
+    daemon: Daemon,
     url: String,
     jwt_secret: String,
-    log: NamedTempFile,
 }
 
 impl Gateway {
@@ -64,27 +62,16 @@ impl Gateway {
     ) -> Result<Self> {
         let address = format!("{HOST}:{}", free_port()?);
         let url = format!("http://{address}");
-        let log = NamedTempFile::new()?;
-        let process = Command::new(Self::program())
+        let mut command = Command::new(Self::program());
+        command
             .args(arguments)
             .env_clear()
             .env("GATEWAY_LISTEN", address)
             .env("GATEWAY_PUBLIC_URL", &url)
             .env("GATEWAY_DATABASE_URL", database_url)
-            .env("GATEWAY_JWT_SECRET", jwt_secret)
-            .stdin(Stdio::null())
-            .stdout(Stdio::null())
-            .stderr(log.reopen()?)
-            .spawn()
-            .with_context(|| format!("cannot run {}", Self::program().display()))?;
-        let mut gateway = Self { process, url, jwt_secret: jwt_secret.to_owned(), log };
-        until("the gateway listens", PATIENCE, || {
-            if let Some(status) = gateway.process.try_wait()? {
-                bail!("the gateway stopped ({status}):\n{}", gateway.log());
-            }
-            Ok(gateway.log().contains("listening on"))
-        })?;
-        Ok(gateway)
+            .env("GATEWAY_JWT_SECRET", jwt_secret);
+        let daemon = Daemon::start("gateway", &mut command, "listening on", false)?;
+        Ok(Self { daemon, url, jwt_secret: jwt_secret.to_owned() })
     }
 
     /// Such as `http://127.0.0.1:10123`.
@@ -98,11 +85,11 @@ impl Gateway {
     }
 
     pub fn log_path(&self) -> &Path {
-        self.log.path()
+        self.daemon.log_path()
     }
 
     pub fn log(&self) -> String {
-        fs::read_to_string(self.log_path()).unwrap_or_default()
+        self.daemon.log()
     }
 
     /// Has it read its JWT keys again.
@@ -116,19 +103,13 @@ impl Gateway {
     }
 
     pub fn wait_for_exit(&mut self) -> Result<ExitStatus> {
-        until("the gateway has stopped", PATIENCE, || Ok(self.process.try_wait()?.is_some()))?;
-        Ok(self.process.wait()?)
+        until("the gateway has stopped", PATIENCE, || {
+            Ok(self.daemon.process.try_wait()?.is_some())
+        })?;
+        Ok(self.daemon.process.wait()?)
     }
 
     fn signal(&self, signal: Signal) -> Result<()> {
-        Ok(kill(Pid::from_raw(self.process.id().cast_signed()), signal)?)
-    }
-}
-
-impl Drop for Gateway {
-    fn drop(&mut self) {
-        if let Err(error) = self.process.kill().and_then(|()| self.process.wait()) {
-            eprintln!("warning: cannot stop the gateway: {error}");
-        }
+        Ok(kill(Pid::from_raw(self.daemon.process.id().cast_signed()), signal)?)
     }
 }

@@ -5,6 +5,7 @@
 
 pub mod believer;
 mod cable;
+mod daemon;
 pub mod example;
 mod forwarder;
 mod gateway;

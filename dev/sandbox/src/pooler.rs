@@ -1,20 +1,20 @@
 //! The real PgBouncer in front of a source, in transaction mode, with one connection for all.
 
-use std::fs::{self, File};
-use std::process::{Child, Command, Stdio};
+use std::fs;
+use std::process::Command;
 
-use anyhow::{Context, Result, bail};
+use anyhow::Result;
 use tempfile::TempDir;
 
+use crate::daemon::Daemon;
 use crate::server::free_port;
-use crate::wait::{PATIENCE, until};
 use crate::{DATABASE, HOST, Source};
 
 /// Killed on drop.
 pub struct Pooler {
-    process: Child,
     port: u16,
-    folder: TempDir,
+    _daemon: Daemon,
+    _folder: TempDir,
 }
 
 impl Pooler {
@@ -39,32 +39,12 @@ impl Pooler {
         crate::command::run(Command::new("cp").arg(found?.trim()).arg(&program))?;
         let mut command = Command::new(program);
         prefix.account.run_as(&mut command);
-        let log = File::create(folder.path().join("log"))?;
-        command.arg("pgbouncer.ini").current_dir(&folder).stdin(Stdio::null()).stderr(log);
-        let process = command.spawn().context("cannot run pgbouncer")?;
-        let mut pooler = Self { process, port, folder };
-        until("the pooler listens", PATIENCE, || {
-            if let Some(status) = pooler.process.try_wait()? {
-                bail!("the pooler stopped ({status}):\n{}", pooler.log());
-            }
-            Ok(pooler.log().contains("process up"))
-        })?;
-        Ok(pooler)
+        command.arg("pgbouncer.ini").current_dir(&folder);
+        let daemon = Daemon::start("pooler", &mut command, "process up", false)?;
+        Ok(Self { port, _daemon: daemon, _folder: folder })
     }
 
     pub fn port(&self) -> u16 {
         self.port
-    }
-
-    pub fn log(&self) -> String {
-        fs::read_to_string(self.folder.path().join("log")).unwrap_or_default()
-    }
-}
-
-impl Drop for Pooler {
-    fn drop(&mut self) {
-        if let Err(error) = self.process.kill().and_then(|()| self.process.wait()) {
-            eprintln!("warning: cannot stop the pooler: {error}");
-        }
     }
 }
