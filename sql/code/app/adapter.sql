@@ -124,7 +124,7 @@ COMMENT ON FUNCTION attendrix_impl.create_adapter_schema IS
 CREATE FUNCTION attendrix_impl.attach() RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    was_attached boolean := to_regclass('attendrix_app.students') IS NOT NULL
+    was_attached boolean := attendrix_impl.is_attached()
         AND EXISTS (SELECT FROM attendrix_impl.attached_part);
     new_parts text[] := ARRAY(
         SELECT format('%s attendrix_app.%I%s',

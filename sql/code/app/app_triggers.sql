@@ -101,7 +101,7 @@ COMMENT ON VIEW attendrix_impl.attached_trigger IS
     'The triggers on the app''s tables that call a function of ours. Ours also bear our name.';
 
 CREATE FUNCTION attendrix_impl.is_restoring() RETURNS boolean
-STABLE RETURN attendrix_impl.is_copying() OR to_regclass('attendrix_app.students') IS NOT NULL AND (
+STABLE RETURN attendrix_impl.is_copying() OR attendrix_impl.is_attached() AND (
     NOT EXISTS (SELECT FROM attendrix_impl.attachment)
     OR EXISTS (
         SELECT FROM attendrix_impl.wanted_trigger

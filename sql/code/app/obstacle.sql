@@ -8,7 +8,7 @@ BEGIN
     ELSIF attendrix_impl.is_queue_guarded(queue) THEN
         RETURN format('row security is on for queue "%s"; switch it off, or run ALTER ROLE '
                       'attendrix_worker BYPASSRLS', queue);
-    ELSIF to_regclass('attendrix_app.students') IS NULL THEN
+    ELSIF NOT attendrix_impl.is_attached() THEN
         RETURN 'the app''s tables are not attached; run attendrix.setup()';
     ELSIF attendrix_impl.source_obstacle() IS NOT NULL THEN
         RETURN attendrix_impl.source_obstacle();

@@ -1,9 +1,13 @@
 -- The students whom the app knows.
 
+CREATE FUNCTION attendrix_impl.is_attached() RETURNS boolean
+STABLE RETURN to_regclass('attendrix_app.students') IS NOT NULL;
+COMMENT ON FUNCTION attendrix_impl.is_attached IS 'Whether the adapter is there.';
+
 CREATE FUNCTION attendrix_impl.require_attached() RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    IF to_regclass('attendrix_app.students') IS NULL THEN
+    IF NOT attendrix_impl.is_attached() THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = 'the app''s tables are not attached',
             HINT = 'Run SELECT attendrix.setup().';

@@ -67,7 +67,7 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     -- Takes turns with setup(), which makes the triggers if the adapter is not attached now.
     PERFORM FROM attendrix_impl.attachment FOR UPDATE;
-    IF NOT FOUND OR to_regclass('attendrix_app.students') IS NULL THEN
+    IF NOT FOUND OR NOT attendrix_impl.is_attached() THEN
         RETURN false;
     END IF;
     RETURN attendrix_impl.attach_triggers();

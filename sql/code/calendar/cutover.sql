@@ -12,7 +12,7 @@ BEGIN
     IF at IS NOT NULL THEN
         INSERT INTO attendrix_impl.cutover (at) VALUES (at);
         -- Students who are below their target already have been told by the old system.
-        IF to_regclass('attendrix_app.students') IS NOT NULL THEN
+        IF attendrix_impl.is_attached() THEN
             PERFORM attendrix_impl.catch_up();
             PERFORM attendrix_impl.record_falls(now());
         END IF;

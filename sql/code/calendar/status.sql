@@ -57,7 +57,7 @@ CREATE FUNCTION attendrix_impl.show_again(students uuid[]) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     UPDATE attendrix_impl.connection SET shown = false WHERE user_id = ANY (students);
-    IF to_regclass('attendrix_app.students') IS NOT NULL AND NOT attendrix_impl.is_copying() THEN
+    IF attendrix_impl.is_attached() AND NOT attendrix_impl.is_copying() THEN
         PERFORM attendrix_impl.restore_integrations(students);
     END IF;
 END $$;

@@ -16,7 +16,7 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM attendrix_impl.set_copying(false);
     -- If the app is detached, setup() does this.
-    IF to_regclass('attendrix_app.students') IS NOT NULL THEN
+    IF attendrix_impl.is_attached() THEN
         PERFORM attendrix_impl.begin_publishing();
         PERFORM attendrix_impl.catch_up_with_app();
     END IF;
@@ -64,7 +64,7 @@ CREATE FUNCTION attendrix_impl.apply_pass(id uuid, lane text, pass jsonb) RETURN
 LANGUAGE plpgsql SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp SET lock_timeout = '2s' SET jit = off AS $$
 DECLARE
-    was_attached boolean := to_regclass('attendrix_app.students') IS NOT NULL;
+    was_attached boolean := attendrix_impl.is_attached();
     change record;
     shape attendrix_impl.shape;
     culprit text;

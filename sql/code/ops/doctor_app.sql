@@ -100,7 +100,7 @@ DECLARE
     own_parts text[];
     fault text;
 BEGIN
-    IF to_regclass('attendrix_app.students') IS NULL THEN
+    IF NOT attendrix_impl.is_attached() THEN
         RETURN NEXT attendrix_impl.broken('adapter',
             'the app''s tables are not attached',
             'Run SELECT attendrix.setup().');

@@ -49,7 +49,7 @@ DECLARE
                    'attendrix.release_changes().';
     pending bigint := 0;
 BEGIN
-    IF to_regclass('attendrix_app.students') IS NOT NULL THEN
+    IF attendrix_impl.is_attached() THEN
         RETURN QUERY
         SELECT (attendrix_impl.broken('changes',
             format('a value makes attendrix_app.%s fail, so changes to it are not published: %s',
@@ -107,7 +107,7 @@ BEGIN
             'Give the column back its name, or name the new one in attendrix.notification_types. '
             'If the switch is gone for good, run SELECT attendrix.setup().');
     END IF;
-    IF missing = 0 OR to_regclass('attendrix_app.students') IS NULL THEN
+    IF missing = 0 OR NOT attendrix_impl.is_attached() THEN
         RETURN;
     ELSIF attendrix_impl.too_many_are_missing() THEN
         RETURN NEXT attendrix_impl.broken('missing students',

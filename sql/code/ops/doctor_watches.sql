@@ -26,7 +26,7 @@ DECLARE
     title text;
     wanted_index text;
 BEGIN
-    IF to_regclass('attendrix_app.students') IS NULL THEN
+    IF NOT attendrix_impl.is_attached() THEN
         RETURN;
     END IF;
     FOR watched IN SELECT * FROM attendrix_impl.watch ORDER BY table_name, part LOOP

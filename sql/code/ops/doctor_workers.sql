@@ -67,7 +67,7 @@ BEGIN
                -- A worker whose queue is paused may be held by something else as well.
                ours.paused_at IS NOT NULL
                AND attendrix_impl.queue_exists(known.name)
-               AND to_regclass('attendrix_app.students') IS NOT NULL
+               AND attendrix_impl.is_attached()
                AND process.waiting_for = attendrix_impl.obstacle(known.name) AS is_only_paused
         FROM attendrix_impl.known_queue AS known
         JOIN attendrix.workers AS process ON process.name = known.worker

@@ -180,7 +180,7 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 SET log_min_error_statement = panic SET log_parameter_max_length_on_error = 0 AS $$
 DECLARE
     address text := attendrix_impl.source_conninfo(source);
-    was_attached boolean := to_regclass('attendrix_app.students') IS NOT NULL;
+    was_attached boolean := attendrix_impl.is_attached();
     followed attendrix_impl.source;
     is_running boolean;
     found jsonb;

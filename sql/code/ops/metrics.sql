@@ -89,7 +89,7 @@ CROSS JOIN LATERAL (VALUES
      figures.missing_students),
     ('of="app"', 'erasures_need_confirmation', 'gauge',
      'Whether so many have gone that only a person can have them erased.',
-     CASE WHEN to_regclass('attendrix_app.students') IS NULL THEN 0
+     CASE WHEN NOT attendrix_impl.is_attached() THEN 0
           ELSE attendrix_impl.too_many_are_missing()::integer
      END)
 ) AS metric

@@ -3,7 +3,7 @@
 CREATE FUNCTION attendrix_impl.news_tables() RETURNS regclass[]
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    RETURN CASE WHEN to_regclass('attendrix_app.students') IS NOT NULL THEN ARRAY(
+    RETURN CASE WHEN attendrix_impl.is_attached() THEN ARRAY(
         SELECT relation
         FROM (SELECT part FROM attendrix_impl.followed_view
               UNION VALUES ('switches'), ('push_ids')) AS needed,

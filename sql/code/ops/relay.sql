@@ -64,9 +64,9 @@ BEGIN
     WHEN 'release_changes' THEN
         -- Nobody at the source can see what else waits, so only what came under the hold is silent.
         PERFORM attendrix_impl.release_all(true, silent_from => CASE
-            WHEN NOT (given ->> 'announce')::boolean THEN coalesce(held_at, '-infinity')
-        END)
-        FROM (SELECT (SELECT held_at FROM attendrix_impl.publishing)) AS door (held_at);
+            WHEN NOT (given ->> 'announce')::boolean
+                THEN coalesce((SELECT held_at FROM attendrix_impl.publishing), '-infinity')
+        END);
     ELSE
         RAISE invalid_parameter_value USING MESSAGE = format('there is no call "%s"', made.call);
     END CASE;
@@ -100,7 +100,7 @@ COMMENT ON FUNCTION attendrix_impl.relay_all IS
     'Makes calls in order, each once. After a refusal it halves them, to find the one at fault.';
 
 CREATE FUNCTION attendrix_impl.may_relay() RETURNS boolean
-STABLE RETURN to_regclass('attendrix_app.students') IS NOT NULL AND NOT attendrix_impl.is_copying()
+STABLE RETURN attendrix_impl.is_attached() AND NOT attendrix_impl.is_copying()
     AND attendrix_impl.queue_exists('notification_queue')
     AND attendrix_impl.queue_exists('gcal_sync_queue');
 COMMENT ON FUNCTION attendrix_impl.may_relay IS 'Otherwise the calls stay in the outbox.';

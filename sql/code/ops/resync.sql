@@ -6,7 +6,7 @@ DECLARE
     students uuid[];
 BEGIN
     IF NOT attendrix_impl.queue_exists('gcal_sync_queue')
-       OR to_regclass('attendrix_app.students') IS NULL
+       OR NOT attendrix_impl.is_attached()
     THEN
         RAISE object_not_in_prerequisite_state
         USING MESSAGE = attendrix_impl.obstacle('gcal_sync_queue');

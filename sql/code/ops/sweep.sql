@@ -150,7 +150,7 @@ BEGIN
     IF NOT pg_try_advisory_xact_lock('attendrix_impl.sweep_cursor'::regclass::oid::integer, 0)
        OR attendrix_impl.is_copying() THEN
         RETURN false;
-    ELSIF to_regclass('attendrix_app.students') IS NULL
+    ELSIF NOT attendrix_impl.is_attached()
           OR NOT attendrix_impl.queue_exists('gcal_sync_queue') THEN
         RAISE WARNING 'attendrix: %', attendrix_impl.obstacle('gcal_sync_queue');
         RETURN false;

@@ -48,7 +48,7 @@ BEGIN
     PERFORM attendrix_impl.require_instant(at);
     -- Ticks that arrive together take turns, so each sees what the one before it did.
     PERFORM pg_advisory_xact_lock('attendrix.notification_log'::regclass::oid::integer, 0);
-    IF to_regclass('attendrix_app.students') IS NULL THEN
+    IF NOT attendrix_impl.is_attached() THEN
         RAISE WARNING 'attendrix: the app''s tables are not attached; run attendrix.setup()';
         RETURN 0;
     END IF;

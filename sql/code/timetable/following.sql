@@ -141,7 +141,7 @@ COMMENT ON FUNCTION attendrix_impl.try_to_follow IS
     'follow() for a worker. False at once if someone else is publishing.';
 
 CREATE FUNCTION attendrix_impl.may_look() RETURNS boolean
-VOLATILE RETURN to_regclass('attendrix_app.students') IS NOT NULL
+VOLATILE RETURN attendrix_impl.is_attached()
     AND NOT current_setting('transaction_read_only')::boolean
     -- An old snapshot may lack the touches of rows that the adapter shows.
     AND (current_setting('transaction_isolation') = 'read committed'
