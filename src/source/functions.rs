@@ -9,7 +9,7 @@ use pgrx::JsonB;
 use pgrx::prelude::*;
 
 use super::address::{self, Address};
-use super::link::{Link, Patience};
+use super::link::{Link, Patience, first_value};
 use super::steps::{Lane, Outcome, Steps};
 use crate::error::{Error, Result, boundary};
 use crate::worker::{process, shared};
@@ -62,7 +62,7 @@ fn patience() -> Patience {
 fn ask_source(conninfo: &str, statements: &str) -> Option<String> {
     as_superuser(|| {
         let rows = Link::open(conninfo, &patience())?.ask(statements, &patience())?;
-        Ok(rows.into_iter().next().map(|[first, _]| first))
+        Ok(first_value(rows))
     })
 }
 

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 
-use super::line::{Line, PATIENCE};
+use super::line::Line;
 use super::steps::parse;
 use super::store::{self, Contact};
 use crate::error::Result;
@@ -50,7 +50,7 @@ impl Lease {
             Ok((store::lease_query(lifetime)?, store::lease_query(Duration::ZERO)?))
         })?;
         let asked = Instant::now();
-        let reply: Reply = parse(&line.value(&renewal, PATIENCE)?.unwrap_or_default())?;
+        let reply: Reply = parse(&line.value(&renewal)?.unwrap_or_default())?;
         let is_ours = reply.transaction.is_some();
         (self.renewed, self.giving_up) = is_ours.then_some((asked, giving_up)).unzip();
         let earlier = std::mem::replace(&mut self.last_holder, reply.holder);

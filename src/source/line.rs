@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use attendrix_rules::breaker::{Gate, Health};
 use chrono::Utc;
 
-use super::link::{Link, Patience, Row, Unanswered};
+use super::link::{Link, Patience, Row, Unanswered, first_value};
 use crate::error::Error;
 use crate::settings;
 use crate::worker::status::Status;
@@ -65,8 +65,8 @@ impl Line {
     }
 
     /// The first value of the answer, if it has one.
-    pub fn value(&mut self, statements: &str, limit: Duration) -> Result<Option<String>, Error> {
-        Ok(self.ask(statements, limit)?.into_iter().next().map(|[first, _]| first))
+    pub fn value(&mut self, statements: &str) -> Result<Option<String>, Error> {
+        Ok(first_value(self.ask(statements, PATIENCE)?))
     }
 
     /// As the worker stops: on a connection that is open, and without waiting long.

@@ -21,6 +21,10 @@ const MOST_BYTES: usize = 24 << 20;
 /// A row of an answer: its first two values, with NULL as the empty text.
 pub type Row = [String; 2];
 
+pub fn first_value(rows: Vec<Row>) -> Option<String> {
+    rows.into_iter().next().map(|[first, _]| first)
+}
+
 /// Why there is no answer.
 pub enum Unanswered {
     /// The connection is in no known state, and must be dropped.

@@ -118,7 +118,7 @@ impl Worker {
         let written = if contact.has_writes { self.write() } else { Ok(()) };
         if contact.has_old_slots {
             let statements = transaction::run("wording the update", store::update_statements)?;
-            self.line.value(&statements, PATIENCE)?;
+            self.line.value(&statements)?;
             transaction::run("noting the update", || store::forget_old_slots(self.follow_id))?;
             self.follower.resurvey(Instant::now());
         }
@@ -131,7 +131,7 @@ impl Worker {
             transaction::commit_durably();
             store::begin_exchange()
         })?;
-        let failures = self.line.value(&writes.statements, PATIENCE)?;
+        let failures = self.line.value(&writes.statements)?;
         transaction::run("settling writes", || store::end_exchange(&writes, failures))
     }
 
@@ -139,7 +139,7 @@ impl Worker {
         let query = transaction::run("wording a look", store::survey_query)?;
         let rows = self.line.ask(&query, PATIENCE)?;
         let cost = steps::cost_of(&rows);
-        self.plan(rows.into_iter().next().map(|[survey, _]| survey))?;
+        self.plan(link::first_value(rows))?;
         self.follower.take_survey(cost, Instant::now());
         Ok(())
     }

@@ -112,9 +112,7 @@ fn with_every_default_a_cancellation_reaches_its_students() {
     hosted.source.add_reader().or_fail();
     hosted.follow_at(&hosted.source.reader_url_at(hosted.cable.port()));
     let cancelled = hosted.cancel_a_class();
-    eventually("all have been told", || {
-        cancelled.1.iter().all(|student| !hosted.pushes(*student).is_empty())
-    });
+    hosted.wait_until_told(&cancelled.1);
     hosted.assert_told_once(&cancelled);
 }
 

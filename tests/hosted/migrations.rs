@@ -126,9 +126,7 @@ fn a_renamed_column_stops_only_its_table_and_renaming_it_back_is_enough() {
     hosted.wait_for_complaint("public.tasks has no column venue");
     hosted.wait_for_state("stalled");
     let cancelled = hosted.cancel_a_class();
-    eventually("all have been told", || {
-        cancelled.1.iter().all(|student| !hosted.pushes(*student).is_empty())
-    });
+    hosted.wait_until_told(&cancelled.1);
     hosted.assert_told_once(&cancelled);
     let behind = "SELECT name FROM attendrix.mirrors
                   WHERE fault IS NOT NULL AND current_at = (SELECT current_at FROM attendrix.source)";
@@ -243,9 +241,7 @@ fn no_look_queues_behind_a_migration_and_a_long_one_holds_up_only_its_table() {
         .or_fail();
     let cancelled = hosted.cancel_a_class();
     hosted.wait_for_complaint("public.tasks is locked at the source");
-    eventually("all have been told", || {
-        cancelled.1.iter().all(|student| !hosted.pushes(*student).is_empty())
-    });
+    hosted.wait_until_told(&cancelled.1);
     assert!(!hosted.source.server.log().contains("still waiting for"));
 
     migration.batch_execute("COMMIT").or_fail();

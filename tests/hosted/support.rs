@@ -195,6 +195,13 @@ impl Hosted {
         ))
     }
 
+    #[track_caller]
+    pub fn wait_until_told(&self, students: &BTreeSet<Uuid>) {
+        eventually("all have been told", || {
+            students.iter().all(|student| !self.pushes(*student).is_empty())
+        });
+    }
+
     /// Since the stand-in last forgot, exactly these students got one push each, and it was this.
     #[track_caller]
     pub fn assert_told_once(&self, (class, attendees): &(Uuid, BTreeSet<Uuid>)) {

@@ -283,8 +283,7 @@ impl Pass {
                 self.take_glance(&snapshot, &tallies);
             }
             Answer::Digests { until, mine, theirs } => {
-                if let Some(comparison) = self.asking().and_then(|asked| asked.comparison.as_mut())
-                {
+                if let Some(comparison) = self.comparing() {
                     comparison.take_digests(until, &mine, &theirs, cost);
                 }
             }
@@ -292,10 +291,9 @@ impl Pass {
                 self.needs_closing = true;
                 if let Some(member) = self.asking() {
                     member.has_staged = true;
-                    member
-                        .comparison
-                        .iter_mut()
-                        .for_each(|asked| asked.take_rows(last.clone(), cost));
+                }
+                if let Some(comparison) = self.comparing() {
+                    comparison.take_rows(last, cost);
                 }
             }
             Answer::Applied(applied) => self.take_applied(&applied),
@@ -308,15 +306,15 @@ impl Pass {
 
     /// After a slice that took too long or brought too much. False if it cannot be made smaller.
     pub fn shrink(&mut self) -> bool {
-        self.glances.is_empty()
-            && self
-                .asking()
-                .and_then(|asked| asked.comparison.as_mut())
-                .is_some_and(Comparison::shrink)
+        self.glances.is_empty() && self.comparing().is_some_and(Comparison::shrink)
     }
 
     fn asking(&mut self) -> Option<&mut Member> {
         self.members.iter_mut().find(|member| member.question().is_some())
+    }
+
+    fn comparing(&mut self) -> Option<&mut Comparison> {
+        self.asking()?.comparison.as_mut()
     }
 
     /// The tables that news depends on are read in one look, however large they are.
@@ -332,7 +330,10 @@ impl Pass {
                         || read + pages <= PAGES_TO_A_LOOK && parts.iter().all(is_apart)
                 };
                 match looks.last_mut().filter(has_room) {
-                    Some((parts, read)) => (_, *read) = (parts.push(part), *read + pages),
+                    Some((parts, read)) => {
+                        parts.push(part);
+                        *read += pages;
+                    }
                     None => looks.push((vec![part], pages)),
                 }
             }

@@ -66,7 +66,7 @@ impl Table {
     }
 
     fn take_verification(&mut self, member: &Member, began: Instant) {
-        let mut verified = member.is_verified.is_some_and(|is_so| is_so).then_some(began);
+        let mut verified = (member.is_verified == Some(true)).then_some(began);
         self.failed_checks += u32::from(member.is_verified == Some(false));
         if let Some(comparison) = member.comparison.clone().filter(|it| it.depth == Depth::Contents)
         {

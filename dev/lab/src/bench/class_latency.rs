@@ -16,13 +16,13 @@ use super::rig::{LARGE_CLASS, Rig, SMALL_CLASS};
 const WARM_UP: usize = 20;
 
 /// A class, and how often a round cancels it.
-pub struct Case {
+struct Case {
     class: &'static str,
     students: u64,
     samples: usize,
 }
 
-pub const SMALL: Case = Case { class: SMALL_CLASS, students: 5, samples: 50 };
+const SMALL: Case = Case { class: SMALL_CLASS, students: 5, samples: 50 };
 const LARGE: Case = Case { class: LARGE_CLASS, students: 525, samples: 10 };
 
 /// Our time over the peer's, for each size of class.
@@ -49,13 +49,13 @@ pub fn run(bench: &mut Bench) -> Result<Vec<Rounds>> {
     rig.check_requests().map(|()| ratios)
 }
 
-pub fn warm_up(rig: &mut Rig, app: &mut Client, side: Side) -> Result<()> {
+fn warm_up(rig: &mut Rig, app: &mut Client, side: Side) -> Result<()> {
     Case { samples: WARM_UP, ..SMALL }.median(rig, app, side).map(drop)
 }
 
 impl Case {
     /// Milliseconds from sending the cancellation's COMMIT to the first request's arrival.
-    pub fn median(&self, rig: &mut Rig, app: &mut Client, side: Side) -> Result<f64> {
+    fn median(&self, rig: &mut Rig, app: &mut Client, side: Side) -> Result<f64> {
         let mut samples = Rounds::default();
         for _ in 0..self.samples {
             let committed = self.set_cancelled(rig, app, side, true)?;
