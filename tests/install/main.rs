@@ -2,6 +2,7 @@
 
 mod addresses;
 mod catalog;
+mod examples;
 mod fixture;
 mod history;
 mod leaks;

@@ -1,106 +1,101 @@
-//! The manual's SQL runs, and its links lead somewhere.
-//!
-//! `ATTENDRIX_PAGE=calendar` limits the SQL to the pages whose path holds that word.
+//! The manual's form: how a page begins, its tables and its links.
 
-use std::path::{Path, PathBuf};
-use std::{env, fs};
+use std::fs;
+use std::ops::Range;
+use std::path::Path;
 
 use attendrix_sandbox::workspace;
-use attendrix_tests::{OrFail, World, command};
+use attendrix_tests::{OrFail, World};
 
-/// It begins before `setup()`, so it has a test of its own.
-const OWN_TABLES: &str = "docs/own-tables.md";
-
-fn pages() -> Vec<PathBuf> {
+/// Each page's path in the checkout, and its text.
+pub fn pages() -> Vec<(String, String)> {
     let docs = fs::read_dir(workspace::root().join("docs")).or_fail();
-    let mut pages: Vec<_> = docs.map(|entry| entry.or_fail().path()).collect();
-    pages.extend(
-        ["README.md", "CONTRIBUTING.md", "CHANGELOG.md"].map(|name| workspace::root().join(name)),
-    );
-    pages.retain(|page| page.exists() && page.extension() == Some("md".as_ref()));
-    pages.sort();
-    pages
+    let mut names: Vec<_> =
+        docs.map(|entry| format!("docs/{}", entry.or_fail().file_name().display())).collect();
+    names.extend(["README.md", "CONTRIBUTING.md", "CHANGELOG.md"].map(str::to_owned));
+    names.retain(|name| name.ends_with(".md"));
+    names.sort();
+    let read = |name: &String| fs::read_to_string(workspace::root().join(name)).or_fail();
+    names.into_iter().map(|name| (name.clone(), read(&name))).collect()
 }
 
-/// Each line, with the label of the code block that it is in. A fence itself is an empty line.
-fn lines(page: &str) -> impl Iterator<Item = (Option<&str>, &str)> {
-    page.lines().scan(None, |block, line| {
-        let Some(label) = line.trim_start().strip_prefix("```") else {
-            return Some((*block, line));
-        };
-        *block = if block.is_some() { None } else { Some(label.trim()) };
-        Some((None, ""))
+/// A fenced block of code.
+pub struct Block<'a> {
+    pub label: &'a str,
+    pub line: usize,
+    /// Where its lines are in the page, without the fences.
+    pub text: Range<usize>,
+}
+
+pub fn blocks(page: &str) -> Vec<Block<'_>> {
+    let (mut blocks, mut open, mut end) = (Vec::new(), None, 0);
+    for (text, line) in page.split_inclusive('\n').zip(1..) {
+        end += text.len();
+        let Some(label) = text.trim_start().strip_prefix("```") else { continue };
+        match open.take() {
+            None => open = Some((label.trim(), line, end)),
+            Some((label, line, start)) => {
+                blocks.push(Block { label, line, text: start..end - text.len() })
+            }
+        }
+    }
+    blocks
+}
+
+/// The lines outside its blocks.
+fn prose(page: &str) -> impl Iterator<Item = &str> {
+    let mut is_code = false;
+    page.lines().filter(move |line| {
+        is_code ^= line.trim_start().starts_with("```");
+        !is_code
     })
 }
 
-/// The page with all but its SQL blanked, so that psql's line numbers are the page's.
-fn script(page: &str) -> String {
-    let keep = |(block, line)| if block == Some("sql") { line } else { "" };
-    lines(page).map(keep).collect::<Vec<_>>().join("\n")
-}
+/// Pages to look things up in, and those whose examples need a companion or another server.
+const WITHOUT_OUTPUT: [&str; 10] = [
+    "architecture",
+    "companion",
+    "forwarder",
+    "glossary",
+    "hosted",
+    "performance",
+    "reference",
+    "self-hosted-supabase",
+    "source-calls",
+    "stand-ins",
+];
+const OPENING_LINES: usize = 60;
+const CELL_CHARACTERS: usize = 160;
 
-/// An example may give the workers an address, and they must call none but the stand-ins'.
-fn aimed_at(standins: &str, script: &str) -> String {
-    let mut aimed = String::new();
-    let mut rest = script;
-    let next = |text: &str| {
-        let lower = text.to_ascii_lowercase();
-        ["http://", "https://"].iter().filter_map(|s| Some((lower.find(s)?, s.len()))).min()
-    };
-    while let Some((at, scheme)) = next(rest) {
-        aimed.extend([&rest[..at], standins]);
-        rest = rest[at + scheme..].trim_start_matches(|c: char| !"/?'\"$ \n".contains(c));
+fn faults_of_form(name: &str, page: &str) -> Vec<String> {
+    let mut faults = Vec::new();
+    let topic = name.strip_prefix("docs/").and_then(|file| file.strip_suffix(".md"));
+    let shows_output = |block: &Block| block.label == "output" && block.line <= OPENING_LINES;
+    if topic.is_some_and(|topic| !WITHOUT_OUTPUT.contains(&topic))
+        && !blocks(page).iter().any(shows_output)
+    {
+        faults.push(format!("{name} shows no output in its first {OPENING_LINES} lines"));
     }
-    aimed + rest
-}
-
-fn run(page: &str) -> anyhow::Result<()> {
-    run_in(&World::builder().with_example_timetable().start(), page)
-}
-
-fn run_in(world: &World, page: &str) -> anyhow::Result<()> {
-    let file = world.write_file("page.md", &aimed_at(world.standins.url(), &script(page)))?;
-    // The stand-ins have no route for an example's made-up path.
-    world.expect_violations();
-    command::output(world.server.psql().current_dir(workspace::root()).arg("--file").arg(file))?;
-    Ok(())
-}
-
-#[test]
-fn the_sql_of_every_page_runs() {
-    let only = env::var("ATTENDRIX_PAGE").unwrap_or_default();
-    let (mut ran, mut failures) = (0, Vec::new());
-    for path in pages() {
-        let name = path.strip_prefix(workspace::root()).or_fail().display().to_string();
-        let page = fs::read_to_string(&path).or_fail();
-        if name.contains(&only) && name != OWN_TABLES && !script(&page).trim().is_empty() {
-            ran += 1;
-            failures.extend(run(&page).err().map(|error| format!("{name}: {error}")));
+    let rows = prose(page).filter(|line| line.starts_with('|') && topic != Some("reference"));
+    for cell in rows.flat_map(|row| row.split(" | ")) {
+        // A reader sees neither a link's address nor the marks around code.
+        let parts = cell.split("](").enumerate();
+        let seen =
+            parts.map(|(at, part)| if at > 0 { part.split_once(')').unwrap().1 } else { part });
+        if seen.flat_map(str::chars).filter(|c| !"`[|".contains(*c)).count() > CELL_CHARACTERS {
+            faults.push(format!("{name} has a paragraph in a table: {cell}"));
         }
     }
-    assert!(ran > 0 && failures.is_empty(), "of {ran} pages:\n{}", failures.join("\n"));
+    faults
 }
 
 #[test]
-fn the_guide_leads_from_tables_of_ones_own_to_the_first_push() {
-    let world = World::builder().empty_database().start();
-    world.sql("CREATE EXTENSION attendrix");
-    run_in(&world, &fs::read_to_string(workspace::root().join(OWN_TABLES)).or_fail()).or_fail();
-    world.wait_until_idle();
-    for person in 101..=106 {
-        let mut pushes = world.standins.onesignal().deliveries(format!("person-{person}"));
-        pushes.retain(|push| push.data["type"] == "class_cancelled");
-        assert_eq!(pushes.len(), usize::from(person <= 103), "{person}");
-        assert!(pushes.iter().all(|push| format!("{push:?}").contains("Geology")), "{pushes:?}");
-    }
-}
-
-#[test]
-fn a_broken_example_is_reported_with_its_line() {
-    let page = "```sql,ignore\nSELECT skipped;\n```\nWords.\n```sql\nSELECT 1;\nSELECT nope;\n```";
-    let error = run(page).unwrap_err().to_string();
-    assert!(error.contains("page.md:7: ERROR:  column \"nope\""), "{error}");
-    assert_eq!(aimed_at("HERE", "f('HTTPS://a.example:1/b', 'http://c')"), "f('HERE/b', 'HERE')");
+fn a_page_begins_with_an_example_and_has_no_paragraph_in_a_table() {
+    let sample = format!("# Title\n| Short | {} |\n", "word ".repeat(40));
+    assert_eq!(faults_of_form("docs/sample.md", &sample).len(), 2);
+    let faults: Vec<_> =
+        pages().iter().flat_map(|(name, page)| faults_of_form(name, page)).collect();
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
 }
 
 #[test]
@@ -119,8 +114,8 @@ fn the_map_has_every_table_and_no_other() {
 
 /// The anchors that GitHub gives a page's headings.
 fn anchors(page: &str) -> Vec<String> {
-    let headings = lines(page).filter(|(block, line)| block.is_none() && line.starts_with('#'));
-    let anchor = |(_, line): (_, &str)| {
+    let headings = prose(page).filter(|line| line.starts_with('#'));
+    let anchor = |line: &str| {
         let words = line.trim_start_matches('#').trim().to_lowercase().replace(' ', "-");
         words.chars().filter(|c| c.is_alphanumeric() || "-_".contains(*c)).collect()
     };
@@ -128,8 +123,7 @@ fn anchors(page: &str) -> Vec<String> {
 }
 
 fn broken_links(path: &Path, page: &str) -> Vec<String> {
-    let prose = lines(page).filter(|(block, _)| block.is_none());
-    let outside_code = prose.flat_map(|(_, line)| line.split('`').step_by(2));
+    let outside_code = prose(page).flat_map(|line| line.split('`').step_by(2));
     let links = outside_code.flat_map(|text| text.split("](").skip(1));
     let leads_somewhere = |link: &str| {
         let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
@@ -151,9 +145,9 @@ fn every_link_within_the_project_leads_somewhere() {
     assert_eq!(broken_links(&beside, sample), ["gateway.md#nowhere", "absent.md"]);
 
     let mut broken = Vec::new();
-    for path in pages() {
-        let links = broken_links(&path, &fs::read_to_string(&path).or_fail());
-        broken.extend(links.iter().map(|link| format!("{}: {link}", path.display())));
+    for (name, page) in pages() {
+        let links = broken_links(&workspace::root().join(&name), &page);
+        broken.extend(links.iter().map(|link| format!("{name}: {link}")));
     }
     assert!(broken.is_empty(), "{}", broken.join("\n"));
 }
