@@ -1,10 +1,10 @@
 //! How a first attempt to connect ends.
 
 use attendrix_standins::Consent;
-use serde_json::{Value, json};
+use serde_json::Value;
 use uuid::Uuid;
 
-use crate::support::{AUTH, CONNECTED, SYNC, Site, WEB, consent, failed, get, parameter};
+use crate::support::{CONNECTED, SYNC, Site, consent, failed, get, parameter};
 
 /// The attempt lands with this error and leaves no calendar, and the next one works.
 #[track_caller]
@@ -50,17 +50,6 @@ fn the_calendar_permission_unticked() {
 #[test]
 fn no_refresh_token() {
     assert_fails(|asha| consent(asha).withhold_refresh_token(), "no_refresh_token");
-}
-
-#[test]
-fn a_failure_lands_on_the_web_app_that_began_it() {
-    let site = Site::with(&["--origin", WEB]);
-    let (asha, _) = site.asha(0);
-    let landing = format!("{WEB}/google-calendar");
-    let page =
-        site.invoke(asha, AUTH, json!({"redirect_uri": landing})).text_of("authorization_url");
-    let callback = site.answer(&page, consent(asha).refuse());
-    assert_eq!(get(&callback).location(), format!("{landing}?success=false&error=access_denied"));
 }
 
 #[test]

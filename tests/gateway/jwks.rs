@@ -64,17 +64,3 @@ fn keys_are_rotated_without_a_restart_and_a_broken_file_changes_nothing() {
     eventually("the file is refused", || site.gateway.log().contains("not a JSON Web Key Set"));
     assert_eq!(statuses(&site, &new), [200; 3]);
 }
-
-#[test]
-fn an_issuer_can_be_required() {
-    let site = Site::with(&["--jwt-issuer", "https://auth.example.edu/auth/v1"]);
-    let mut claims = jwt::claims(Uuid::new_v4());
-    let status = |claims: &Value| {
-        site.invoke_with(&jwt::sign(claims, site.gateway.jwt_secret()), SYNC, "").status
-    };
-    assert_eq!(status(&claims), 200);
-    claims["iss"] = json!("https://elsewhere.example/auth/v1");
-    assert_eq!(status(&claims), 401);
-    claims.as_object_mut().unwrap().remove("iss");
-    assert_eq!(status(&claims), 401);
-}

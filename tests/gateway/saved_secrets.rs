@@ -130,6 +130,9 @@ fn the_log_line_of_a_401_gives_the_reason() {
         jwt::sign(&claims, site.gateway.jwt_secret())
     };
     let by = |algorithm: &str| signed[algorithm]["token"].as_str().unwrap().to_owned();
+    site.invoke(Uuid::new_v4(), SYNC, Value::Null).ok();
+    let mut no_issuer = student();
+    no_issuer.as_object_mut().unwrap().remove("iss");
     for (token, reason) in [
         (by("ES256"), "signed with ES256, and no key is for that; see --jwks-file"),
         (by("EdDSA"), "no key has its kid"),
@@ -140,6 +143,7 @@ fn the_log_line_of_a_401_gives_the_reason() {
         (with("nbf", json!(u32::MAX)), "nbf is still to come"),
         (with("aud", json!("hunter2")), "aud is not --jwt-audience"),
         (with("iss", json!("hunter2")), "iss is not --jwt-issuer"),
+        (jwt::sign(&no_issuer, site.gateway.jwt_secret()), "no usable iss"),
         (with("role", json!("hunter2")), "role is not --jwt-role"),
         (with("sub", json!("hunter2")), "sub is not a uuid"),
     ] {

@@ -54,12 +54,19 @@ fn connect_sync_and_disconnect(site: &Site, url: &str) {
 }
 
 #[test]
-fn the_web_app_lands_on_its_own_origin() {
+fn the_web_app_lands_on_its_own_origin_after_a_failure_or_a_success() {
     let site = Site::with(&["--origin", WEB]);
     let (asha, _) = site.asha(1);
-    let body = json!({"redirect_uri": format!("{WEB}/google-calendar")});
-    let seen = invoke(&site, site.gateway.url(), &site.token(asha), AUTH, Some(body));
-    assert_eq!(seen["landed"], format!("{WEB}/google-calendar?success=true"));
+    let landing = format!("{WEB}/google-calendar");
+    for (answer, query) in [
+        (consent(asha).refuse(), "success=false&error=access_denied"),
+        (consent(asha), "success=true"),
+    ] {
+        site.standins.google().next_consent(answer);
+        let body = json!({ "redirect_uri": landing });
+        let seen = invoke(&site, site.gateway.url(), &site.token(asha), AUTH, Some(body));
+        assert_eq!(seen["landed"], format!("{landing}?{query}"));
+    }
 }
 
 #[test]

@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::process::Command;
 
-use attendrix_sandbox::wait::PATIENCE;
 use attendrix_sandbox::{Gateway, Source, example, workspace};
 use attendrix_tests::{BATCH, OrFail, SEMESTER, World, command, eventually};
 use uuid::Uuid;
@@ -165,11 +164,8 @@ fn the_gateways_flags_keep_their_variables_and_defaults() {
 
 /// The status and the body. No redirect is followed.
 fn request(method: &str, url: &str) -> (u16, String) {
-    let config = ureq::Agent::config_builder().proxy(None).timeout_global(Some(PATIENCE));
-    let agent = config.max_redirects(0).http_status_as_error(false).build().new_agent();
-    let reply = if method == "POST" { agent.post(url).send("") } else { agent.get(url).call() };
-    let mut reply = reply.or_fail();
-    (reply.status().as_u16(), reply.body_mut().read_to_string().or_fail())
+    let reply = attendrix_tests::request(method, url, "");
+    (reply.status().as_u16(), reply.into_body())
 }
 
 #[test]

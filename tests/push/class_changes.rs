@@ -128,28 +128,6 @@ fn a_newer_notice_takes_the_place_of_an_unsent_older_one() {
 }
 
 #[test]
-fn an_extra_class_that_is_given_its_room_in_the_same_transaction_is_still_announced_as_extra() {
-    let world = World::new();
-    let algebra = world.add_course("Algebra");
-    let [asha, ravi] = ["Asha Nair", "Ravi Menon"].map(|name| world.add_student(name, &[&algebra]));
-    world.prefer(ravi, "notif_class_rescheduled = false");
-    world.sql("BEGIN");
-    let class = world.add_extra_class(&algebra, 600);
-    world.change_class(class, "venue = 'Room 2'");
-    world.move_class(class, 60);
-    world.sql("COMMIT");
-    world.wait_until_idle();
-    for student in [asha, ravi] {
-        assert_says(&world.only(student, "extra_class_added"), &["Room 2"]);
-        assert_eq!(world.pushes(student).len(), 1);
-    }
-
-    world.change_class(class, "venue = 'Room 3'");
-    world.wait_until_idle();
-    assert_says(&world.only(asha, "class_rescheduled"), &["Room 3"]);
-}
-
-#[test]
 fn a_moved_extra_class_is_new_only_to_those_who_had_not_heard_of_it() {
     let world = World::new();
     let algebra = world.add_course("Algebra");

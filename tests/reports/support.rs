@@ -3,9 +3,9 @@
 use std::ops::Deref;
 
 use attendrix_sandbox::Gateway;
-use attendrix_sandbox::wait::PATIENCE;
+pub use attendrix_tests::request;
 use attendrix_tests::{BATCH, Builder, Course, OrFail, SEMESTER, World, zone_where_it_is};
-use ureq::http::{Request, Response};
+use ureq::http::Response;
 use uuid::Uuid;
 
 pub const QUARTER: &str = "2025-Q2";
@@ -131,20 +131,4 @@ impl College {
         };
         reply.body().lines().skip(1).map(brief).collect()
     }
-}
-
-#[track_caller]
-pub fn request(method: &str, url: &str, form: &str) -> Response<String> {
-    assert!(url.starts_with("http://127.0.0.1:"), "{url} is not on this machine");
-    let config = ureq::Agent::config_builder().proxy(None).timeout_global(Some(PATIENCE));
-    let agent = config.max_redirects(0).http_status_as_error(false).build().new_agent();
-    let request = Request::builder().method(method).uri(url);
-    let response = match method {
-        "POST" => {
-            let kind = "application/x-www-form-urlencoded";
-            agent.run(request.header("content-type", kind).body(form).or_fail())
-        }
-        _ => agent.run(request.body(()).or_fail()),
-    };
-    response.or_fail().map(|mut body| body.read_to_string().or_fail())
 }

@@ -16,6 +16,7 @@
 
 mod builder;
 mod clock;
+mod http;
 mod observe;
 mod sql;
 mod story;
@@ -28,6 +29,7 @@ pub use attendrix_sandbox::{Server, Shutdown, command, oracle};
 use attendrix_sandbox::{wait, workspace};
 pub use builder::{Builder, Schema};
 pub use clock::zone_where_it_is;
+pub use http::request;
 pub use sql::SqlError;
 pub use story::{BATCH, Course, SEMESTER};
 pub use world::World;

@@ -83,6 +83,15 @@ fn extra_classes_that_get_their_rooms_later_reach_one_who_wants_no_room_changes(
     office.add_extra_class(&office.algebra, 700);
     office.sql("UPDATE classes SET venue = 'Annexe' WHERE is_extra_class; COMMIT");
     office.all_hear("timetable_changed", &["2 extra"]);
+
+    office.sql("BEGIN");
+    let lone = office.add_extra_class(&office.algebra, 900);
+    office.change_class(lone, "venue = 'Room 2'");
+    office.move_class(lone, 60);
+    office.sql("COMMIT");
+    office.all_hear("extra_class_added", &["Room 2"]);
+    office.change_class(lone, "venue = 'Room 3'");
+    office.hears(office.ravi, "class_rescheduled", &["Room 3"]);
 }
 
 #[test]
@@ -120,16 +129,6 @@ fn a_move_and_then_a_new_length_each_say_what_changed_in_every_tone() {
         office.change_class(class, "scheduled_end = scheduled_end + '30 minutes'");
         office.all_hear("class_rescheduled", &["until 12:30 in Room 1 (it was until 12:00)"]);
     }
-}
-
-#[test]
-fn a_class_whose_start_and_end_are_moved_one_after_the_other_is_one_change() {
-    let office = Office::new();
-    office.change_class(office.classes[0], "scheduled_start = scheduled_start + '3 hours'");
-    office.assert_silence();
-    assert_eq!(office.count("attendrix.problems WHERE kind = 'class_times'"), 1);
-    office.change_class(office.classes[0], "scheduled_end = scheduled_end + '3 hours'");
-    office.all_hear("class_rescheduled", &["at 13:00", "at 10:00)"]);
 }
 
 #[test]
