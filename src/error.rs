@@ -50,14 +50,20 @@ impl Error {
     }
 
     pub fn blame(&self) -> Blame {
-        match &self.sqlstate() {
-            b"55P03" | [b'4', b'0', ..] => Blame::Contention,
+        Blame::of(&self.sqlstate())
+    }
+}
+
+impl Blame {
+    pub fn of(sqlstate: &[u8]) -> Self {
+        match sqlstate {
+            b"55P03" | [b'4', b'0', ..] => Self::Contention,
             b"55000"
             | [b'2', b'5', ..]
             | [b'3', b'F', ..]
             | [b'4', b'2', ..]
-            | [b'5', b'3' | b'8', ..] => Blame::Surroundings,
-            _ => Blame::Work,
+            | [b'5', b'3' | b'8', ..] => Self::Surroundings,
+            _ => Self::Work,
         }
     }
 }

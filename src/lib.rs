@@ -14,6 +14,7 @@ mod jobs;
 mod jsonb;
 mod push;
 mod role;
+mod scheduled;
 mod settings;
 mod source;
 mod timetable;

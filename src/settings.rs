@@ -1,5 +1,5 @@
 //! The Postgres settings. Only a superuser can change them, and they take effect on reload, but for
-//! `attendrix.database` and `attendrix.announce`.
+//! `attendrix.database` and `attendrix.announce`. A new one is a line of `settings!`.
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, CString, c_char, c_void};
@@ -58,10 +58,12 @@ macro_rules! settings {
         numbers { $($number:ident $n_name:literal = $n_default:expr, $n_min:literal..=$n_max:literal, $n_about:literal;)* }
         times { $($time:ident $t_name:literal = $t_default:expr, $t_min:literal..=$t_max:literal, $t_about:literal;)* }
         retentions { $($r_name:literal = $r_default:literal, $r_min:literal.., $r_about:literal;)* }
+        switches { $($switch:ident $s_name:literal = $s_default:literal, $s_context:ident, $s_about:literal;)* }
         texts { $($text:ident $x_name:literal = $x_default:literal, $x_check:expr, $x_about:literal;)* }
     ) => {
         $(pub static $number: Number = Number(GucSetting::<i32>::new($n_default));)*
         $(pub static $time: Time = Time(GucSetting::<i32>::new($t_default));)*
+        $(pub static $switch: GucSetting<bool> = GucSetting::<bool>::new($s_default);)*
         $(pub static $text: Text = Text(GucSetting::<Option<CString>>::new(Some($x_default)), $x_name);)*
 
         fn define_reloadable() {
@@ -72,6 +74,7 @@ macro_rules! settings {
                 static RETENTION: GucSetting<i32> = GucSetting::<i32>::new($r_default * DAY);
                 GucRegistry::define_int_guc($r_name, $r_about, c"", &RETENTION, $r_min * DAY, 20_000 * DAY, GucContext::Sighup, GucFlags::UNIT_S);
             })*
+            $(GucRegistry::define_bool_guc($s_name, $s_about, c"", &$switch, GucContext::$s_context, GucFlags::default());)*
             // SAFETY: each hook is guarded, and only reads the value that it is given.
             unsafe {
                 $(GucRegistry::define_string_guc_with_hooks($x_name, $x_about, c"", &$text.0, GucContext::Sighup, GucFlags::default(), $x_check, None, None);)*
@@ -119,6 +122,10 @@ settings! {
         c"attendrix.log_retention" = 30, 3.., c"How long a push stays in the log, and its dedup key in force, after it expires.";
         c"attendrix.report_link_lifetime" = 90, 1.., c"How long a new link to a report works.";
     }
+    switches {
+        ANNOUNCE c"attendrix.announce" = true, Userset, c"Whether this session's changes to the timetable are pushed. Anyone may set it.";
+        KEEP_CANCELLED c"attendrix.keep_cancelled" = false, Sighup, c"Whether a cancelled class stays in calendars and feeds, marked as cancelled and not busy.";
+    }
     texts {
         ANDROID_CHANNEL_ID c"attendrix.android_channel_id" = c"", None, c"The id of an Android category in OneSignal's dashboard.";
         ANDROID_ICON c"attendrix.android_icon" = c"ic_notification", None, c"The Android resource shown as a push's small icon.";
@@ -145,8 +152,6 @@ settings! {
 pub static DATABASE: Text =
     Text(GucSetting::<Option<CString>>::new(Some(c"postgres")), c"attendrix.database");
 
-pub static ANNOUNCE: GucSetting<bool> = GucSetting::<bool>::new(true);
-
 pub fn define(preloading: bool) {
     // Postgres lets only a preloaded library define a setting that needs a restart.
     let context = if preloading { GucContext::Postmaster } else { GucContext::Sighup };
@@ -159,27 +164,8 @@ pub fn define(preloading: bool) {
         context,
         GucFlags::default(),
     );
-    GucRegistry::define_bool_guc(
-        c"attendrix.announce",
-        c"Whether this session's changes to the timetable are pushed. Anyone may set it.",
-        c"",
-        &ANNOUNCE,
-        GucContext::Userset,
-        GucFlags::default(),
-    );
-    // Only SQL reads it.
-    static KEEP_CANCELLED: GucSetting<bool> = GucSetting::<bool>::new(false);
-    GucRegistry::define_bool_guc(
-        c"attendrix.keep_cancelled",
-        c"Whether a cancelled class stays in calendars and feeds, marked as cancelled and not busy.",
-        c"",
-        &KEEP_CANCELLED,
-        GucContext::Sighup,
-        GucFlags::default(),
-    );
     define_reloadable();
     // SAFETY: the name is a valid C string, which Postgres copies.
-    #[cfg(not(any(feature = "pg13", feature = "pg14")))]
     unsafe {
         pg_sys::MarkGUCPrefixReserved(c"attendrix".as_ptr());
     }

@@ -16,15 +16,7 @@ CREATE TABLE attendrix_impl.connection (
     paused_until timestamptz,
     last_synced_at timestamptz,
     last_error text,
-    -- Whether the app's row says the same.
-    shown boolean NOT NULL DEFAULT false,
-    -- When to try again, if that row could not be written.
-    show_after timestamptz NOT NULL DEFAULT '-infinity',
-    -- The student has connected, and that row has yet to be made or switched on.
-    newly_connected boolean NOT NULL DEFAULT false,
-    -- Why that row could not be written.
-    show_error text,
-    -- The student switched sync off in that row.
+    -- The student switched sync off in the app.
     is_paused boolean NOT NULL DEFAULT false,
     -- Google keeps the app out of this account, or perhaps of all. The token may work again.
     is_kept_out boolean NOT NULL DEFAULT false
@@ -32,7 +24,6 @@ CREATE TABLE attendrix_impl.connection (
 COMMENT ON TABLE attendrix_impl.connection IS
     'Each student''s link to Google, with the refresh token sealed. It outlasts a disconnect, '
     'since a calendar''s id cannot be looked up again.';
-CREATE INDEX connection_unshown ON attendrix_impl.connection (show_after) WHERE NOT shown;
 SELECT pg_catalog.pg_extension_config_dump('attendrix_impl.connection', '');
 
 CREATE TABLE attendrix_impl.calendar_event (
@@ -69,7 +60,7 @@ COMMENT ON TABLE attendrix_impl.calendar_switch IS
     'Which kinds of event go into calendars. Each is on unless a row says otherwise.';
 SELECT pg_catalog.pg_extension_config_dump('attendrix_impl.calendar_switch', '');
 
-CREATE TABLE attendrix_impl.farewell (
+CREATE TABLE attendrix_impl.revocation (
     id uuid PRIMARY KEY,
     user_id uuid NOT NULL,
     google_email text NOT NULL,
@@ -79,9 +70,9 @@ CREATE TABLE attendrix_impl.farewell (
     calendar_id text,
     give_up_at timestamptz NOT NULL DEFAULT now() + interval '30 days'
 );
-COMMENT ON TABLE attendrix_impl.farewell IS
+COMMENT ON TABLE attendrix_impl.revocation IS
     'Grants to revoke, by their grant_id. The sealed token stays until Google has answered.';
-SELECT pg_catalog.pg_extension_config_dump('attendrix_impl.farewell', '');
+SELECT pg_catalog.pg_extension_config_dump('attendrix_impl.revocation', '');
 
 CREATE TABLE attendrix_impl.consent (
     id uuid PRIMARY KEY DEFAULT gen_random_uuid(),

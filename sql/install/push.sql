@@ -6,7 +6,9 @@ CREATE TABLE attendrix_impl.stock_type (
     quiet_hours text NOT NULL,
     lifetime interval NOT NULL,
     preference text,
-    path text NOT NULL
+    path text NOT NULL,
+    -- Only the latest push of the type matters, so on the phone it replaces the one before.
+    collapses boolean NOT NULL DEFAULT false
 );
 COMMENT ON TABLE attendrix_impl.stock_type IS 'The notification types that come with attendrix.';
 
@@ -223,18 +225,12 @@ CREATE TABLE attendrix_impl.announcement (
     created_at timestamptz NOT NULL DEFAULT now(),
     edited_at timestamptz,
     cancelled_at timestamptz,
-    -- When the worker next tries to read its audience; NULL once it has left or is cancelled.
-    due_at timestamptz,
-    last_error text,
     left_at timestamptz,
     -- The same as that of its log rows, which are found by it.
-    expires_at timestamptz,
-    CONSTRAINT waits_until_left_or_cancelled
-        CHECK ((due_at IS NOT NULL) = (left_at IS NULL AND cancelled_at IS NULL))
+    expires_at timestamptz
 );
 COMMENT ON TABLE attendrix_impl.announcement IS
     'A notice to a course, a group or a batch. It has log rows from the moment that it leaves.';
-CREATE INDEX ON attendrix_impl.announcement (due_at) WHERE due_at IS NOT NULL;
 SELECT pg_catalog.pg_extension_config_dump('attendrix_impl.announcement', '');
 SELECT pg_catalog.pg_extension_config_dump('attendrix_impl.announcement_id_seq', '');
 

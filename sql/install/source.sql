@@ -78,23 +78,6 @@ CREATE UNLOGGED TABLE attendrix_impl.staged (
 COMMENT ON TABLE attendrix_impl.staged IS
     'What the looks of a pass have brought, until it is applied.';
 
-CREATE TABLE attendrix_impl.source_write (
-    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-    part text NOT NULL,
-    -- A student or a day. The writes about one keep their order.
-    subject text NOT NULL,
-    arguments text[] NOT NULL,
-    -- NULL for a dead letter.
-    due_at timestamptz DEFAULT '-infinity',
-    refusals integer NOT NULL DEFAULT 0,
-    last_error text
-);
-COMMENT ON TABLE attendrix_impl.source_write IS
-    'Calls of the adapter''s functions that are yet to be made at the source.';
-CREATE INDEX ON attendrix_impl.source_write (subject, id);
-SELECT pg_catalog.pg_extension_config_dump('attendrix_impl.source_write', '');
-SELECT pg_catalog.pg_extension_config_dump('attendrix_impl.source_write_id_seq', '');
-
 CREATE TABLE attendrix_impl.source_call (
     id uuid PRIMARY KEY,
     taken_at timestamptz NOT NULL DEFAULT now(),

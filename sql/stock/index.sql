@@ -6,5 +6,4 @@
 \ir adapter_views.sql
 \ir adapter_reports.sql
 \ir adapter_functions.sql
-\ir types.sql
-\ir wording/index.sql
+\ir notifications.sql

@@ -1,41 +1,41 @@
 //! The calendar worker: it brings each student's Google Calendar in line with the timetable, one
-//! pass at a time, and runs the errands of connecting and disconnecting.
+//! pass at a time, and runs the jobs of connecting, disconnecting and erasing.
 
-mod account;
 mod functions;
-mod intake;
+mod grants;
 mod pass;
 mod store;
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use attendrix_clients::google::Google;
 use attendrix_clients::google::oauth::AccessToken;
 use attendrix_rules::calendar::refusals::Refusals;
 use attendrix_rules::calendar::{BATCH_SIZE, quota};
-use attendrix_rules::message::{self, StudentSync};
+use attendrix_rules::message::Audience;
 use attendrix_rules::pacing::Pacer;
-use attendrix_rules::retry::Setback;
+use attendrix_rules::retry::Failure;
 use attendrix_rules::seal::Keyring;
+use attendrix_rules::secrets::Secret;
 use uuid::Uuid;
 
-use self::account::Errand;
-use self::pass::Pass;
+use self::grants::{Connect, Grant, Revocation};
+use self::pass::{Pass, PassAnswer};
 use self::store::Plan;
 use crate::error::Result;
+use crate::jobs::JobKind;
 use crate::settings;
-use crate::worker::claims::{Claims, Ruling};
-use crate::worker::{Done, Feature, Job, Kind, Report, Turn, transaction};
+use crate::timetable::Patience;
+use crate::worker::claim::{FailedWork, OwnClaims};
+use crate::worker::jobs::Job;
+use crate::worker::{CallResult, Done, Feature, Request, Turn, WorkerKind, transaction};
 
 const PROVIDER: &str = "google";
 /// Threads that syncs never use, so that a student who is connecting does not wait behind them.
-const ERRAND_THREADS: usize = 4;
-/// A student who has waited this often gives way, or a few could take every probe in an outage.
-const WAITS_BEFORE_GIVING_WAY: u32 = 4;
-/// Between two batches of statuses that are overdue.
-const STATUS_PAUSE: Duration = Duration::from_millis(100);
+const GRANT_THREADS: usize = 4;
+/// So that a flood of statuses leaves turns to the syncs.
+const STATUSES_IN_A_TURN: usize = 30;
 
 #[derive(Default)]
 pub struct Calendars {
@@ -53,143 +53,133 @@ pub struct Client {
     keyring: Keyring,
 }
 
-pub enum Call {
+pub enum CalendarCall {
     Pass(Pass),
-    Errand(Errand),
+    Connect(Connect),
+    /// With its token, opened.
+    Revoke(Revocation, Secret),
 }
 
-pub enum Outcome {
-    Pass(pass::Outcome),
-    Errand(account::Outcome),
+pub enum CalendarAnswer {
+    Pass(Box<PassAnswer>),
+    Granted(Grant),
+    /// With this code for the student's landing page.
+    NotGranted(&'static str),
+    Revoked,
 }
 
-impl Claims for Calendars {
-    const KIND: Kind = Kind::Calendar;
-
-    fn after_setback(Ruling { ticket, verdict, fatal, .. }: &Ruling) -> Result<()> {
-        match verdict.delay {
-            Some(_) if verdict.history.waits >= WAITS_BEFORE_GIVING_WAY => {
-                store::move_sync_to_back(ticket)
-            }
-            None if !fatal => store::note_sync_given_up(ticket),
-            _ => Ok(()),
-        }
-    }
-}
+impl OwnClaims for Calendars {}
 
 impl Feature for Calendars {
+    const KIND: WorkerKind = WorkerKind::Calendar;
+    const PLANS_BY_KEY: bool = true;
+    const WAITS_FOR_PUBLISHING: Patience = Patience::None;
     const PROVIDERS: &'static [&'static str] = &[PROVIDER];
-    type Call = (Arc<Client>, Call);
-    type Outcome = Outcome;
+    type Call = (Arc<Client>, CalendarCall);
+    type Answer = CalendarAnswer;
 
     fn threads() -> usize {
-        settings::CALENDAR_CONCURRENCY.get() + ERRAND_THREADS
+        settings::CALENDAR_CONCURRENCY.get() + GRANT_THREADS
     }
 
     fn plan(&mut self, turn: &mut Turn<Self>) -> Result<()> {
-        let outlook = intake::split(turn)?;
-        if outlook.statuses_due {
-            transaction::run("showing statuses", store::show_statuses)?;
-            turn.wake_in(STATUS_PAUSE);
-        }
+        turn.take_messages(Audience::parse, store::queue_syncs)?;
+        turn.run_jobs(JobKind::EraseStudents, 1, |_| store::erase_students())?;
+        turn.run_jobs(JobKind::ShowGoogleStatus, STATUSES_IN_A_TURN, store::show_status)?;
         let http = turn.http()?;
         let client = Arc::new(Client {
             google: turn.credentials.google(http)?,
             keyring: turn.credentials.keyring()?,
         });
-        if outlook.errands_due {
-            self.claim_errands(turn, &client)?;
-        }
-        if outlook.syncs_due {
-            self.claim_passes(turn, &client)?;
+        grants::start(turn, &client)?;
+        if turn.is_due(JobKind::SyncCalendar) {
+            self.start_passes(turn, &client)?;
         }
         Ok(())
     }
 
-    fn call((client, call): &Self::Call) -> Report<Outcome> {
+    fn call((client, call): &Self::Call) -> CallResult<CalendarAnswer> {
         match call {
-            Call::Pass(pass) => pass.run(client).map(Outcome::Pass),
-            Call::Errand(errand) => errand.run(client).map(Outcome::Errand),
+            CalendarCall::Pass(pass) => pass.run(client).map(Box::new).map(CalendarAnswer::Pass),
+            CalendarCall::Connect(connect) => connect.run(client),
+            CalendarCall::Revoke(revocation, token) => revocation.run(client, token),
         }
     }
 
     fn ignores_breaker((_, call): &Self::Call) -> bool {
-        matches!(call, Call::Errand(_))
+        !matches!(call, CalendarCall::Pass(_))
     }
 
     fn settle(&mut self, done: &[&Done<Self>]) -> Result<()> {
-        for Done { job, report, .. } in done {
-            match (&job.call.1, &report.outcome) {
-                (Call::Pass(pass), Some(Outcome::Pass(outcome))) => {
-                    self.remember(pass, outcome);
-                    store::settle_pass(&job.ticket, pass, outcome, report.setback.is_some())?;
+        for Done { request, result, .. } in done {
+            let (Some(job), Some(answer)) = (request.claim.job(), &result.answer) else { continue };
+            match (&request.call.1, answer) {
+                (CalendarCall::Pass(pass), CalendarAnswer::Pass(answer)) => {
+                    self.remember(pass, answer);
+                    store::settle_pass(job, pass, answer, result.failure.is_some())?;
+                    continue;
                 }
-                (Call::Errand(errand), Some(Outcome::Errand(outcome))) => {
-                    self.settle_errand(&job.ticket, errand, outcome)?
+                (CalendarCall::Connect(connect), CalendarAnswer::Granted(grant)) => {
+                    store::accept_grant(job, connect.user_id, grant)?
                 }
-                _ => {}
+                (_, CalendarAnswer::NotGranted(error)) => store::fail_consent(job, error)?,
+                _ => store::end_revocation(job)?,
             }
+            // A code works only once.
+            transaction::commit_durably();
+            job.finish()?;
         }
-        store::show_statuses()
+        Ok(())
+    }
+
+    fn after_failure(job: &Job, failed: &FailedWork) -> Result<()> {
+        match (job.kind, failed.retry.delay) {
+            (JobKind::SyncCalendar, None) => store::note_sync_given_up(job),
+            _ => Ok(()),
+        }
     }
 }
 
 impl Calendars {
-    fn claim_passes(&mut self, turn: &mut Turn<Self>, client: &Arc<Client>) -> Result<()> {
-        let busy: Vec<Uuid> = turn
-            .in_flight()
-            .filter_map(
-                |job| if let Call::Pass(pass) = &job.call.1 { Some(pass.user_id) } else { None },
-            )
-            .collect();
-        let free = settings::CALENDAR_CONCURRENCY.get().saturating_sub(busy.len());
-        let room = free
+    fn start_passes(&mut self, turn: &mut Turn<Self>, client: &Arc<Client>) -> Result<()> {
+        let busy = turn.jobs_in_flight(JobKind::SyncCalendar).count();
+        let room = (settings::CALENDAR_CONCURRENCY.get().saturating_sub(busy))
             .min(settings::CALENDAR_READ_SIZE.get())
             .min(turn.room(PROVIDER))
             .min(self.affordable(turn));
         if room == 0 {
             return Ok(());
         }
-        let messages = transaction::run("claiming students", || {
-            store::claim_syncs(room, &busy, turn.suspects_only())
-        })?;
-        if !messages.is_empty() {
-            turn.wake_in(Duration::ZERO);
+        // No calendar is written before the cut-over.
+        if let Some(at) = transaction::run("looking for a cut-over", store::coming_cutover)? {
+            turn.wake_at(Some(at));
+            return Ok(());
         }
-        let (mut syncs, mut setbacks) = (Vec::new(), Vec::new());
-        for message in messages {
-            match message.parse(message::parse::<StudentSync>) {
-                Ok(sync) => syncs.push((message.ticket, sync)),
-                Err(setback) => setbacks.push((message.ticket, setback)),
-            }
-        }
+        let syncs = turn.claim_jobs(JobKind::SyncCalendar, room)?;
+        let mut failures = Vec::new();
         let failed = transaction::isolate(&syncs, |part| {
             let plans = transaction::run("comparing calendars with the timetable", || {
-                let plans = part.iter().map(|(ticket, sync)| store::plan_pass(ticket, sync));
-                let plans = plans.collect::<Result<Vec<_>>>()?;
+                let plans = part.iter().map(store::plan_pass).collect::<Result<Vec<_>>>()?;
                 // The ledger must know of every event that Google may come to hold.
                 if plans.iter().any(|plan| matches!(plan, Plan::Pass(_))) {
                     transaction::commit_durably();
                 }
-                if plans.iter().any(|plan| matches!(plan, Plan::Nothing)) {
-                    store::show_statuses()?;
-                }
                 Ok(plans)
             })?;
-            for ((ticket, _), plan) in part.iter().zip(plans) {
+            for (job, plan) in part.iter().zip(plans) {
                 match plan {
                     Plan::Nothing => {}
                     Plan::LeaseHeld => {
                         let why = "another worker holds the student's lease";
-                        setbacks.push((ticket.clone(), Setback::wait(why)));
+                        failures.push((job.to_claim(), Failure::wait(why)));
                     }
                     Plan::Pass(mut pass) => {
                         let access_token = self.access_tokens.get(&pass.grant_id).cloned();
                         pass.prepare(access_token, self.refusals.blame(pass.grant_id))?;
                         self.pacer.spend(pass.units());
-                        let call = (Arc::clone(client), Call::Pass(*pass));
-                        turn.submit([Job {
-                            ticket: ticket.clone(),
+                        let call = (Arc::clone(client), CalendarCall::Pass(*pass));
+                        turn.submit([Request {
+                            claim: job.to_claim(),
                             provider: PROVIDER,
                             urgent: false,
                             call,
@@ -199,9 +189,9 @@ impl Calendars {
             }
             Ok(())
         })?;
-        setbacks
-            .extend(failed.iter().map(|(index, error)| (syncs[*index].0.clone(), error.into())));
-        turn.set_back(&setbacks)
+        failures
+            .extend(failed.iter().map(|(index, error)| (syncs[*index].to_claim(), error.into())));
+        turn.fail(&failures)
     }
 
     /// How many passes the project's quota has room for, were each a full batch.
@@ -216,24 +206,24 @@ impl Calendars {
         passes
     }
 
-    fn remember(&mut self, pass: &Pass, outcome: &pass::Outcome) {
-        self.unplanned_units += outcome.units.saturating_sub(pass.units());
-        if let Some(asked_at) = outcome.token_asked_at {
+    fn remember(&mut self, pass: &Pass, answer: &PassAnswer) {
+        self.unplanned_units += answer.units.saturating_sub(pass.units());
+        if let Some(asked_at) = answer.token_asked_at {
             self.refusals.note_token(pass.grant_id, asked_at);
         }
-        if outcome.token_refused {
+        if answer.token_refused {
             self.refusals.note_refusal(pass.grant_id, chrono::Utc::now());
         }
         // Tidying only when the map is about to grow keeps its cost constant per token.
         if self.access_tokens.len() == self.access_tokens.capacity() {
             self.access_tokens.retain(|_, kept| kept.good_until > std::time::Instant::now());
         }
-        match &outcome.access_token {
+        match &answer.access_token {
             Some(token) => self.access_tokens.insert(pass.grant_id, token.clone()),
             None => self.access_tokens.remove(&pass.grant_id),
         };
         // A calendar's id cannot be looked up again, nor a replaced token.
-        if outcome.calendar_id.is_some() || outcome.refresh_token.is_some() {
+        if answer.calendar_id.is_some() || answer.refresh_token.is_some() {
             transaction::commit_durably();
         }
     }

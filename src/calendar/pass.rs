@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use attendrix_clients::Trouble;
+use attendrix_clients::CallError;
 use attendrix_clients::google::Stop;
 use attendrix_clients::google::calendar::{Listing, Session};
 use attendrix_clients::google::oauth::{AccessToken, Cause, Refusal};
@@ -10,7 +10,7 @@ use attendrix_rules::breaker::Health;
 use attendrix_rules::calendar::ledger::{Answer, Change, Entry};
 use attendrix_rules::calendar::quota;
 use attendrix_rules::calendar::refusals::Blame;
-use attendrix_rules::retry::Setback;
+use attendrix_rules::retry::Failure;
 use attendrix_rules::zone;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -18,7 +18,7 @@ use uuid::Uuid;
 use super::Client;
 use crate::error::Result;
 use crate::settings;
-use crate::worker::Report;
+use crate::worker::CallResult;
 
 const RESTRICTED: &str = "Google keeps this app out of the account. Ask its administrator to allow \
                           the app, or connect another account.";
@@ -67,9 +67,9 @@ enum Step {
     },
 }
 
-/// An `attendrix_impl.pass_outcome`, and what only the worker keeps.
+/// An `attendrix_impl.pass_answer`, and what only the worker keeps.
 #[derive(Default, Serialize)]
-pub struct Outcome {
+pub struct PassAnswer {
     pub calendar_id: Option<String>,
     colour: Option<String>,
     listing: Option<Listing>,
@@ -118,14 +118,14 @@ impl Pass {
         if let Step::Write { changes, .. } = &self.step { changes.len() } else { 1 }
     }
 
-    pub(super) fn run(&self, client: &Client) -> Report<Outcome> {
+    pub(super) fn run(&self, client: &Client) -> CallResult<PassAnswer> {
         let refresh_token = match client.keyring.open(self.user_id, &self.refresh_token) {
             Ok(token) => token,
             // The operator can put the right key back; the student need not connect again.
-            Err(why) => return Report::set_back(Setback::wait(why), Health::Unknown),
+            Err(why) => return CallResult::failed(Failure::wait(why), Health::Unknown),
         };
         let mut session = Session::new(&client.google, refresh_token, self.access_token.clone());
-        let mut outcome = Outcome::default();
+        let mut learnt = PassAnswer::default();
         let mut progressed = false;
         let began = chrono::Utc::now();
         let stop = match &self.step {
@@ -135,7 +135,7 @@ impl Pass {
                 match old {
                     None | Some(Err(Stop::CalendarGone)) => session
                         .create_calendar(name, time_zone.as_deref().unwrap_or("UTC"))
-                        .map(|id| outcome.calendar_id = Some(id))
+                        .map(|id| learnt.calendar_id = Some(id))
                         .err(),
                     Some(found) => found.err(),
                 }
@@ -143,19 +143,19 @@ impl Pass {
             // A colour that Google does not know is not worth holding up the classes for.
             Step::Colour { calendar_id, colour } => match session.set_colour(calendar_id, colour) {
                 Ok(()) | Err(Stop::Rejected(_)) => {
-                    outcome.colour = Some(colour.clone());
+                    learnt.colour = Some(colour.clone());
                     None
                 }
                 Err(stop) => Some(stop),
             },
             Step::List { calendar_id, sync_token } => session
                 .list(calendar_id, sync_token.as_deref())
-                .map(|listing| outcome.listing = Some(listing))
+                .map(|listing| learnt.listing = Some(listing))
                 .err(),
             Step::Write { calendar_id, changes } => {
                 let (answers, stop) = session.write(calendar_id, changes);
                 progressed = answers.iter().any(|answer| *answer != Answer::Unsettled);
-                outcome.entries = Some(
+                learnt.entries = Some(
                     changes
                         .iter()
                         .zip(&answers)
@@ -166,8 +166,8 @@ impl Pass {
             }
         };
 
-        outcome.token_asked_at = session.was_issued_token.then_some(began);
-        outcome.token_refused = matches!(stop, Some(Stop::NoToken(_)));
+        learnt.token_asked_at = session.was_issued_token.then_some(began);
+        learnt.token_refused = matches!(stop, Some(Stop::NoToken(_)));
         let stop = stop.map(|stop| match stop {
             Stop::NoToken(refusal) => judge(refusal, self.blame),
             other => other,
@@ -181,38 +181,38 @@ impl Pass {
             }
             _ => Health::Up,
         };
-        let setback = stop.and_then(|stop| match stop {
-            Stop::Provider(trouble) => Some(trouble.setback()),
-            Stop::Unauthorised => Some(Setback::Failed(
+        let failure = stop.and_then(|stop| match stop {
+            Stop::Provider(error) => Some(error.failure()),
+            Stop::Unauthorised => Some(Failure::Retryable(
                 "Google refused an access token that it had just issued".into(),
             )),
-            Stop::Rejected(why) => Some(Setback::Failed(why)),
+            Stop::Rejected(why) => Some(Failure::Retryable(why)),
             Stop::NoToken(Refusal { cause: Cause::Restricted, .. })
                 if self.blame != Blame::Undecided =>
             {
-                outcome.kept_out = Some(RESTRICTED);
+                learnt.kept_out = Some(RESTRICTED);
                 None
             }
-            Stop::NoToken(undecided) => Some(Setback::wait(undecided.text)),
+            Stop::NoToken(undecided) => Some(Failure::wait(undecided.text)),
             Stop::Slow(reason, at_least) => {
                 pause = pause.max(at_least);
-                Some(Setback::Wait { reason, at_least })
+                Some(Failure::Wait { reason, at_least })
             }
             Stop::GrantLost(why) => {
-                outcome.grant_lost = Some(why);
+                learnt.grant_lost = Some(why);
                 None
             }
             Stop::CalendarGone => {
-                outcome.calendar_gone = true;
+                learnt.calendar_gone = true;
                 // Waits grow until an event lands, so a run of lost calendars cannot become a flood.
-                Some(Setback::wait("the calendar seems gone; if so, a new one will be made"))
+                Some(Failure::wait("the calendar seems gone; if so, a new one will be made"))
             }
         });
-        outcome.pause_seconds = pause.as_secs_f64();
-        outcome.refresh_token =
+        learnt.pause_seconds = pause.as_secs_f64();
+        learnt.refresh_token =
             session.new_refresh_token.map(|token| client.keyring.seal(self.user_id, &token));
-        (outcome.access_token, outcome.units) = (session.access_token, session.units);
-        Report { outcome: Some(outcome), setback, progressed, health }
+        (learnt.access_token, learnt.units) = (session.access_token, session.units);
+        CallResult { answer: Some(learnt), failure, progressed, health }
     }
 }
 
@@ -220,9 +220,9 @@ impl Pass {
 fn judge(refusal: Refusal, blame: Blame) -> Stop {
     match (refusal.cause, blame) {
         (Cause::OtherClient, Blame::Student) => Stop::Rejected(refusal.text),
-        (Cause::OtherClient, _) => Trouble::Refused(refusal.text).into(),
+        (Cause::OtherClient, _) => CallError::Refused(refusal.text).into(),
         (_, Blame::Undecided) => Stop::NoToken(refusal),
-        (_, Blame::Project) => Trouble::Refused(format!(
+        (_, Blame::Project) => CallError::Refused(format!(
             "many students are refused at once, so the app may be blocked or suspended: {}",
             refusal.text
         ))

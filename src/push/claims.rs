@@ -1,30 +1,22 @@
-//! The notify worker's claims are on frozen calls. Its messages are split without one.
+//! Claims on frozen calls. They are too many, and too short-lived, to be jobs.
 
 use attendrix_rules::Instant;
 use uuid::Uuid;
 
 use super::{Pushes, store};
 use crate::error::Result;
-use crate::worker::Kind;
-use crate::worker::claims::{Claims, Ruling, Ticket};
+use crate::worker::claim::{Claim, FailedWork, OwnClaims};
 
-impl Claims for Pushes {
-    const KIND: Kind = Kind::Notify;
-
-    fn renew(tickets: &[&Ticket]) -> Result<()> {
-        store::renew_calls(&tickets.iter().map(|ticket| ticket.claim).collect::<Vec<_>>())
+impl OwnClaims for Pushes {
+    fn renew(claims: &[Uuid]) -> Result<()> {
+        store::renew_calls(claims)
     }
 
-    fn set_back(rulings: &[Ruling]) -> Result<()> {
-        let (messages, calls): (Vec<_>, Vec<_>) =
-            rulings.iter().partition(|ruling| ruling.ticket.msg_id.is_some());
-        if !calls.is_empty() {
-            store::set_back_calls(&calls)?;
-        }
-        messages.into_iter().try_for_each(Self::set_back_message)
+    fn fail(failed: &[&FailedWork]) -> Result<()> {
+        store::fail_calls(failed)
     }
 
-    fn stray_suspects(kept: &[Uuid]) -> Result<Vec<Ticket>> {
+    fn stray_suspects(kept: &[Uuid]) -> Result<Vec<Claim>> {
         store::stray_suspects(kept)
     }
 

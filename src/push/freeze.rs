@@ -6,16 +6,15 @@ use std::time::Duration;
 use attendrix_rules::push::batch::{self, Batch, Call, Context};
 use attendrix_rules::push::decide::Candidate;
 use attendrix_rules::push::group::MAX_RECIPIENTS;
-use attendrix_rules::retry::{History, Setback};
+use attendrix_rules::retry::{Failure, History};
 use chrono::Utc;
-use uuid::Uuid;
 
 use super::news::Tellings;
-use super::store::{self, RowRuling};
+use super::store::{self, FailedRow};
 use super::{MOST_ROWS, Pushes, calls_per_minute};
 use crate::error::{Blame, Result};
 use crate::settings;
-use crate::worker::claims::{Ruling, Ticket};
+use crate::worker::claim::{Claim, FailedWork};
 use crate::worker::{Turn, transaction};
 
 /// Enough rows to see whether they share their text.
@@ -95,7 +94,7 @@ impl Pushes {
         let tellings = Tellings::word(candidates, &self.catalogue, now)?;
         let subjects: HashSet<_> =
             candidates.iter().filter_map(|candidate| candidate.subject.as_ref()).collect();
-        let under_way = turn.in_flight().map(|job| &job.call.1).filter_map(|call| {
+        let under_way = turn.in_flight().map(|request| &request.call.1).filter_map(|call| {
             let subject =
                 call.content.subject.as_ref().filter(|subject| subjects.contains(subject))?;
             Some(call.user_ids.iter().map(|student| (*student, subject.clone())))
@@ -137,21 +136,21 @@ impl Pushes {
             calls.extend(self.count(frozen));
             Ok(())
         })?;
-        let rulings = failed.iter().map(|(index, error)| {
+        let failed_work = failed.iter().map(|(index, error)| {
             let key = &keys[*index];
             let history = History { attempts: key.attempts, ..History::default() };
-            let ticket = Ticket { msg_id: None, claim: Uuid::nil(), history, expires_at: None };
-            let verdict = Ruling::new(&ticket, &Setback::from(error), None).verdict;
-            RowRuling {
+            let claim = Claim { history, ..Claim::default() };
+            let retry = FailedWork::new(&claim, &Failure::from(error), None).retry;
+            FailedRow {
                 user_id: key.user_id,
                 dedup_key: &key.dedup_key,
-                attempts: verdict.history.attempts,
-                reason: verdict.reason,
-                delay: verdict.delay,
+                attempts: retry.history.attempts,
+                reason: retry.reason,
+                delay: retry.delay,
             }
         });
-        let rulings: Vec<_> = rulings.collect();
-        transaction::run("rescheduling pushes", || store::set_back_log_rows(&rulings))?;
+        let failed_work: Vec<_> = failed_work.collect();
+        transaction::run("rescheduling pushes", || store::fail_log_rows(&failed_work))?;
         Ok(calls)
     }
 }

@@ -1,34 +1,37 @@
 //! The notify worker: queue messages become log rows, due rows become calls to OneSignal.
 
-mod announcements;
 mod claims;
 mod freeze;
 mod functions;
 mod held;
-mod intake;
 mod news;
 mod retry;
 mod store;
 
 use std::sync::Arc;
 
+use attendrix_clients::Provider;
 use attendrix_clients::onesignal::{OneSignal, Sent};
 use attendrix_rules::breaker::Health;
+use attendrix_rules::message::PushMessage;
 use attendrix_rules::pacing::Pacer;
 use attendrix_rules::push::batch::Call;
 use attendrix_rules::push::cap::{self, Cap};
 use attendrix_rules::push::group::MAX_RECIPIENTS;
 use attendrix_rules::push::{Catalogue, Text};
-use attendrix_rules::retry::{History, Setback};
+use attendrix_rules::retry::{Failure, History};
 use chrono::Utc;
 
 use self::store::{Answer, Outlook};
 use crate::error::Result;
+use crate::jobs::JobKind;
 use crate::settings;
-use crate::worker::claims::Ticket;
-use crate::worker::{Done, Feature, Job, Report, Turn, transaction};
+use crate::timetable::Patience;
+use crate::worker::WorkerKind;
+use crate::worker::claim::{Claim, Work};
+use crate::worker::{CallResult, Done, Feature, Request, Turn, transaction};
 
-const PROVIDER: &str = "onesignal";
+const PROVIDER: &str = OneSignal::NAME;
 /// Calls frozen ahead for each thread, so that threads stay busy while the next batch is decided.
 const AHEAD: usize = 8;
 /// The most log rows that are decided in one transaction: enough to fill several calls.
@@ -53,16 +56,21 @@ enum Lane {
 }
 
 impl Feature for Pushes {
+    const KIND: WorkerKind = WorkerKind::Notify;
+    const PLANS_BY_KEY: bool = true;
+    const WAITS_FOR_PUBLISHING: Patience = Patience::Short;
     const PROVIDERS: &'static [&'static str] = &[PROVIDER];
     type Call = (Arc<OneSignal>, Call);
-    type Outcome = Sent;
+    type Answer = Sent;
 
     fn threads() -> usize {
         settings::PUSH_CONCURRENCY.get()
     }
 
     fn plan(&mut self, turn: &mut Turn<Self>) -> Result<()> {
-        let more_to_read = intake::split(turn)?;
+        let more_to_read = turn.take_messages(parse_message, store::log_messages)?;
+        // One in a turn, so that urgent pushes need not wait for many.
+        turn.run_jobs(JobKind::SendAnnouncement, 1, store::send_announcement)?;
         self.review_held(turn)?;
         let mut outlook = transaction::run("looking for due pushes", || self.look_ahead())?;
         if outlook.has_news {
@@ -73,7 +81,6 @@ impl Feature for Pushes {
                 Err(error) => turn.note_error(&error),
             }
         }
-        announcements::send(turn, outlook.announcement);
         let http = turn.http()?;
         let client = Arc::new(turn.credentials.onesignal(http)?);
 
@@ -105,35 +112,31 @@ impl Feature for Pushes {
             };
             add_secrets(&mut calls)?;
             self.pacer.spend(calls.len());
-            turn.submit(calls.into_iter().map(|(call, history)| job(&client, call, history)));
+            turn.submit(calls.into_iter().map(|(call, history)| request(&client, call, history)));
         }
         Ok(())
     }
 
-    fn call((client, call): &Self::Call) -> Report<Sent> {
+    fn call((client, call): &Self::Call) -> CallResult<Sent> {
         let now = Utc::now();
         if now >= call.expires_at {
-            return Report::set_back(
-                Setback::wait("it expired while it waited for a connection"),
+            return CallResult::failed(
+                Failure::wait("it expired while it waited for a connection"),
                 Health::Unknown,
             );
         }
-        match client.send(call, now) {
-            Ok(Sent::Rejected(why)) => Report::set_back(Setback::Fatal(why), Health::Up),
-            Ok(sent) => Report::done(sent),
-            Err(trouble) => trouble.into(),
-        }
+        client.call((call, now)).into()
     }
 
     fn settle(&mut self, done: &[&Done<Self>]) -> Result<()> {
         let answers = done.iter().filter_map(|done| {
-            let (onesignal_id, unsubscribed, errors) = match done.report.outcome.as_ref()? {
+            let (onesignal_id, unsubscribed, errors) = match done.result.answer.as_ref()? {
                 Sent::Created { message_id, unsubscribed, errors } => {
                     (Some(message_id.as_str()), &unsubscribed[..], errors.as_deref())
                 }
-                _ => (None, &[][..], None),
+                Sent::NobodySubscribed => (None, &[][..], None),
             };
-            let idempotency_key = done.job.ticket.claim;
+            let idempotency_key = done.request.claim.id;
             Some(Answer { idempotency_key, onesignal_id, unsubscribed, errors })
         });
         store::settle(&answers.collect::<Vec<_>>())
@@ -178,7 +181,9 @@ impl Pushes {
         };
         // Bulk that waits for a thread takes no room from urgent calls, which go ahead of it.
         let waiting = match lane {
-            Lane::Urgent => turn.waiting().min(turn.in_flight().filter(|job| job.urgent).count()),
+            Lane::Urgent => {
+                turn.waiting().min(turn.in_flight().filter(|request| request.urgent).count())
+            }
             _ => turn.waiting(),
         };
         // Few large batches cost less than many small ones.
@@ -187,6 +192,13 @@ impl Pushes {
         }
         (most_waiting - waiting).min(by_rate).min(turn.room(PROVIDER))
     }
+}
+
+fn parse_message(json: &str) -> Result<PushMessage, String> {
+    let mut message = PushMessage::parse(json)?;
+    // Every later step then walks the indexes on students in order.
+    message.user_ids.sort_unstable();
+    Ok(message)
 }
 
 /// What is stored of a report's push has only the id of its link, so that no dump holds a secret.
@@ -209,20 +221,20 @@ fn calls_per_minute() -> u32 {
     (settings::PUSH_RATE.get() * 60 * 85 / 100) as u32
 }
 
-impl Ticket {
+impl Claim {
     fn of_call(call: &Call, history: History) -> Self {
         Self {
-            msg_id: None,
-            claim: call.idempotency_key,
+            work: Work::Own,
+            id: call.idempotency_key,
             history,
             expires_at: Some(call.expires_at),
         }
     }
 }
 
-fn job(client: &Arc<OneSignal>, call: Call, history: History) -> Job<Pushes> {
-    Job {
-        ticket: Ticket::of_call(&call, history),
+fn request(client: &Arc<OneSignal>, call: Call, history: History) -> Request<Pushes> {
+    Request {
+        claim: Claim::of_call(&call, history),
         provider: PROVIDER,
         urgent: call.content.urgent,
         call: (Arc::clone(client), call),

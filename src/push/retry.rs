@@ -10,7 +10,7 @@ use super::store::{self, Claimed, Withdrawal};
 use super::{MOST_ROWS, Pushes};
 use crate::error::Result;
 use crate::settings;
-use crate::worker::claims::Ticket;
+use crate::worker::claim::Claim;
 use crate::worker::{Turn, transaction};
 
 impl Pushes {
@@ -20,7 +20,7 @@ impl Pushes {
         room: usize,
     ) -> Result<Vec<(Call, History)>> {
         let now = Utc::now();
-        let busy: Vec<_> = turn.in_flight().map(|job| job.ticket.claim).collect();
+        let busy: Vec<_> = turn.in_flight().map(|request| request.claim.id).collect();
         let claimed = transaction::run("claiming retries", || {
             // The call's own commit may never have reached a standby. And if the call brings the
             // server down, the next start must know that it was running.
@@ -63,11 +63,11 @@ impl Pushes {
             calls.extend(wanted);
             Ok(())
         })?;
-        let setbacks = failed.iter().map(|(index, error)| {
+        let failures = failed.iter().map(|(index, error)| {
             let Claimed { call, history, .. } = &claimed[*index];
-            (Ticket::of_call(call, *history), error.into())
+            (Claim::of_call(call, *history), error.into())
         });
-        turn.set_back(&setbacks.collect::<Vec<_>>())?;
+        turn.fail(&failures.collect::<Vec<_>>())?;
         Ok(calls)
     }
 }

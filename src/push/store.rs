@@ -17,7 +17,9 @@ use uuid::Uuid;
 
 use crate::db::{self, Json};
 use crate::error::Result;
-use crate::worker::claims::{Message, Ruling, Ticket};
+use crate::worker::claim::{Claim, FailedWork};
+use crate::worker::intake::{Message, Refusal};
+use crate::worker::jobs::Job;
 
 // Types and wording. Any role may run these two, so they read public views alone.
 
@@ -47,38 +49,8 @@ pub fn quiet_hours_policy(notification_type: Option<&str>) -> Result<Option<Poli
 
 // From the queue to the log.
 
-#[derive(Deserialize)]
-pub struct Read {
-    pub messages: Vec<Message>,
-    pub more: bool,
-    /// When the next delayed message is due.
-    pub next_at: Option<Instant>,
-}
-
-pub fn read_messages(most: usize) -> Result<Read> {
-    db::query("SELECT attendrix_impl.read_push_messages(most => $1)", &[&most])
-}
-
-#[derive(Serialize)]
-pub struct Parsed {
-    pub msg_id: Option<i64>,
-    #[serde(flatten)]
-    pub body: PushMessage,
-}
-
-/// A message that can never be split, and is still in the queue.
-#[derive(Deserialize)]
-pub struct Refusal {
-    pub msg_id: i64,
-    pub reason: String,
-}
-
-pub fn split_notices(notices: &[&Parsed]) -> Result<Vec<Refusal>> {
-    db::query("SELECT attendrix_impl.split_notices(notices => $1)", &[&Json(notices)])
-}
-
-pub fn split_changes(messages: &[&Parsed]) -> Result<()> {
-    db::run("SELECT attendrix_impl.split_changes(messages => $1)", &[&Json(messages)])
+pub fn log_messages(messages: &[Message<PushMessage>]) -> Result<Vec<Refusal>> {
+    db::query("SELECT attendrix_impl.split_notices($1)", &[&Json(messages)])
 }
 
 // News of the timetable.
@@ -110,9 +82,8 @@ pub fn record_news(tellings: &[Telling], lists: &[&ChangeList]) -> Result<()> {
 
 // Announcements.
 
-/// Returns whether one was due, and free to take.
-pub fn send_announcement() -> Result<bool> {
-    db::query("SELECT pg_catalog.to_json(attendrix_impl.send_announcement())", &[])
+pub fn send_announcement(job: &Job) -> Result<()> {
+    db::run("SELECT attendrix_impl.send_announcement($1::bigint)", &[&job.subject])
 }
 
 // From the log to a call.
@@ -123,7 +94,6 @@ pub struct Outlook {
     pub urgent: Option<Instant>,
     pub retry: Option<Instant>,
     pub bulk: Option<Instant>,
-    pub announcement: Option<Instant>,
     /// Changes have been published whose students have no log rows yet.
     pub has_news: bool,
     pub catalogue_version: String,
@@ -217,7 +187,7 @@ pub fn renew_calls(keys: &[Uuid]) -> Result<()> {
     db::run("SELECT attendrix_impl.renew_push_calls(keys => $1)", &[&keys])
 }
 
-pub fn stray_suspects(kept: &[Uuid]) -> Result<Vec<Ticket>> {
+pub fn stray_suspects(kept: &[Uuid]) -> Result<Vec<Claim>> {
     db::query("SELECT attendrix_impl.stray_push_suspects(kept => $1)", &[&kept])
 }
 
@@ -254,15 +224,15 @@ pub fn claim_retries(
     )
 }
 
-// Setbacks.
+// Failures.
 
-pub fn set_back_calls(rulings: &[&Ruling]) -> Result<()> {
-    db::run("SELECT attendrix_impl.set_back_push_calls(rulings => $1)", &[&Json(rulings)])
+pub fn fail_calls(failed_work: &[&FailedWork]) -> Result<()> {
+    db::run("SELECT attendrix_impl.fail_push_calls($1)", &[&Json(failed_work)])
 }
 
 /// What becomes of a log row that could not be decided.
 #[derive(Serialize)]
-pub struct RowRuling<'a> {
+pub struct FailedRow<'a> {
     pub user_id: Uuid,
     pub dedup_key: &'a str,
     pub attempts: u32,
@@ -271,8 +241,8 @@ pub struct RowRuling<'a> {
     pub delay: Option<f64>,
 }
 
-pub fn set_back_log_rows(rulings: &[RowRuling<'_>]) -> Result<()> {
-    db::run("SELECT attendrix_impl.set_back_log_rows(rulings => $1)", &[&Json(rulings)])
+pub fn fail_log_rows(failed_work: &[FailedRow<'_>]) -> Result<()> {
+    db::run("SELECT attendrix_impl.fail_log_rows($1)", &[&Json(failed_work)])
 }
 
 /// By idempotency key, of which there must be at least one.

@@ -10,7 +10,7 @@ use pgrx::prelude::*;
 
 use super::address::{self, Address};
 use super::link::{Link, Patience, first_value};
-use super::steps::{Lane, Outcome, Steps};
+use super::steps::{Lane, StepResult, Steps};
 use crate::error::{Error, Result, boundary};
 use crate::worker::{process, shared};
 
@@ -79,12 +79,14 @@ fn copy_tables(conninfo: &str, follow_id: pgrx::Uuid, shapes: JsonB) {
         let mut pass = Pass::copying(shapes);
         while let Some(step) = pass.step() {
             let why = match steps.take(Lane::Follow, &step)? {
-                Outcome::Answered(answer, cost) => {
+                StepResult::Answered(answer, cost) => {
                     pass.answer(answer, cost);
                     continue;
                 }
-                Outcome::CatalogueChanged => "the source's catalogue has just changed".to_owned(),
-                Outcome::Failed { culprit, failure } => {
+                StepResult::CatalogueChanged => {
+                    "the source's catalogue has just changed".to_owned()
+                }
+                StepResult::Failed { culprit, failure } => {
                     format!("{} {failure}", culprit.or(step.table()).unwrap_or("a table".into()))
                 }
             };

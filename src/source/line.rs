@@ -9,7 +9,7 @@ use super::link::{Link, Patience, Row, Unanswered, first_value};
 use crate::error::Error;
 use crate::settings;
 use crate::worker::status::Status;
-use crate::worker::{Kind, process};
+use crate::worker::{WorkerKind, process};
 
 const PROVIDER: &str = "source";
 /// Beyond the longest that the source lets a statement of ours run.
@@ -25,7 +25,8 @@ pub struct Line {
 
 impl Line {
     pub fn new() -> Self {
-        let status = Status::new(Kind::Source.name(), Kind::Source as usize, &[PROVIDER]);
+        let status =
+            Status::new(WorkerKind::Source.name(), WorkerKind::Source as usize, &[PROVIDER]);
         Self { status, conninfo: String::new(), link: None, trouble: None }
     }
 

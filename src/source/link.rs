@@ -5,7 +5,7 @@
 use std::ffi::{CStr, CString, c_char, c_short, c_void};
 use std::time::{Duration, Instant};
 
-use attendrix_rules::source::Failure;
+use attendrix_rules::source::ReadError;
 use attendrix_rules::text::one_line;
 use pgrx::PgSqlErrorCode;
 use pq_sys as pq;
@@ -30,7 +30,7 @@ pub enum Unanswered {
     /// The connection is in no known state, and must be dropped.
     Link(Error),
     /// The statement failed, and the connection is as good as before.
-    Statement(Failure),
+    Statement(ReadError),
     /// It was over [`MOST_BYTES`]. The rest is unread, so the connection must be dropped.
     TooLarge,
 }
@@ -45,10 +45,10 @@ impl From<Unanswered> for Error {
     fn from(why: Unanswered) -> Self {
         let message = match why {
             Unanswered::Link(error) => return error,
-            Unanswered::Statement(Failure::Locked) => {
+            Unanswered::Statement(ReadError::Locked) => {
                 "an open transaction there holds a lock that we need".to_owned()
             }
-            Unanswered::Statement(Failure::Refused(why) | Failure::TooMuch(why)) => why,
+            Unanswered::Statement(ReadError::Refused(why) | ReadError::TooMuch(why)) => why,
             Unanswered::TooLarge => too_large(),
         };
         let code = PgSqlErrorCode::ERRCODE_EXTERNAL_ROUTINE_EXCEPTION;
@@ -191,14 +191,14 @@ unsafe fn read(result: *mut pq::PGresult) -> Result<Option<Row>, Unanswered> {
             }))),
             // The detail of any other error may quote a student's row.
             _ => Err(match (field(b'V').as_str(), field(b'C').as_str(), field(b'M')) {
-                ("ERROR", "55P03", _) => Unanswered::Statement(Failure::Locked),
-                ("ERROR", "57014", why) => Unanswered::Statement(Failure::TooMuch(why)),
+                ("ERROR", "55P03", _) => Unanswered::Statement(ReadError::Locked),
+                ("ERROR", "57014", why) => Unanswered::Statement(ReadError::TooMuch(why)),
                 ("ERROR", "2BP01", why) => {
-                    Unanswered::Statement(Failure::Refused(format!("{why}: {}", field(b'D'))))
+                    Unanswered::Statement(ReadError::Refused(format!("{why}: {}", field(b'D'))))
                 }
                 // A pooler reports its own troubles as those of a connection.
                 ("ERROR", code, why) if !code.starts_with("08") => {
-                    Unanswered::Statement(Failure::Refused(why))
+                    Unanswered::Statement(ReadError::Refused(why))
                 }
                 (_, _, why) if why.is_empty() => {
                     unreachable_because("the connection was lost").into()

@@ -14,19 +14,21 @@ use std::time::{Duration, Instant};
 use attendrix_rules::source::{Follower, Group, Next, Probe, Step};
 use lease::Lease;
 use line::{Line, PATIENCE};
-use steps::{Lane, Outcome, Steps};
+use steps::{Lane, StepResult, Steps};
 use store::Contact;
-pub use store::is_following;
 use uuid::Uuid;
 
 use crate::error::{Error, Result};
+use crate::jobs::JobKind;
 use crate::settings;
-use crate::worker::{Kind, process, run, shared, transaction};
+use crate::worker::{WorkerKind, jobs, process, run, shared, transaction};
 
 /// A probe does no work, so one that takes longer has met a connection that is dead.
 const PROBE_PATIENCE: Duration = Duration::from_secs(5);
 /// Poll intervals between tries of statements that the source has refused.
 const REFUSAL_PAUSE: u32 = 10;
+/// Each takes up to three subtransactions at the source, and Postgres keeps 64 in memory.
+const WRITES_AT_ONCE: usize = 20;
 
 struct Worker {
     line: Line,
@@ -34,14 +36,14 @@ struct Worker {
     follow_id: Uuid,
     follower: Follower,
     lease: Lease,
-    errands_at: Instant,
+    writes_at: Instant,
 }
 
 pub fn run() -> std::io::Result<()> {
     process::limit_stopping_time()?;
-    run::configure_session(Kind::Source);
+    run::configure_session(false);
     let mut worker = Worker::new(Line::new(), Uuid::nil());
-    while !process::stopping() && shared::is_wanted(Kind::Source) {
+    while !process::stopping() && shared::is_wanted(WorkerKind::Source) {
         let poll = settings::POLL_INTERVAL.get();
         let turn = match transaction::run("looking for work", store::contact) {
             Ok(Some(contact)) => {
@@ -61,7 +63,7 @@ pub fn run() -> std::io::Result<()> {
         }
         worker.line.status.publish(turn.as_ref().err().filter(|_| trouble.is_none()), 0);
         if process::wait(turn.unwrap_or(poll), None).reloaded {
-            run::configure_session(Kind::Source);
+            run::configure_session(false);
         }
     }
     worker.lease.give_up(&mut worker.line);
@@ -72,7 +74,7 @@ impl Worker {
     fn new(line: Line, follow_id: Uuid) -> Self {
         let now = Instant::now();
         let follower = Follower::new(settings::POLL_INTERVAL.get(), now);
-        Self { line, follow_id, follower, lease: Lease::default(), errands_at: now }
+        Self { line, follow_id, follower, lease: Lease::default(), writes_at: now }
     }
 
     /// Returns how long there is nothing to do.
@@ -94,14 +96,15 @@ impl Worker {
         if !self.lease.is_held() {
             return Ok(poll);
         }
-        let has_errands =
-            (contact.has_writes || contact.has_old_slots) && self.errands_at <= Instant::now();
-        if has_errands && let Err(error) = self.run_errands(contact) {
+        let has_writes =
+            (contact.due_write.is_some() || contact.has_made_calls || contact.has_old_slots)
+                && self.writes_at <= Instant::now();
+        if has_writes && let Err(error) = self.write_to_source(contact) {
             if self.line.trouble.is_some() {
                 return Err(error);
             }
             self.line.status.note_error(&error.to_string());
-            self.errands_at = Instant::now() + poll * REFUSAL_PAUSE;
+            self.writes_at = Instant::now() + poll * REFUSAL_PAUSE;
         }
         for (is_asked, group) in
             shared::take_asked_looks().into_iter().zip([Group::News, Group::Slow])
@@ -111,28 +114,49 @@ impl Worker {
             }
         }
         let pause = self.follow()?;
-        Ok(if has_errands { Duration::ZERO } else { pause })
+        Ok(if has_writes { Duration::ZERO } else { pause })
     }
 
-    fn run_errands(&mut self, contact: &Contact) -> Result<()> {
-        let written = if contact.has_writes { self.write() } else { Ok(()) };
+    fn write_to_source(&mut self, contact: &Contact) -> Result<()> {
+        let written = contact.due_write.map_or(Ok(()), |kind| self.run_writes(kind));
+        let deleted = if contact.has_made_calls { self.delete_calls() } else { Ok(()) };
         if contact.has_old_slots {
             let statements = transaction::run("wording the update", store::update_statements)?;
             self.line.value(&statements)?;
             transaction::run("noting the update", || store::forget_old_slots(self.follow_id))?;
             self.follower.resurvey(Instant::now());
         }
-        written
+        written.and(deleted)
     }
 
-    fn write(&mut self) -> Result<()> {
-        let writes = transaction::run("looking for writes", || {
+    fn run_writes(&mut self, kind: JobKind) -> Result<()> {
+        let (writes, statements) = transaction::run("claiming writes", || {
+            // The source must not show what a crash could undo here.
+            transaction::commit_durably();
+            let writes = jobs::reclaim(kind, WRITES_AT_ONCE)?;
+            store::write_statements(&writes).map(|statements| (writes, statements))
+        })?;
+        let refusals: Vec<store::RefusedWrite> =
+            steps::parse(&self.line.value(&statements)?.unwrap_or_default())?;
+        transaction::run("settling writes", || {
+            writes.iter().try_for_each(|job| match refusals.iter().find(|it| it.id == job.id) {
+                Some(refusal) => {
+                    let why = format!("the source refused {}(): {}", kind.name(), refusal.message);
+                    job.fail(&jobs::failure_of_write(refusal.code.as_bytes(), why))
+                }
+                None => job.finish(),
+            })
+        })
+    }
+
+    fn delete_calls(&mut self) -> Result<()> {
+        let (calls, statements) = transaction::run("looking for calls that were made", || {
             // A call may leave the outbox only once a crash cannot undo its relay.
             transaction::commit_durably();
-            store::begin_exchange()
+            store::calls_to_delete()
         })?;
-        let failures = self.line.value(&writes.statements)?;
-        transaction::run("settling writes", || store::end_exchange(&writes, failures))
+        self.line.value(&statements)?;
+        transaction::run("noting deleted calls", || store::note_calls_deleted(&calls))
     }
 
     fn survey(&mut self) -> Result<()> {
@@ -192,12 +216,14 @@ impl Worker {
         let outcome = self.with_steps(|steps| steps.take(Lane::Worker(group), step));
         let now = Instant::now();
         match outcome {
-            Ok(Outcome::Answered(answer, cost)) => self.follower.take_answer(group, answer, cost),
-            Ok(Outcome::CatalogueChanged) => {
+            Ok(StepResult::Answered(answer, cost)) => {
+                self.follower.take_answer(group, answer, cost)
+            }
+            Ok(StepResult::CatalogueChanged) => {
                 self.follower.resurvey(now);
                 self.follower.hold_up(group);
             }
-            Ok(Outcome::Failed { culprit, failure }) => {
+            Ok(StepResult::Failed { culprit, failure }) => {
                 let culprit = culprit.or(step.table());
                 let name = culprit.as_deref().unwrap_or("a table");
                 self.line.status.note_error(&format!("{name} {failure}"));

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use attendrix_rules::source::{
-    Answer, Apply, Cost, DigestsQuestion, Failure, Glance, Group, RowsQuestion, Step, Tally,
+    Answer, Apply, Cost, DigestsQuestion, Glance, Group, ReadError, RowsQuestion, Step, Tally,
 };
 use serde::de::DeserializeOwned;
 use uuid::Uuid;
@@ -36,10 +36,10 @@ impl Lane {
     }
 }
 
-pub enum Outcome {
+pub enum StepResult {
     Answered(Answer, Cost),
     CatalogueChanged,
-    Failed { culprit: Option<String>, failure: Failure },
+    Failed { culprit: Option<String>, failure: ReadError },
 }
 
 pub struct Steps<'a> {
@@ -82,7 +82,7 @@ fn local<T>(what: &str, body: impl FnOnce() -> Result<T>) -> Result<T> {
 }
 
 impl Steps<'_> {
-    pub fn take(&mut self, lane: Lane, step: &Step) -> Result<Outcome> {
+    pub fn take(&mut self, lane: Lane, step: &Step) -> Result<StepResult> {
         let lane = lane.name();
         let outcome = match step {
             Step::Glance(glance) => self.glance(lane, glance),
@@ -92,11 +92,11 @@ impl Steps<'_> {
             }
             Step::Apply(pass) => return self.apply(lane, pass),
         };
-        outcome.or_else(|why| Ok(Outcome::Failed { culprit: None, failure: failure(why)? }))
+        outcome.or_else(|why| Ok(StepResult::Failed { culprit: None, failure: failure(why)? }))
     }
 
     /// Why a table cannot be read, if it cannot.
-    pub fn trial(&mut self, glance: &Glance) -> Result<Option<Failure>> {
+    pub fn trial(&mut self, glance: &Glance) -> Result<Option<ReadError>> {
         let query = local("wording a look", || store::glance_query(glance))?;
         (self.ask)(&query).err().map(failure).transpose()
     }
@@ -110,11 +110,11 @@ impl Steps<'_> {
         Ok(seen)
     }
 
-    fn glance(&mut self, lane: &str, glance: &Glance) -> Result<Outcome, Unanswered> {
+    fn glance(&mut self, lane: &str, glance: &Glance) -> Result<StepResult, Unanswered> {
         let mut seen = self.look(&local("wording a look", || store::glance_query(glance))?)?;
         let (snapshot, catalogue, tallies): (String, String, Vec<Tally>) = seen.read("glance")?;
         if catalogue != self.catalogue {
-            return Ok(Outcome::CatalogueChanged);
+            return Ok(StepResult::CatalogueChanged);
         }
         let calls = seen.take("call");
         let has_calls = !calls.is_empty();
@@ -131,7 +131,7 @@ impl Steps<'_> {
             let mut filled = pieces.into_iter().filter(|piece| !piece.lines.is_empty());
             filled.try_for_each(|piece| store::stage(lane, piece))
         })?;
-        Ok(Outcome::Answered(Answer::Glance { snapshot, tallies, has_calls }, seen.cost))
+        Ok(StepResult::Answered(Answer::Glance { snapshot, tallies, has_calls }, seen.cost))
     }
 
     fn digests(
@@ -139,12 +139,12 @@ impl Steps<'_> {
         lane: &str,
         table: &str,
         question: &DigestsQuestion,
-    ) -> Result<Outcome, Unanswered> {
+    ) -> Result<StepResult, Unanswered> {
         let store::Slice { until, mine, query } =
             local("reading a mirror", || store::compare_slice(lane, table, question))?;
         let mut seen = self.look(&query)?;
         let theirs = seen.read("digests")?;
-        Ok(Outcome::Answered(Answer::Digests { until, mine, theirs }, seen.cost))
+        Ok(StepResult::Answered(Answer::Digests { until, mine, theirs }, seen.cost))
     }
 
     fn rows(
@@ -153,7 +153,7 @@ impl Steps<'_> {
         table: &str,
         comparison: u32,
         question: &RowsQuestion,
-    ) -> Result<Outcome, Unanswered> {
+    ) -> Result<StepResult, Unanswered> {
         let mut seen =
             self.look(&local("wording a look", || store::rows_query(table, question))?)?;
         let last: Option<Vec<String>> = seen.read("last")?;
@@ -162,27 +162,27 @@ impl Steps<'_> {
         let (lines, slice) = (seen.take("0"), Some((comparison, covered)));
         let piece = Piece { mirror: Some(table), lines, are_later: false, slice };
         local("staging rows", || store::stage(lane, piece))?;
-        Ok(Outcome::Answered(Answer::Rows { last }, seen.cost))
+        Ok(StepResult::Answered(Answer::Rows { last }, seen.cost))
     }
 
-    fn apply(&self, lane: &str, pass: &Apply) -> Result<Outcome> {
+    fn apply(&self, lane: &str, pass: &Apply) -> Result<StepResult> {
         let applying = || store::apply(self.follow_id, lane, pass);
         Ok(match transaction::ensure(APPLY_LIMIT, "applying differences", applying)? {
             Application::Made(applied) => {
-                Outcome::Answered(Answer::Applied(applied), Cost::default())
+                StepResult::Answered(Answer::Applied(applied), Cost::default())
             }
             Application::Refused { culprit, why } => {
-                Outcome::Failed { culprit: Some(culprit), failure: Failure::Refused(why) }
+                StepResult::Failed { culprit: Some(culprit), failure: ReadError::Refused(why) }
             }
         })
     }
 }
 
 /// What is wrong with a table, or else an error that is no table's fault.
-fn failure(why: Unanswered) -> Result<Failure> {
+fn failure(why: Unanswered) -> Result<ReadError> {
     match why {
         Unanswered::Link(error) => Err(error),
         Unanswered::Statement(failure) => Ok(failure),
-        Unanswered::TooLarge => Ok(Failure::TooMuch(too_large())),
+        Unanswered::TooLarge => Ok(ReadError::TooMuch(too_large())),
     }
 }

@@ -7,11 +7,13 @@ use attendrix_rules::source::{
 };
 use chrono::Utc;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 use uuid::Uuid;
 
 use crate::db::{self, Json};
 use crate::error::Result;
+use crate::jobs::JobKind;
+use crate::worker::jobs::Job;
 
 /// Asked of the source at every poll, so in as few bytes as will do.
 pub const PROBE: &str = "SELECT pg_current_snapshot()a,pg_is_in_recovery()b";
@@ -24,14 +26,18 @@ pub struct Contact {
     pub is_disowned: bool,
     pub may_send: bool,
     pub has_old_slots: bool,
-    pub has_writes: bool,
+    /// A kind of write that the source takes, and that has a job to run.
+    pub due_write: Option<JobKind>,
+    /// Calls that were made here are still in the outbox.
+    pub has_made_calls: bool,
 }
 
 #[derive(Deserialize)]
-pub struct Writes {
-    pub statements: String,
-    /// What SQL needs to make sense of the reply.
-    pub context: Value,
+pub struct RefusedWrite {
+    /// Of its job.
+    pub id: i64,
+    pub code: String,
+    pub message: String,
 }
 
 /// The mirror's side of a slice.
@@ -59,10 +65,6 @@ pub struct Piece<'a> {
     pub are_later: bool,
     /// The comparison and the slice whose rows they are.
     pub slice: Option<(u32, RowsQuestion)>,
-}
-
-pub fn is_following() -> Result<bool> {
-    db::query("SELECT to_json(attendrix_impl.is_following())", &[])
 }
 
 pub fn contact() -> Result<Option<Contact>> {
@@ -114,15 +116,18 @@ pub fn forget_old_slots(follow_id: Uuid) -> Result<()> {
     db::run("SELECT attendrix_impl.forget_old_slots($1)", &[&follow_id])
 }
 
-pub fn begin_exchange() -> Result<Writes> {
-    db::query("SELECT attendrix_impl.begin_exchange()", &[])
+pub fn write_statements(jobs: &[Job]) -> Result<String> {
+    let ids: Vec<i64> = jobs.iter().map(|job| job.id).collect();
+    db::query("SELECT to_json(attendrix_impl.write_statements($1))", &[&ids])
 }
 
-pub fn end_exchange(writes: &Writes, failures: Option<String>) -> Result<()> {
-    db::run(
-        "SELECT attendrix_impl.end_exchange($1, $2::jsonb)",
-        &[&Json(&writes.context), &failures],
-    )
+/// The calls, and the statements that delete them at the source.
+pub fn calls_to_delete() -> Result<(Vec<Uuid>, String)> {
+    db::query("SELECT attendrix_impl.calls_to_delete()", &[])
+}
+
+pub fn note_calls_deleted(calls: &[Uuid]) -> Result<()> {
+    db::run("SELECT attendrix_impl.note_calls_deleted($1)", &[&calls])
 }
 
 pub fn glance_query(glance: &Glance) -> Result<String> {

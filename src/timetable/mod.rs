@@ -1,6 +1,7 @@
 //! Keeping up with the app. Every worker that is not paused publishes what has changed before it
 //! plans its own work, and the calendar worker also follows students' accounts.
 
+mod functions;
 mod store;
 
 use std::time::{Duration, Instant};
@@ -9,7 +10,7 @@ use chrono::Utc;
 
 use crate::error::{Error, Result};
 use crate::settings;
-use crate::worker::{Kind, transaction};
+use crate::worker::{WorkerKind, transaction};
 
 /// How soon to look again while someone else is publishing.
 const BUSY: Duration = Duration::from_millis(20);
@@ -37,25 +38,31 @@ pub struct Round {
     pub error: Option<Error>,
 }
 
+/// How long a worker's own work waits for what is being published.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Patience {
+    /// What it writes is put right afterwards.
+    None,
+    /// What it sends cannot be taken back, but must not be late.
+    Short,
+    /// What it makes is made only once.
+    Full,
+}
+
 impl Round {
-    /// Whether a worker's own work had better wait for what is being published.
-    pub fn holds_back(&self, worker: Kind) -> bool {
-        if worker == Kind::Job && self.may_be_behind {
-            return true;
+    pub fn holds_back(&self, patience: Patience) -> bool {
+        match patience {
+            Patience::None => false,
+            Patience::Short => self.busy_for.is_some_and(|time| time < PATIENCE),
+            Patience::Full => self.busy_for.is_some() || self.may_be_behind,
         }
-        self.busy_for.is_some_and(|time| match worker {
-            // A summary is made once, and a push cannot be taken back. A calendar is put right.
-            Kind::Job => true,
-            Kind::Notify => time < PATIENCE,
-            Kind::Calendar | Kind::Source => false,
-        })
     }
 }
 
 impl Publisher {
     /// Runs inside the caller's transaction.
-    pub fn look(&mut self, worker: Kind) -> Result<()> {
-        self.due = store::due(worker == Kind::Calendar)?;
+    pub fn look(&mut self, worker: WorkerKind) -> Result<()> {
+        self.due = store::due(worker == WorkerKind::Calendar)?;
         self.resting.retain(|(_, until)| *until > Instant::now());
         let is_awake = |name: &String| self.resting.iter().all(|(resting, _)| resting != name);
         self.due.sources.retain(is_awake);

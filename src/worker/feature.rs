@@ -3,15 +3,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use attendrix_clients::CallError;
 use attendrix_rules::breaker::Health;
-use attendrix_rules::retry::Setback;
+use attendrix_rules::retry::Failure;
 
 use super::Turn;
-use super::claims::{Claims, Ticket};
+use super::claim::{Claim, FailedWork, OwnClaims};
+use super::jobs::Job;
 use crate::error::Result;
+use crate::timetable::Patience;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Kind {
+pub enum WorkerKind {
     Calendar,
     Notify,
     Job,
@@ -19,7 +22,7 @@ pub enum Kind {
     Source,
 }
 
-impl Kind {
+impl WorkerKind {
     pub const ALL: [Self; 4] = [Self::Calendar, Self::Notify, Self::Job, Self::Source];
 
     pub fn name(self) -> &'static str {
@@ -31,13 +34,18 @@ impl Kind {
     }
 }
 
-pub trait Feature: Claims + Default + 'static {
+pub trait Feature: OwnClaims + Default + 'static {
+    const KIND: WorkerKind;
+    /// Its statements only ever look rows up; see `planner.rs`.
+    const PLANS_BY_KEY: bool;
+    /// How long its work waits for what is being published.
+    const WAITS_FOR_PUBLISHING: Patience;
     /// Each has a breaker of its own.
     const PROVIDERS: &'static [&'static str];
     /// All that a thread needs to make a call.
     type Call: Send + Sync;
     /// What a call brings back to be stored.
-    type Outcome: Send;
+    type Answer: Send;
 
     /// Calls that may run at once.
     fn threads() -> usize;
@@ -46,63 +54,70 @@ pub trait Feature: Claims + Default + 'static {
     fn plan(&mut self, turn: &mut Turn<Self>) -> Result<()>;
 
     /// Runs on a pool thread, so it must not touch Postgres, not even its settings.
-    fn call(call: &Self::Call) -> Report<Self::Outcome>;
+    fn call(call: &Self::Call) -> CallResult<Self::Answer>;
 
     /// Whether the call is made even while its provider's breaker is open.
     fn ignores_breaker(_call: &Self::Call) -> bool {
         false
     }
 
-    /// Stores outcomes, inside a transaction of the loop's. It may be run again for the same
-    /// calls if that transaction fails. The loop itself then reschedules those with a setback.
+    /// Stores the answers whose claims stand, inside a transaction of the loop's.
+    /// It may be run again for the same
+    /// calls if that transaction fails. The loop itself then reschedules those with a failure.
     fn settle(&mut self, done: &[&Done<Self>]) -> Result<()>;
+
+    /// What else it means that a job is to be retried or, with no delay, was given up.
+    fn after_failure(_job: &Job, _failed: &FailedWork) -> Result<()> {
+        Ok(())
+    }
 }
 
-pub struct Job<F: Feature> {
-    pub ticket: Ticket,
+/// A call that waits for a thread, or is being made.
+pub struct Request<F: Feature> {
+    pub claim: Claim,
     pub provider: &'static str,
-    /// Goes ahead of jobs that wait for a thread.
+    /// Goes ahead of requests that wait for a thread.
     pub urgent: bool,
     pub call: F::Call,
 }
 
 /// How a call went.
-pub struct Report<T> {
-    pub outcome: Option<T>,
+pub struct CallResult<T> {
+    pub answer: Option<T>,
     /// Why the work is not finished.
-    pub setback: Option<Setback>,
-    /// Part of it was done, so earlier setbacks are forgiven.
+    pub failure: Option<Failure>,
+    /// Part of it was done, so earlier failures are forgiven.
     pub progressed: bool,
     pub health: Health,
 }
 
-impl<T> Report<T> {
-    pub fn done(outcome: T) -> Self {
-        Self { outcome: Some(outcome), setback: None, progressed: true, health: Health::Up }
+impl<T> CallResult<T> {
+    pub fn done(answer: T) -> Self {
+        Self { answer: Some(answer), failure: None, progressed: true, health: Health::Up }
     }
 
-    pub fn set_back(setback: Setback, health: Health) -> Self {
-        Self { outcome: None, setback: Some(setback), progressed: false, health }
+    pub fn failed(failure: Failure, health: Health) -> Self {
+        Self { answer: None, failure: Some(failure), progressed: false, health }
     }
 
-    pub fn map<U>(self, wrap: impl FnOnce(T) -> U) -> Report<U> {
-        Report {
-            outcome: self.outcome.map(wrap),
-            setback: self.setback,
+    pub fn map<U>(self, wrap: impl FnOnce(T) -> U) -> CallResult<U> {
+        CallResult {
+            answer: self.answer.map(wrap),
+            failure: self.failure,
             progressed: self.progressed,
             health: self.health,
         }
     }
 }
 
-impl<T> From<attendrix_clients::Trouble> for Report<T> {
-    fn from(trouble: attendrix_clients::Trouble) -> Self {
-        Self::set_back(trouble.setback(), trouble.health())
+impl<T> From<Result<T, CallError>> for CallResult<T> {
+    fn from(result: Result<T, CallError>) -> Self {
+        result.map_or_else(|error| Self::failed(error.failure(), error.health()), Self::done)
     }
 }
 
 pub struct Done<F: Feature> {
-    pub job: Arc<Job<F>>,
-    pub report: Report<F::Outcome>,
+    pub request: Arc<Request<F>>,
+    pub result: CallResult<F::Answer>,
     pub took: Duration,
 }

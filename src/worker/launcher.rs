@@ -11,7 +11,7 @@ use pgrx::bgworkers::{
 use pgrx::prelude::*;
 
 use super::status::Status;
-use super::{Kind, process, run, shared, transaction};
+use super::{WorkerKind, process, run, shared, transaction};
 use crate::error::{Error, Result};
 use crate::settings;
 
@@ -42,7 +42,7 @@ pub extern "C-unwind" fn attendrix_launcher_main(_argument: pg_sys::Datum) {
     process::handle_signals();
     shared::occupy(shared::LAUNCHER);
     process::connect(None);
-    let mut children = Kind::ALL.map(|kind| Child {
+    let mut children = WorkerKind::ALL.map(|kind| Child {
         kind,
         handle: None,
         not_before: Instant::now(),
@@ -70,7 +70,7 @@ pub extern "C-unwind" fn attendrix_launcher_main(_argument: pg_sys::Datum) {
 #[pg_guard]
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn attendrix_worker_main(argument: pg_sys::Datum) {
-    let kind = Kind::ALL[argument.value()];
+    let kind = WorkerKind::ALL[argument.value()];
     process::handle_signals();
     // Only one worker of a kind ever runs, so it may take every claim that it finds for a dead one's.
     if !shared::occupy(kind as usize) {
@@ -79,10 +79,10 @@ pub extern "C-unwind" fn attendrix_worker_main(argument: pg_sys::Datum) {
     process::connect(Some((&database(), ROLE)));
     shared::announce_connection(kind);
     let ended = match kind {
-        Kind::Calendar => run::run::<crate::calendar::Calendars>(),
-        Kind::Notify => run::run::<crate::push::Pushes>(),
-        Kind::Job => run::run::<crate::jobs::Jobs>(),
-        Kind::Source => crate::source::run(),
+        WorkerKind::Calendar => run::run::<crate::calendar::Calendars>(),
+        WorkerKind::Notify => run::run::<crate::push::Pushes>(),
+        WorkerKind::Job => run::run::<crate::scheduled::Scheduled>(),
+        WorkerKind::Source => crate::source::run(),
     };
     if let Err(error) = ended {
         warning!("attendrix {} worker could not start: {error}", kind.name());
@@ -96,7 +96,7 @@ fn database() -> CString {
 fn check_surroundings() -> Result<()> {
     let database = database();
     // SAFETY: look-ups in shared catalogues, inside a transaction.
-    let obstacle = unsafe {
+    let blocker = unsafe {
         if pg_sys::RecoveryInProgress() {
             "this server is a standby".to_owned()
         } else if !database_exists(&database) {
@@ -107,7 +107,7 @@ fn check_surroundings() -> Result<()> {
             return Ok(());
         }
     };
-    Err(Error::not_ready(obstacle))
+    Err(Error::not_ready(blocker))
 }
 
 /// Scans the table, because opening its index can need `pg_class`, which is not shared.
@@ -132,7 +132,7 @@ fn database_exists(name: &CStr) -> bool {
 }
 
 struct Child {
-    kind: Kind,
+    kind: WorkerKind,
     handle: Option<DynamicBackgroundWorker>,
     not_before: Instant,
     could_not_connect: bool,

@@ -1,7 +1,9 @@
 //! The background workers. They share one loop; a feature supplies only "plan", "call" and "settle".
 
-pub mod claims;
+pub mod claim;
 mod feature;
+pub mod intake;
+pub mod jobs;
 pub mod launcher;
 mod planner;
 mod pool;
@@ -13,5 +15,5 @@ mod store;
 pub mod transaction;
 mod turn;
 
-pub use feature::{Done, Feature, Job, Kind, Report};
+pub use feature::{CallResult, Done, Feature, Request, WorkerKind};
 pub use turn::Turn;

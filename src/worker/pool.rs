@@ -10,9 +10,9 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, mpsc};
 use std::time::Instant;
 
 use attendrix_rules::breaker::Health;
-use attendrix_rules::retry::Setback;
+use attendrix_rules::retry::Failure;
 
-use super::{Done, Feature, Job, Report, process};
+use super::{CallResult, Done, Feature, Request, process};
 
 pub struct Pool<F: Feature> {
     shared: Arc<Shared<F>>,
@@ -30,8 +30,8 @@ struct Shared<F: Feature> {
 }
 
 struct State<F: Feature> {
-    urgent: VecDeque<Arc<Job<F>>>,
-    ordinary: VecDeque<Arc<Job<F>>>,
+    urgent: VecDeque<Arc<Request<F>>>,
+    ordinary: VecDeque<Arc<Request<F>>>,
     threads: usize,
     idle: usize,
     limit: usize,
@@ -63,13 +63,13 @@ impl<F: Feature> Pool<F> {
         self.bell.as_raw_fd()
     }
 
-    /// Queues the jobs, and starts threads as they are needed.
-    pub fn submit(&self, jobs: impl IntoIterator<Item = Arc<Job<F>>>) {
+    /// Queues the requests, and starts threads as they are needed.
+    pub fn submit(&self, requests: impl IntoIterator<Item = Arc<Request<F>>>) {
         let mut state = self.shared.lock();
         state.limit = F::threads();
         let mut added = 0;
-        for job in jobs {
-            if job.urgent { &mut state.urgent } else { &mut state.ordinary }.push_back(job);
+        for request in requests {
+            if request.urgent { &mut state.urgent } else { &mut state.ordinary }.push_back(request);
             added += 1;
         }
         let unserved = (state.urgent.len() + state.ordinary.len()).saturating_sub(state.idle);
@@ -87,18 +87,19 @@ impl<F: Feature> Pool<F> {
         }
     }
 
-    /// Jobs that no thread has taken yet.
+    /// Requests that no thread has taken yet.
     pub fn waiting(&self) -> usize {
         let state = self.shared.lock();
         state.urgent.len() + state.ordinary.len()
     }
 
-    /// Takes back waiting jobs.
-    pub fn recall(&self, wanted: impl Fn(&Job<F>) -> bool) -> Vec<Arc<Job<F>>> {
+    /// Takes back waiting requests.
+    pub fn recall(&self, wanted: impl Fn(&Request<F>) -> bool) -> Vec<Arc<Request<F>>> {
         let state = &mut *self.shared.lock();
         let mut recalled = Vec::new();
         for queue in [&mut state.urgent, &mut state.ordinary] {
-            let (taken, kept): (VecDeque<_>, _) = queue.drain(..).partition(|job| wanted(job));
+            let (taken, kept): (VecDeque<_>, _) =
+                queue.drain(..).partition(|request| wanted(request));
             recalled.extend(taken);
             *queue = kept;
         }
@@ -119,14 +120,17 @@ impl<F: Feature> Shared<F> {
     }
 
     fn serve(&self) {
-        while let Some(job) = self.next() {
+        while let Some(request) = self.next() {
             let started = Instant::now();
-            let report =
-                catch_unwind(AssertUnwindSafe(|| F::call(&job.call))).unwrap_or_else(|_| {
-                    Report::set_back(Setback::Failed("the call panicked".into()), Health::Unknown)
+            let result =
+                catch_unwind(AssertUnwindSafe(|| F::call(&request.call))).unwrap_or_else(|_| {
+                    CallResult::failed(
+                        Failure::Retryable("the call panicked".into()),
+                        Health::Unknown,
+                    )
                 });
             // Either fails only once the main thread has let go of the pool, on its way out.
-            let _ = self.results.send(Done { job, report, took: started.elapsed() });
+            let _ = self.results.send(Done { request, result, took: started.elapsed() });
             if !self.rung.swap(true, Ordering::SeqCst) {
                 let _ = (&self.bell).write(&[1]);
             }
@@ -134,7 +138,7 @@ impl<F: Feature> Shared<F> {
     }
 
     /// None tells a thread that is over a lowered limit to end.
-    fn next(&self) -> Option<Arc<Job<F>>> {
+    fn next(&self) -> Option<Arc<Request<F>>> {
         let mut state = self.lock();
         loop {
             if state.threads > state.limit {
@@ -142,8 +146,8 @@ impl<F: Feature> Shared<F> {
                 self.work_arrived.notify_one();
                 return None;
             }
-            if let Some(job) = state.urgent.pop_front().or_else(|| state.ordinary.pop_front()) {
-                return Some(job);
+            if let Some(request) = state.urgent.pop_front().or_else(|| state.ordinary.pop_front()) {
+                return Some(request);
             }
             state.idle += 1;
             state = self.work_arrived.wait(state).unwrap_or_else(PoisonError::into_inner);

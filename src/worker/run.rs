@@ -3,16 +3,18 @@
 use std::time::{Duration, Instant};
 
 use attendrix_rules::breaker::{Breaker, Gate, Health};
-use attendrix_rules::retry::{History, Setback};
+use attendrix_rules::retry::{Failure, History};
 use chrono::Utc;
 use uuid::Uuid;
 
-use super::claims::{Ruling, Ticket};
+use super::claim::{self, FailedWork};
+use super::jobs::Job;
 use super::store::{self, Installation};
 use super::turn::Suspects;
-use super::{Done, Feature, Kind, Report, Turn, planner, process, shared, transaction};
+use super::{CallResult, Done, Feature, Turn, WorkerKind, planner, process, shared, transaction};
 use crate::credentials::Credentials;
 use crate::error::{Blame, Error, Result};
+use crate::jobs::JobKind;
 use crate::settings;
 use crate::timetable::Publisher;
 
@@ -27,6 +29,8 @@ struct Worker<F: Feature> {
     feature: F,
     turn: Turn<F>,
     publisher: Publisher,
+    /// The kinds of job that it runs.
+    kinds: Vec<JobKind>,
     /// Back from the pool and not yet stored.
     done: Vec<Done<F>>,
     /// The installation whose old claims have been dealt with.
@@ -40,11 +44,12 @@ struct Worker<F: Feature> {
 
 pub fn run<F: Feature>() -> std::io::Result<()> {
     process::limit_stopping_time()?;
-    configure_session(F::KIND);
+    configure_session(F::PLANS_BY_KEY);
     let mut worker = Worker {
         feature: F::default(),
         turn: Turn::new()?,
         publisher: Publisher::default(),
+        kinds: Vec::new(),
         done: Vec::new(),
         recovered: None,
         stray_claims: false,
@@ -56,9 +61,9 @@ pub fn run<F: Feature>() -> std::io::Result<()> {
         let began = Instant::now();
         let poll = settings::POLL_INTERVAL.get().min(renewal_interval());
         worker.turn.wake_at = Utc::now() + poll;
-        let obstacle = worker.take_turn().err();
-        worker.turn.status.publish(obstacle.as_ref(), worker.turn.in_flight.len());
-        let timeout = match obstacle {
+        let blocker = worker.take_turn().err();
+        worker.turn.status.publish(blocker.as_ref(), worker.turn.in_flight.len());
+        let timeout = match blocker {
             Some(_) => poll,
             None => (worker.turn.wake_at - Utc::now()).to_std().unwrap_or_default(),
         };
@@ -68,7 +73,7 @@ pub fn run<F: Feature>() -> std::io::Result<()> {
     Ok(())
 }
 
-pub fn configure_session(kind: Kind) {
+pub fn configure_session(plans_by_key: bool) {
     let fixed = [
         (c"search_path", "pg_catalog, pg_temp"),
         // A policy that would hide rows raises an error instead: a hidden class would be deleted from calendars.
@@ -80,8 +85,7 @@ pub fn configure_session(kind: Kind) {
     for (name, value) in fixed {
         process::set(name, value);
     }
-    // A summary and a comparison read whole tables; the other workers only ever look rows up.
-    if matches!(kind, Kind::Calendar | Kind::Notify) {
+    if plans_by_key {
         planner::plan_by_key();
     }
     process::set(c"lock_timeout", &settings::LOCK_TIMEOUT.get().as_millis().to_string());
@@ -94,19 +98,22 @@ fn renewal_interval() -> Duration {
 impl<F: Feature> Worker<F> {
     fn take_turn(&mut self) -> Result<()> {
         self.collect();
-        let obstacle = transaction::run("looking for work", || self.look_around())?;
+        let blocker = transaction::run("looking for work", || self.look_around())?;
         self.settle(|body| transaction::run("settling calls", body))?;
         if self.turn.in_flight.is_empty() {
             self.renewed_at = Instant::now();
         } else if self.renewed_at.elapsed() >= renewal_interval() {
-            transaction::run("renewing claims", || F::renew(&self.tickets()))?;
+            transaction::run("renewing claims", || {
+                let mut jobs = self.turn.in_flight().filter_map(|request| request.claim.job());
+                jobs.try_for_each(store::renew_job).and_then(|()| F::renew(&self.claims()))
+            })?;
             self.renewed_at = Instant::now();
         }
-        if let Some(obstacle) = obstacle {
+        if let Some(blocker) = blocker {
             self.take_back_waiting();
-            // The obstacle may stop this too, and is then the better thing to report.
+            // The blocker may stop this too, and is then the better thing to report.
             _ = self.release_stray_claims();
-            return Err(Error::not_ready(obstacle));
+            return Err(Error::not_ready(blocker));
         }
         if self.secrets_read_at.elapsed() >= REREAD_SECRETS {
             self.reread_secrets();
@@ -115,9 +122,12 @@ impl<F: Feature> Worker<F> {
         let round = self.publisher.publish();
         round.again_in.into_iter().for_each(|delay| self.turn.wake_in(delay));
         round.error.iter().for_each(|error| self.turn.note_error(error));
-        if round.holds_back(F::KIND) {
+        if round.holds_back(F::WAITS_FOR_PUBLISHING) {
             return Ok(());
         }
+        let due = transaction::run("looking for jobs", || store::due_jobs(&self.kinds))?;
+        self.turn.due_jobs = due.kinds;
+        self.turn.wake_at(due.next_at);
         self.feature.plan(&mut self.turn).inspect_err(|error| {
             self.stray_claims = true;
             if error.blame() != Blame::Surroundings {
@@ -150,30 +160,39 @@ impl<F: Feature> Worker<F> {
         if self.recovered.is_some_and(|known| known != oid) {
             self.recovered = None;
         }
-        if F::KIND == Kind::Job {
-            // The launcher has no database to ask.
-            shared::set_wanted(Kind::Source, crate::source::is_following()?);
+        let (blocker, is_companion) = store::blocker(F::KIND)?;
+        // The launcher has no database to ask.
+        shared::set_wanted(WorkerKind::Source, is_companion);
+        self.kinds = JobKind::of(F::KIND, is_companion);
+        if blocker.is_some() {
+            return Ok(blocker);
         }
-        let obstacle = store::obstacle(F::KIND)?;
-        if obstacle.is_none() {
-            self.publisher.look(F::KIND)?;
-        }
-        if self.recovered.is_none() && obstacle.is_none() {
-            let guilty = F::stray_suspects(&self.claims())?;
-            F::set_back(&guilty.iter().map(Ruling::of_crash).collect::<Vec<_>>())?;
-            F::release(&self.claims(), true)?;
+        self.publisher.look(F::KIND)?;
+        if self.recovered.is_none() {
+            let jobs = store::stray_suspects(&self.kinds, &self.claims())?;
+            let guilty = jobs.iter().map(Job::to_claim).chain(F::stray_suspects(&self.claims())?);
+            claim::fail::<F>(
+                &guilty.map(|claim| FailedWork::of_crash(&claim)).collect::<Vec<_>>(),
+            )?;
+            self.release(&self.claims(), true)?;
             // Were this lost, the next start would count one crash twice or not at all.
             transaction::commit_durably();
             (self.recovered, self.may_have_suspects) = (Some(oid), true);
         }
-        Ok(obstacle)
+        Ok(None)
+    }
+
+    fn release(&self, kept: &[Uuid], crashed: bool) -> Result<()> {
+        store::release_jobs(&self.kinds, kept, crashed).and_then(|()| F::release(kept, crashed))
     }
 
     fn recover(&mut self) -> Result<()> {
         self.release_stray_claims()?;
         let running = self.turn.suspects == Suspects::Running && !self.turn.in_flight.is_empty();
         if self.may_have_suspects && !running {
-            let next = transaction::run("looking for work left by a crash", || F::next_suspect())?;
+            let next = transaction::run("looking for work left by a crash", || {
+                Ok(store::next_suspect(&self.kinds)?.into_iter().chain(F::next_suspect()?).min())
+            })?;
             let due = next.is_some_and(|at| at <= Utc::now());
             self.may_have_suspects = next.is_some();
             self.turn.suspects = if due { Suspects::Due } else { Suspects::NoneDue };
@@ -182,17 +201,13 @@ impl<F: Feature> Worker<F> {
         Ok(())
     }
 
-    /// Jobs that no thread has taken were planned under what has since changed. They are freed, at
+    /// Requests that no thread has taken were planned under what has since changed. They are freed, at
     /// no cost in attempts, and planned anew.
     fn take_back_waiting(&mut self) {
-        for job in self.turn.pool.recall(|_| true) {
-            self.turn.in_flight.remove(&job.ticket.claim);
+        for request in self.turn.pool.recall(|_| true) {
+            self.turn.in_flight.remove(&request.claim.id);
             self.stray_claims = true;
         }
-    }
-
-    fn tickets(&self) -> Vec<&Ticket> {
-        self.turn.in_flight().map(|job| &job.ticket).collect()
     }
 
     fn claims(&self) -> Vec<Uuid> {
@@ -201,18 +216,19 @@ impl<F: Feature> Worker<F> {
 
     fn release_stray_claims(&mut self) -> Result<()> {
         if self.stray_claims {
-            transaction::run("releasing claims", || F::release(&self.claims(), false))?;
+            transaction::run("releasing claims", || self.release(&self.claims(), false))?;
+            self.turn.wake_in(Duration::ZERO);
             self.stray_claims = false;
         }
         Ok(())
     }
 
-    /// Takes in the pool's results, and takes back waiting jobs for a provider that has gone down.
+    /// Takes in the pool's results, and takes back waiting requests for a provider that has gone down.
     fn collect(&mut self) {
         for done in self.turn.pool.finished() {
-            self.turn.status.provider(done.job.provider).record(&done.report.health, done.took);
-            if let Some(setback) = &done.report.setback {
-                self.turn.status.note_error(setback.reason());
+            self.turn.status.provider(done.request.provider).record(&done.result.health, done.took);
+            if let Some(failure) = &done.result.failure {
+                self.turn.status.note_error(failure.reason());
             }
             self.done.push(done);
         }
@@ -223,13 +239,13 @@ impl<F: Feature> Worker<F> {
                 self.done.extend(
                     self.turn
                         .pool
-                        .recall(|job| {
-                            job.provider == provider.name && !F::ignores_breaker(&job.call)
+                        .recall(|request| {
+                            request.provider == provider.name && !F::ignores_breaker(&request.call)
                         })
                         .into_iter()
-                        .map(|job| Done {
-                            job,
-                            report: Report::set_back(Setback::wait(why), Health::Unknown),
+                        .map(|request| Done {
+                            request,
+                            result: CallResult::failed(Failure::wait(why), Health::Unknown),
                             took: Duration::ZERO,
                         }),
                 );
@@ -237,26 +253,35 @@ impl<F: Feature> Worker<F> {
         }
     }
 
-    /// Stores results. One that cannot be stored becomes a setback for its own work alone.
+    /// Stores results. One that cannot be stored becomes a failure for its own work alone.
     fn settle(
         &mut self,
         transact: impl Fn(&mut dyn FnMut() -> Result<()>) -> Result<()>,
     ) -> Result<()> {
         let Self { feature, turn, done, .. } = self;
         let searched = transaction::isolate(&done.iter().collect::<Vec<_>>(), |part| {
-            let rulings: Vec<_> = part.iter().filter_map(|done| ruling(done, turn)).collect();
-            transact(&mut || feature.settle(part).and_then(|()| F::set_back(&rulings)))?;
-            part.iter().for_each(|done| drop(turn.in_flight.remove(&done.job.ticket.claim)));
+            let failed_work: Vec<_> =
+                part.iter().filter_map(|done| failed_work_of(done, turn)).collect();
+            transact(&mut || {
+                let mut standing = Vec::new();
+                for done in part {
+                    if done.request.claim.job().map_or(Ok(true), Job::lock)? {
+                        standing.push(*done);
+                    }
+                }
+                feature.settle(&standing).and_then(|()| claim::fail::<F>(&failed_work))
+            })?;
+            part.iter().for_each(|done| drop(turn.in_flight.remove(&done.request.claim.id)));
             Ok(())
         });
         for (index, error) in searched.iter().flatten() {
             turn.status.note_error(&error.to_string());
             // After contention the result is kept, and stored on a later turn.
             if error.blame() == Blame::Work {
-                done[*index].report = Report::set_back(error.into(), Health::Unknown);
+                done[*index].result = CallResult::failed(error.into(), Health::Unknown);
             }
         }
-        done.retain(|done| turn.in_flight.contains_key(&done.job.ticket.claim));
+        done.retain(|done| turn.in_flight.contains_key(&done.request.claim.id));
         searched.map(drop)
     }
 
@@ -287,7 +312,7 @@ impl<F: Feature> Worker<F> {
         let woken =
             early.unwrap_or_else(|| process::wait(timeout - gather, Some(self.turn.pool.socket())));
         if woken.reloaded {
-            configure_session(F::KIND);
+            configure_session(F::PLANS_BY_KEY);
             self.turn.http = None;
             self.take_back_waiting();
             self.turn.pool.submit([]);
@@ -314,7 +339,7 @@ impl<F: Feature> Worker<F> {
                 .map_err(Error::not_ready)
         });
         let released = transaction::run_regardless(STOP_STATEMENT, "releasing claims", || {
-            F::release(&[], false)
+            self.release(&[], false)
         });
         if let Err(error) = settled.and(released) {
             pgrx::log!("attendrix {} leaves its claims to its successor: {error}", F::KIND.name());
@@ -322,11 +347,15 @@ impl<F: Feature> Worker<F> {
     }
 }
 
-fn ruling<F: Feature>(done: &Done<F>, turn: &mut Turn<F>) -> Option<Ruling> {
-    let setback = done.report.setback.as_ref()?;
-    let mut ticket = done.job.ticket.clone();
-    if done.report.progressed {
-        ticket.history = History::default();
+fn failed_work_of<F: Feature>(done: &Done<F>, turn: &mut Turn<F>) -> Option<FailedWork> {
+    let failure = done.result.failure.as_ref()?;
+    let mut claim = done.request.claim.clone();
+    if done.result.progressed {
+        claim.history = History::default();
     }
-    Some(Ruling::new(&ticket, setback, turn.status.provider(done.job.provider).breaker.worked_at))
+    Some(FailedWork::new(
+        &claim,
+        failure,
+        turn.status.provider(done.request.provider).breaker.worked_at,
+    ))
 }

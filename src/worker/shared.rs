@@ -10,11 +10,11 @@ use pgrx::{PGRXSharedMemory, PgAtomic, PgLwLock, pg_shmem_init};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::Kind;
+use super::WorkerKind;
 
 const STATUS_BYTES: usize = 8192;
-/// The workers' slots are numbered by [`Kind`].
-pub const LAUNCHER: usize = Kind::ALL.len();
+/// The workers' slots are numbered by [`WorkerKind`].
+pub const LAUNCHER: usize = WorkerKind::ALL.len();
 
 #[derive(Default)]
 struct Slot {
@@ -74,34 +74,34 @@ pub fn occupy(slot: usize) -> bool {
     taken
 }
 
-pub fn is_running(kind: Kind) -> bool {
+pub fn is_running(kind: WorkerKind) -> bool {
     SLOTS.get()[kind as usize].pid.load(SeqCst) != 0
 }
 
 /// Whether the launcher should keep a worker of this kind running.
-pub fn is_wanted(kind: Kind) -> bool {
-    kind != Kind::Source || is_preloaded() && SLOTS.get()[kind as usize].wanted.load(SeqCst)
+pub fn is_wanted(kind: WorkerKind) -> bool {
+    kind != WorkerKind::Source || is_preloaded() && SLOTS.get()[kind as usize].wanted.load(SeqCst)
 }
 
-pub fn set_wanted(kind: Kind, wanted: bool) {
+pub fn set_wanted(kind: WorkerKind, wanted: bool) {
     SLOTS.get()[kind as usize].wanted.store(wanted, SeqCst);
 }
 
 /// At once, since the caller's transaction waits for it.
 pub fn ask_for_look(with_slow: bool) {
     if is_preloaded() {
-        let [news, slow] = &SLOTS.get()[Kind::Source as usize].looks;
+        let [news, slow] = &SLOTS.get()[WorkerKind::Source as usize].looks;
         news.store(true, SeqCst);
         slow.fetch_or(with_slow, SeqCst);
-        wake(Kind::Source);
+        wake(WorkerKind::Source);
     }
 }
 
 pub fn take_asked_looks() -> [bool; 2] {
-    SLOTS.get()[Kind::Source as usize].looks.each_ref().map(|asked| asked.swap(false, SeqCst))
+    SLOTS.get()[WorkerKind::Source as usize].looks.each_ref().map(|asked| asked.swap(false, SeqCst))
 }
 
-fn wake(kind: Kind) {
+fn wake(kind: WorkerKind) {
     let latch = SLOTS.get()[kind as usize].latch.load(SeqCst);
     if !latch.is_null() {
         // SAFETY: the latch is part of a PGPROC, which is never freed.
@@ -109,18 +109,18 @@ fn wake(kind: Kind) {
     }
 }
 
-pub fn announce_connection(kind: Kind) {
+pub fn announce_connection(kind: WorkerKind) {
     // SAFETY: reads a pointer that only this thread writes.
     SLOTS.get()[kind as usize].latch.store(unsafe { pg_sys::MyLatch }, SeqCst);
 }
 
 /// Whether a worker of this kind has connected since the last call.
-pub fn take_connected(kind: Kind) -> bool {
+pub fn take_connected(kind: WorkerKind) -> bool {
     !SLOTS.get()[kind as usize].latch.swap(std::ptr::null_mut(), SeqCst).is_null()
 }
 
 pub fn wake_at_commit(queue: &str) {
-    if let Some(kind) = Kind::ALL.into_iter().find(|kind| kind.queue() == queue) {
+    if let Some(kind) = WorkerKind::ALL.into_iter().find(|kind| kind.queue() == queue) {
         TO_WAKE.fetch_or(1 << kind as u8, SeqCst);
     }
 }
@@ -135,7 +135,8 @@ unsafe extern "C-unwind" fn on_transaction_end(
     } else if event == pg_sys::XactEvent::XACT_EVENT_COMMIT {
         let bits = TO_WAKE.swap(0, SeqCst);
         // Pushes first: they are what a student waits for.
-        let kinds = [Kind::Notify, Kind::Source, Kind::Calendar, Kind::Job].into_iter();
+        let kinds = [WorkerKind::Notify, WorkerKind::Source, WorkerKind::Calendar, WorkerKind::Job]
+            .into_iter();
         kinds.filter(|kind| bits & (1 << *kind as u8) != 0).for_each(wake);
     }
 }
@@ -148,7 +149,7 @@ pub fn publish(slot: usize, status: &impl Serialize) {
 
 /// What each process last published, with its `name` and, while it runs, its `pid`.
 pub fn statuses() -> Vec<Value> {
-    let workers = Kind::ALL.into_iter().filter(|kind| is_wanted(*kind));
+    let workers = WorkerKind::ALL.into_iter().filter(|kind| is_wanted(*kind));
     let names = workers.map(|kind| (kind as usize, kind.name())).chain([(LAUNCHER, "launcher")]);
     let status = |(slot, name): (usize, &str)| {
         let bytes = is_preloaded().then(|| STATUSES.share()[slot]);

@@ -25,7 +25,7 @@ pub struct Status {
     started_at: Instant,
     heartbeat: Instant,
     waiting_for: Option<String>,
-    /// What `doctor()` tells obstacles apart by.
+    /// What `doctor()` tells blockers apart by.
     waiting_sqlstate: Option<String>,
     in_flight: usize,
     last_error: Option<String>,
@@ -86,9 +86,9 @@ impl Status {
         self.last_error_at = Some(Utc::now());
     }
 
-    /// An obstacle is logged when it appears, not each time it is met.
-    pub fn publish(&mut self, obstacle: Option<&Error>, in_flight: usize) {
-        let waiting_for = obstacle.map(|error| one_line(&error.to_string()));
+    /// A blocker is logged when it appears, not each time it is met.
+    pub fn publish(&mut self, blocker: Option<&Error>, in_flight: usize) {
+        let waiting_for = blocker.map(|error| one_line(&error.to_string()));
         if let Some(reason) =
             waiting_for.as_ref().filter(|_| waiting_for != self.waiting_for && !process::stopping())
         {
@@ -102,7 +102,7 @@ impl Status {
         );
         (self.heartbeat, self.waiting_for, self.in_flight) = (Utc::now(), waiting_for, in_flight);
         self.waiting_sqlstate =
-            obstacle.map(|error| error.sqlstate().map(char::from).iter().collect());
+            blocker.map(|error| error.sqlstate().map(char::from).iter().collect());
         self.providers.iter_mut().for_each(|provider| provider.close_span(self.heartbeat));
         shared::publish(self.slot, self);
     }

@@ -1,13 +1,16 @@
-//! The loop's statements. `sql/code/queue/claims.sql` is their other half.
+//! The loop's statements. `sql/code/queue/` is their other half.
 
 use attendrix_rules::Instant;
 use serde::Deserialize;
+use serde_json::Value;
 use uuid::Uuid;
 
-use super::Kind;
-use super::claims::{Ruling, Ticket};
+use super::WorkerKind;
+use super::claim::FailedWork;
+use super::jobs::Job;
 use crate::db::{self, Json};
 use crate::error::Result;
+use crate::jobs::JobKind;
 
 #[derive(Deserialize)]
 pub struct Installation {
@@ -47,51 +50,112 @@ pub fn is_needlessly_read_only() -> Result<bool> {
     )
 }
 
-/// Why the worker may take no new work.
-pub fn obstacle(kind: Kind) -> Result<Option<String>> {
-    db::query("SELECT to_json(attendrix_impl.obstacle(queue => $1))", &[&kind.queue()])
-}
-
-pub fn renew_claim(kind: Kind, ticket: &Ticket) -> Result<()> {
-    db::run(
-        "SELECT attendrix_impl.renew_claim(queue => $1, msg_id => $2, claim => $3)",
-        &[&kind.queue(), &ticket.msg_id, &ticket.claim],
-    )
-}
-
-/// Reschedules a message or makes it a dead letter. False if the claim was lost.
-pub fn set_back_message(kind: Kind, ruling: &Ruling) -> Result<bool> {
-    let Ruling { ticket, verdict, suspect, .. } = ruling;
+/// Why the worker may take no new work, and whether this is a companion.
+pub fn blocker(kind: WorkerKind) -> Result<(Option<String>, bool)> {
     db::query(
-        "SELECT to_json(attendrix_impl.set_back_message(
-             queue => $1, msg_id => $2, claim => $3, history => $4, reason => $5,
-             delay_seconds => $6, suspect => $7))",
-        &[
-            &kind.queue(),
-            &ticket.msg_id,
-            &Some(ticket.claim).filter(|claim| !claim.is_nil()),
-            &Json(verdict.history),
-            &verdict.reason,
-            &verdict.delay,
-            suspect,
-        ],
+        "SELECT json_build_array(attendrix_impl.blocker(queue => $1), attendrix_impl.is_following())",
+        &[&kind.queue()],
     )
 }
 
-pub fn stray_suspects(kind: Kind, kept: &[Uuid]) -> Result<Vec<Ticket>> {
+#[derive(Deserialize)]
+pub struct Unparsed {
+    pub msg_id: i64,
+    /// None if it is too large to read.
+    pub body: Option<String>,
+    pub history: Value,
+}
+
+#[derive(Deserialize)]
+pub struct Read {
+    pub messages: Vec<Unparsed>,
+    pub more: bool,
+    /// When the next delayed message is due.
+    pub next_at: Option<Instant>,
+}
+
+pub fn read_messages(kind: WorkerKind, most: usize) -> Result<Read> {
     db::query(
-        "SELECT attendrix_impl.stray_suspects(queue => $1, kept => $2)",
-        &[&kind.queue(), &kept],
+        "SELECT attendrix_impl.read_messages(queue => $1, most => $2)",
+        &[&kind.queue(), &most],
     )
 }
 
-pub fn release_claims(kind: Kind, kept: &[Uuid], crashed: bool) -> Result<()> {
+pub fn fail_message(kind: WorkerKind, msg_id: i64, failed: &FailedWork) -> Result<()> {
     db::run(
-        "SELECT attendrix_impl.release_claims(queue => $1, kept => $2, crashed => $3)",
-        &[&kind.queue(), &kept, &crashed],
+        "SELECT attendrix_impl.fail_message(
+             $1, $2, jsonb_populate_record(NULL::attendrix_impl.retry, $3))",
+        &[&kind.queue(), &msg_id, &Json(failed)],
     )
 }
 
-pub fn next_suspect(kind: Kind) -> Result<Option<Instant>> {
-    db::query("SELECT to_json(attendrix_impl.next_suspect(queue => $1))", &[&kind.queue()])
+fn names(kinds: &[JobKind]) -> Vec<&'static str> {
+    kinds.iter().map(|kind| kind.name()).collect()
+}
+
+#[derive(Deserialize)]
+pub struct DueJobs {
+    pub kinds: Vec<JobKind>,
+    pub next_at: Option<Instant>,
+}
+
+pub fn due_jobs(kinds: &[JobKind]) -> Result<DueJobs> {
+    db::query("SELECT attendrix_impl.due_jobs(kinds => $1)", &[&names(kinds)])
+}
+
+pub fn claim_jobs(
+    kind: JobKind,
+    room: usize,
+    busy: &[&str],
+    suspects_only: bool,
+) -> Result<Vec<Job>> {
+    db::rows(
+        "SELECT to_json(attendrix_impl.claim_jobs(
+             of_kind => $1, room => $2, busy => $3, suspects_only => $4))",
+        &[&kind.name(), &room, &busy, &suspects_only],
+    )
+}
+
+pub fn lock_job(job: &Job) -> Result<bool> {
+    db::query("SELECT to_json(attendrix_impl.lock_job($1, $2))", &[&job.id, &job.claim])
+}
+
+pub fn renew_job(job: &Job) -> Result<()> {
+    db::run("SELECT attendrix_impl.renew_job($1, $2)", &[&job.id, &job.claim])
+}
+
+pub fn finish_job(job: &Job) -> Result<()> {
+    db::run("SELECT attendrix_impl.finish_job($1, $2)", &[&job.id, &job.claim])
+}
+
+/// False if the claim was lost.
+pub fn fail_job(job: &Job, failed: &FailedWork) -> Result<bool> {
+    db::query(
+        "SELECT to_json(attendrix_impl.fail_job(
+             $1, $2, jsonb_populate_record(NULL::attendrix_impl.retry, $3)))",
+        &[&job.id, &job.claim, &Json(failed)],
+    )
+}
+
+pub fn release_jobs(kinds: &[JobKind], kept: &[Uuid], crashed: bool) -> Result<()> {
+    db::run(
+        "SELECT attendrix_impl.release_jobs(kinds => $1, kept => $2, crashed => $3)",
+        &[&names(kinds), &kept, &crashed],
+    )
+}
+
+/// The jobs that were running alone when the last worker ended.
+pub fn stray_suspects(kinds: &[JobKind], kept: &[Uuid]) -> Result<Vec<Job>> {
+    db::rows(
+        "SELECT to_json(job) FROM attendrix_impl.job
+         WHERE kind = ANY ($1) AND is_suspect AND claim IS NOT NULL AND claim <> ALL ($2)",
+        &[&names(kinds), &kept],
+    )
+}
+
+pub fn next_suspect(kinds: &[JobKind]) -> Result<Option<Instant>> {
+    db::query(
+        "SELECT to_json(min(due_at)) FROM attendrix_impl.job WHERE kind = ANY ($1) AND is_suspect",
+        &[&names(kinds)],
+    )
 }

@@ -7,16 +7,17 @@ use std::time::Duration;
 use attendrix_clients::http::Http;
 use attendrix_rules::Instant;
 use attendrix_rules::breaker::Gate;
-use attendrix_rules::retry::Setback;
+use attendrix_rules::retry::Failure;
 use chrono::Utc;
 use uuid::Uuid;
 
-use super::claims::{Ruling, Ticket};
+use super::claim::{self, Claim, FailedWork};
 use super::pool::Pool;
 use super::status::Status;
-use super::{Feature, Job, transaction};
+use super::{Feature, Request, transaction};
 use crate::credentials::{self, Credentials};
 use crate::error::{Error, Result};
+use crate::jobs::JobKind;
 use crate::settings;
 
 /// Whether work that was unsettled at a crash is being retried, each piece alone.
@@ -32,9 +33,11 @@ pub struct Turn<F: Feature> {
     pub(super) http: Option<Http>,
     pub(super) pool: Pool<F>,
     /// Submitted and not yet settled, by claim.
-    pub(super) in_flight: HashMap<Uuid, Arc<Job<F>>>,
+    pub(super) in_flight: HashMap<Uuid, Arc<Request<F>>>,
     pub(super) status: Status,
     pub(super) suspects: Suspects,
+    /// The kinds that had a job due as the turn began.
+    pub(super) due_jobs: Vec<JobKind>,
     /// When the next turn is wanted.
     pub(super) wake_at: Instant,
 }
@@ -48,6 +51,7 @@ impl<F: Feature> Turn<F> {
             in_flight: HashMap::new(),
             status: Status::new(F::KIND.name(), F::KIND as usize, F::PROVIDERS),
             suspects: Suspects::NoneDue,
+            due_jobs: Vec::new(),
             wake_at: Utc::now(),
         })
     }
@@ -61,11 +65,13 @@ impl<F: Feature> Turn<F> {
         Ok(self.http.insert(http).clone())
     }
 
-    /// How many jobs for `provider` its breaker lets us claim now.
+    /// How many requests for `provider` its breaker lets us claim now.
     pub fn room(&mut self, provider: &str) -> usize {
         let by_breaker = match self.status.provider(provider).breaker.gate(Utc::now()) {
             Gate::Closed => usize::MAX,
-            Gate::Probe => usize::from(self.in_flight().all(|job| job.provider != provider)),
+            Gate::Probe => {
+                usize::from(self.in_flight().all(|request| request.provider != provider))
+            }
             Gate::OpenUntil(until) => {
                 self.wake_at(Some(until));
                 0
@@ -87,34 +93,35 @@ impl<F: Feature> Turn<F> {
         self.suspects != Suspects::NoneDue
     }
 
-    pub fn in_flight(&self) -> impl Iterator<Item = &Job<F>> {
+    pub fn in_flight(&self) -> impl Iterator<Item = &Request<F>> {
         self.in_flight.values().map(Arc::as_ref)
     }
 
-    /// Jobs in flight that no thread has taken yet.
+    /// Requests in flight that no thread has taken yet.
     pub fn waiting(&self) -> usize {
         self.pool.waiting()
     }
 
-    pub fn submit(&mut self, jobs: impl IntoIterator<Item = Job<F>>) {
-        let jobs: Vec<_> = jobs.into_iter().map(Arc::new).collect();
-        self.in_flight.extend(jobs.iter().map(|job| (job.ticket.claim, Arc::clone(job))));
-        if self.suspects == Suspects::Due && !jobs.is_empty() {
+    pub fn submit(&mut self, requests: impl IntoIterator<Item = Request<F>>) {
+        let requests: Vec<_> = requests.into_iter().map(Arc::new).collect();
+        self.in_flight
+            .extend(requests.iter().map(|request| (request.claim.id, Arc::clone(request))));
+        if self.suspects == Suspects::Due && !requests.is_empty() {
             self.suspects = Suspects::Running;
         }
-        self.pool.submit(jobs);
+        self.pool.submit(requests);
     }
 
-    /// Reschedules or buries work that never got as far as a call, in a transaction of its own.
-    pub fn set_back(&mut self, setbacks: &[(Ticket, Setback)]) -> Result<()> {
-        let Some((_, last)) = setbacks.last() else { return Ok(()) };
-        if !matches!(last, Setback::Wait { .. }) {
+    /// Retries or gives up work that never got as far as a call, in a transaction of its own.
+    pub fn fail(&mut self, failures: &[(Claim, Failure)]) -> Result<()> {
+        let Some((_, last)) = failures.last() else { return Ok(()) };
+        if !matches!(last, Failure::Wait { .. }) {
             self.status.note_error(last.reason());
         }
-        let rulings: Vec<_> =
-            setbacks.iter().map(|(ticket, setback)| Ruling::new(ticket, setback, None)).collect();
+        let failed_work: Vec<_> =
+            failures.iter().map(|(claim, failure)| FailedWork::new(claim, failure, None)).collect();
         self.wake_in(Duration::ZERO);
-        transaction::run("rescheduling work", || F::set_back(&rulings))
+        transaction::run("rescheduling work", || claim::fail::<F>(&failed_work))
     }
 
     /// Shows an error that stops no other work in `attendrix.workers`.

@@ -65,9 +65,7 @@ fn calendars_events_and_tokens_are_adopted_as_the_plan_says_and_not_before_the_i
     let insert = format!("insert {}", event_id(asha, new));
     assert_eq!(world.column::<String>(plan), ["update old01", "delete old02", &insert]);
     world.move_class(kept, 5);
-    eventually("the worker has read the change", || {
-        world.count("pgmq.q_gcal_sync_queue WHERE NOT message ? 'user_id'") == 0
-    });
+    eventually("the worker has read the change", || world.count("pgmq.q_gcal_sync_queue") == 0);
     assert_eq!(world.google().requests, 0);
 
     world.sql("SELECT attendrix.set_cutover(clock_timestamp() + interval '1 second')");

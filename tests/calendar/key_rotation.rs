@@ -49,7 +49,7 @@ fn a_key_that_was_replaced_too_soon_loses_nothing() {
     world.cancel_class(classes[0]);
     world.sql("SELECT attendrix.resume()");
     eventually("both students wait, with the reason", || {
-        world.count(&format!("pgmq.q_gcal_sync_queue WHERE headers::text LIKE '%{OLD_KEY}%'")) == 2
+        world.count(&format!("attendrix.jobs WHERE last_error LIKE '%{OLD_KEY}%'")) == 2
     });
     assert_eq!(world.integration(asha)["sync_status"], "active");
 

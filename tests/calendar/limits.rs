@@ -53,7 +53,7 @@ fn the_projects_limit_slows_every_student() {
     world.standins.inject(Fault::google(reply).parts().times(1));
     world.add_class(&algebra, DAY);
     eventually("the worker has heard of the limit", || {
-        world.count("pgmq.q_gcal_sync_queue WHERE headers ? 'attendrix_error'") == 1
+        world.count("attendrix.jobs WHERE last_error IS NOT NULL") == 1
             || world.google().events == 2
     });
     world.connect_google(world.add_student("Bilal Khan", &[&algebra]));
@@ -71,9 +71,9 @@ fn the_abuse_limit_pauses_that_student_for_hours_and_nobody_else() {
     let fault = world.standins.inject(fault);
     for events in [2, 3] {
         world.add_class(&algebra, DAY);
-        eventually("Bilal has the class, and only Asha's message waits", || {
-            let waiting = "SELECT count(*) = 1 AND bool_and(vt > now() + interval '2 hours')
-                           FROM pgmq.q_gcal_sync_queue";
+        eventually("Bilal has the class, and only Asha's job waits", || {
+            let waiting = "SELECT count(*) = 1 AND bool_and(due_at > now() + interval '2 hours')
+                           FROM attendrix_impl.job";
             world.events(bilal).len() == events && world.value::<bool>(waiting)
         });
     }
@@ -82,7 +82,7 @@ fn the_abuse_limit_pauses_that_student_for_hours_and_nobody_else() {
     world.standins.clear_faults();
     world.sql(
         "UPDATE attendrix_impl.connection SET paused_until = paused_until - interval '4 hours';
-         UPDATE pgmq.q_gcal_sync_queue SET vt = vt - interval '4 hours'",
+         UPDATE attendrix_impl.job SET due_at = due_at - interval '4 hours'",
     );
     world.assert_in_step();
 }

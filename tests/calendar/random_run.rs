@@ -139,7 +139,7 @@ impl Run {
             self.world.rows("SELECT attendrix.disconnect_google($1, $2)", &[&student.id, &remove]);
         } else {
             eventually("the old grant is revoked", || {
-                self.world.count("pgmq.q_gcal_sync_queue WHERE message ? 'errand'") == 0
+                self.world.count("attendrix.jobs WHERE kind = 'revoke_grant'") == 0
             });
             self.world.consent(student.id);
         }
@@ -150,7 +150,9 @@ impl Run {
     fn let_the_worker_catch_up(&self) {
         let calls = self.world.google().requests + 20;
         eventually("the worker has got on", || {
-            self.world.google().requests >= calls || self.world.count("pgmq.q_gcal_sync_queue") == 0
+            self.world.google().requests >= calls
+                || self.world.count("pgmq.q_gcal_sync_queue") + self.world.count("attendrix.jobs")
+                    == 0
         });
     }
 

@@ -40,7 +40,7 @@ fn a_token_copied_to_another_student_is_of_no_use() {
              (SELECT refresh_token FROM attendrix_impl.connection WHERE user_id = '{asha}')"
     ));
     eventually("the worker says why it waits", || {
-        world.count("pgmq.q_gcal_sync_queue WHERE headers::text LIKE '%another student%'") == 1
+        world.count("attendrix.jobs WHERE last_error LIKE '%another student%'") == 1
     });
     assert_eq!((world.google().token_requests, world.google().calendars), (1, 1));
 }

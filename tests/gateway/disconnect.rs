@@ -13,7 +13,7 @@ use crate::support::{DISCONNECT, Site, consent, get};
 fn stored_tokens(site: &Site) -> i64 {
     site.value(
         "SELECT (SELECT count(refresh_token) FROM attendrix_impl.connection)
-              + (SELECT count(refresh_token) FROM attendrix_impl.farewell)",
+              + (SELECT count(refresh_token) FROM attendrix_impl.revocation)",
     )
 }
 
@@ -134,7 +134,7 @@ fn a_token_that_google_has_not_revoked_in_thirty_days_is_erased_and_reported() {
     site.disconnect(asha, true);
     for (days, tokens) in [(29, 1), (1, 0)] {
         site.sql(&format!(
-            "UPDATE attendrix_impl.farewell SET give_up_at = give_up_at - interval '{days} days';
+            "UPDATE attendrix_impl.revocation SET give_up_at = give_up_at - interval '{days} days';
              SELECT attendrix.sweep()"
         ));
         assert_eq!(stored_tokens(&site), tokens);

@@ -87,10 +87,10 @@ fn a_write_that_waits_is_erased_with_its_student() {
     hosted.at_source("ALTER TABLE user_google_integrations ADD CHECK (false)");
     example::connect_student(&mut hosted.new_session(), student).or_fail();
     hosted.wait_until_idle();
-    assert!(hosted.count("attendrix_impl.source_write") > 0);
+    assert!(hosted.count("attendrix.jobs WHERE kind = 'show_google_status'") > 0);
     hosted.at_source(&format!("DELETE FROM users WHERE id = '{student}'"));
     eventually("the grant is revoked", || hosted.google_account(student).is_revoked());
-    assert_eq!(hosted.count("attendrix_impl.source_write"), 0);
+    assert_eq!(hosted.count("attendrix.jobs WHERE kind = 'show_google_status'"), 0);
 }
 
 #[test]
@@ -101,12 +101,12 @@ fn a_write_that_is_refused_for_good_is_a_dead_letter_and_its_retry_writes_the_pr
     example::connect_student(&mut hosted.new_session(), student).or_fail();
     let letters = format!(
         "attendrix.dead_letters
-         WHERE kind = 'write to the app' AND user_id = '{student}' AND reason ~ 'barred'
-           AND attempts = 10"
+         WHERE job = 'show_google_status' AND user_id = '{student}' AND reason ~ 'barred'
+           AND attempts = 5"
     );
     eventually("it is a dead letter", || {
         // The minutes pass.
-        hosted.sql("UPDATE attendrix_impl.source_write SET due_at = now() WHERE due_at > now()");
+        hosted.sql("UPDATE attendrix_impl.job SET due_at = now() WHERE claim IS NULL");
         hosted.count(&letters) > 0 && hosted.count("attendrix.source WHERE writes_waiting = 0") == 1
     });
 
@@ -115,10 +115,7 @@ fn a_write_that_is_refused_for_good_is_a_dead_letter_and_its_retry_writes_the_pr
     assert_eq!(hosted.column::<String>(outcomes), ["retried"]);
     hosted.settle();
     assert_eq!(hosted.source_count(&format!("{ACTIVE} AND last_synced_at IS NOT NULL")), 1);
-    assert_eq!(
-        hosted.count("attendrix.dead_letters") + hosted.count("attendrix_impl.source_write"),
-        0
-    );
+    assert_eq!(hosted.count("attendrix.dead_letters") + hosted.count("attendrix.jobs"), 0);
 }
 
 #[test]

@@ -64,7 +64,12 @@ fn files_in_no_script(files: &Tree) -> Vec<String> {
         if unreached.remove(&path) {
             let (folder, _) = path.rsplit_once('/').unwrap();
             let included = files[&path].lines().filter_map(|line| line.strip_prefix("\\ir "));
-            waiting.extend(included.map(|name| format!("{folder}/{name}")));
+            for name in included.map(|name| format!("{folder}/{name}")) {
+                let is_meant = |file: &&String| {
+                    **file == name || name.ends_with('/') && file.starts_with(&name)
+                };
+                waiting.extend(files.keys().filter(is_meant).cloned());
+            }
         }
     }
     unreached.iter().map(|path| format!("{path} is in no index")).collect()

@@ -7,7 +7,6 @@ use std::process::Command;
 
 use attendrix_sandbox::{Gateway, Source, example, workspace};
 use attendrix_tests::{BATCH, OrFail, SEMESTER, World, command, eventually};
-use uuid::Uuid;
 
 use crate::fixture;
 use crate::releases::RELEASES;
@@ -18,7 +17,7 @@ const IN_THE_CATALOG: [&str; 7] =
 const ELSEWHERE: [&str; 5] = ["companion_metric", "flag", "message", "metric", "route"];
 
 /// Lines that were withdrawn on purpose. The changelog must name each.
-const WITHDRAWN: [&str; 7] = [
+const WITHDRAWN: [&str; 10] = [
     "setting attendrix.change_window integer ms = '60000'",
     "column attendrix.source 2 lag_bytes bigint",
     "column attendrix.source 4 retained_bytes bigint",
@@ -26,6 +25,9 @@ const WITHDRAWN: [&str; 7] = [
     "column attendrix.source 9 slot text",
     "companion_metric attendrix_source_lag_bytes gauge of",
     "companion_metric attendrix_source_retained_bytes gauge of",
+    r#"message notification_queue {"v": 1, "change": 1000, "class_changes": {"CLASS": "added"}}"#,
+    r#"message notification_queue {"v": 1, "published_tasks": ["TASK"]}"#,
+    r#"message gcal_sync_queue {"v": 1, "user_id": "STUDENT", "repair": true, "next": "2080-01-01T00:00:00Z"}"#,
 ];
 
 /// The lines of every release, each once.
@@ -66,8 +68,16 @@ fn what_is_listed_as_withdrawn_is_gone_and_the_changelog_says_so() {
     for line in WITHDRAWN.map(str::to_owned) {
         assert!(ever_offered().contains(&line), "no release offered {line}");
         assert!(!offered.contains(&line), "still offered: {line}");
-        let name = line.split(' ').nth(if line.starts_with("column") { 3 } else { 1 }).unwrap();
-        assert!(changelog.contains(name), "CHANGELOG.md does not name {name}");
+        let words: Vec<&str> = line.split(' ').collect();
+        let name = match words[0] {
+            "column" => words[3],
+            "message" => {
+                words.iter().rfind(|word| word.starts_with('"') && word.ends_with(':')).unwrap()
+            }
+            _ => words[1],
+        };
+        let name = name.trim_matches(['"', ':']);
+        assert!(changelog.contains(&format!("`{name}`")), "CHANGELOG.md does not name {name}");
     }
 }
 
@@ -115,25 +125,19 @@ fn each_format_of_message_still_has_its_effect() {
              DELETE FROM pgmq.q_gcal_sync_queue"
         ));
     };
-    let task = Uuid::new_v4();
 
-    for (number, line) in promised(&["message"]).iter().enumerate() {
+    let repair = r#"message gcal_sync_queue {"v": 1, "user_id": "STUDENT", "repair": true}"#;
+    for (number, line) in
+        promised(&["message"]).iter().map(String::as_str).chain([repair]).enumerate()
+    {
         let (queue, message) = line["message ".len()..].split_once(' ').unwrap();
         let message = message
             .replace("STUDENT", &asha.to_string())
             .replace("COURSE_ID", &algebra.id)
-            .replace("COURSE_CODE", &algebra.code)
-            .replace("CLASS", &class.to_string())
-            .replace("TASK", &task.to_string());
+            .replace("COURSE_CODE", &algebra.code);
         let (venue, pushes) = (format!("Hall {number}"), world.pushes(asha).len());
         if queue == "gcal_sync_queue" {
             unseen(&format!("UPDATE classes SET venue = '{venue}'"));
-        } else if message.contains("published_tasks") {
-            unseen(&format!(
-                "INSERT INTO tasks (task_id, title, task_type, course_code, semester_id, due_date)
-                 VALUES ('{task}', 'Essay', 'assignment', '{}', '{SEMESTER}', now() + '9 days')",
-                algebra.code
-            ));
         }
         world.rows("SELECT pgmq.send($1, $2::text::jsonb)", &[&queue, &message]);
         world.wait_until_idle();

@@ -10,6 +10,7 @@ use attendrix_sandbox::{Prefix, script};
 use attendrix_tests::{OrFail, World, eventually};
 use postgres::Client;
 use serde_json::Value;
+use uuid::Uuid;
 
 use crate::catalog::differences;
 use crate::fixture;
@@ -26,14 +27,24 @@ from_each_release!(
 );
 
 /// Tables that an update may drop, as long as students still get what they are owed.
-const RETIRED: [&str; 2] = ["attendrix_impl.belief", "attendrix_impl.class_notice"];
+const RETIRED: [&str; 4] = [
+    "attendrix_impl.belief",
+    "attendrix_impl.class_notice",
+    "attendrix_impl.farewell",
+    "attendrix_impl.source_write",
+];
 
 /// Tables whose rows it may make anew, on the same terms.
 const REMADE: [&str; 3] =
     ["attendrix_impl.notice", "attendrix_impl.told", "attendrix_impl.waiting"];
 
 /// Columns that it may drop or rewrite. The rest of each row must stay.
-const RESHAPED: [(&str, &str); 6] = [
+const RESHAPED: [(&str, &str); 11] = [
+    ("attendrix_impl.connection", "newly_connected"),
+    ("attendrix_impl.connection", "show_after"),
+    ("attendrix_impl.connection", "show_error"),
+    ("attendrix_impl.connection", "shown"),
+    ("attendrix_impl.push_call", "content"),
     ("attendrix_impl.email_choice", "unsubscribe_secret"),
     ("attendrix_impl.report", "secret"),
     ("attendrix_impl.published", "is_faulty"),
@@ -72,7 +83,13 @@ fn update(world: &World, version: &str) -> Vec<String> {
                 new.get(column) == Some(value) || RESHAPED.contains(&(table, column))
             })
         };
-        let kept = |old: &&Value| after.get(table).into_iter().flatten().any(|new| holds(new, old));
+        // These become revisions, and the acts see that students get their pushes.
+        let is_converted = |old: &Value| {
+            ["class_changes", "published_tasks"].iter().any(|key| old["message"].get(key).is_some())
+        };
+        let kept = |old: &&Value| {
+            is_converted(old) || after.get(table).into_iter().flatten().any(|new| holds(new, old))
+        };
         lost.extend(rows.iter().filter(|old| !kept(old)).map(|old| format!("lost: {table} {old}")));
     }
     lost
@@ -168,6 +185,42 @@ fn an_accident_that_waited_at_the_update_waits_its_whole_delay_again_and_is_then
     let pushes = world.pushes(omar);
     assert!(pushes.len() == 1 && pushes[0].body.contains("T109 Italian"), "{pushes:#?}");
     assert_eq!(world.events(omar).len(), 2);
+}
+
+#[test]
+fn work_that_waited_in_tables_of_its_own_becomes_jobs_and_is_done_once() {
+    let world = fixture::restored(&V0_2_0);
+    let connected: Vec<Uuid> =
+        world.column("SELECT user_id FROM attendrix.calendars WHERE status = 'active' ORDER BY 1");
+    let (leaver, stayer) = (connected[0], connected[1]);
+    world.sql(&format!(
+        "SELECT attendrix.disconnect_google('{leaver}');
+         UPDATE attendrix_impl.connection SET shown = user_id <> '{stayer}';
+         UPDATE user_google_integrations SET sync_status = 'error' WHERE user_id = '{stayer}';
+         SELECT attendrix.announce(title, 'Bring a pen', batch_id => batch_id, urgent => true,
+                                   not_before => now() + delay::interval)
+         FROM users, (VALUES ('Now', '0'), ('Later', '1 day')) AS notice (title, delay)
+         WHERE id = '{stayer}'"
+    ));
+    world.sql("ALTER EXTENSION attendrix UPDATE; SELECT attendrix.setup()");
+    let jobs = "SELECT kind || ' ' || state FROM attendrix.jobs ORDER BY 1";
+    assert_eq!(
+        world.column::<String>(jobs),
+        [
+            "revoke_grant due",
+            "send_announcement due",
+            "send_announcement waiting",
+            "show_google_status due"
+        ]
+    );
+
+    world.sql("SELECT attendrix.resume()");
+    fixture::settle(&mut world.new_session());
+    assert_eq!(world.column::<String>(jobs), ["send_announcement waiting"]);
+    assert!(world.google_account(leaver).is_revoked());
+    assert_eq!(world.pushes(stayer).iter().filter(|push| push.body == "Bring a pen").count(), 1);
+    assert_eq!(world.count("user_google_integrations WHERE sync_status = 'error'"), 0);
+    assert_eq!(world.count("attendrix.dead_letters WHERE job IS NOT NULL"), 0);
 }
 
 fn rights(db: &mut Client) -> Vec<String> {

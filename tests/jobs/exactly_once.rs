@@ -173,7 +173,7 @@ fn a_queued_run_waits_for_a_lock_that_someone_else_holds() {
     );
 
     eventually("the worker has tried twice", || {
-        world.count("pgmq.q_scheduled_job_queue WHERE read_ct >= 2") == 1
+        world.count("attendrix_impl.job WHERE runs >= 2") == 1
     });
     world.sql("SELECT attendrix.release_run_lock('summary:B1:2025-Q2', 'an operator')");
 
@@ -200,11 +200,13 @@ fn one_organisations_failure_is_retried_alone_and_can_be_revived() {
     assert_eq!(world.count("attendrix.summary_events WHERE outcome = 'error'"), 5);
     assert_eq!(world.tick("2025-07-02T00:00:00Z"), 0);
 
-    world.sql(
-        "CREATE TABLE missing ();
-         SELECT pgmq.send('scheduled_job_queue', message) FROM pgmq.a_scheduled_job_queue, generate_series(1, 2)",
-    );
-    world.wait_until_idle();
+    world.sql("CREATE TABLE missing ()");
+    for _ in 0..2 {
+        world.sql(
+            "SELECT pgmq.send('scheduled_job_queue', message) FROM pgmq.a_scheduled_job_queue",
+        );
+        world.wait_until_idle();
+    }
     assert_eq!(world.column::<String>(generated), ["A", BATCH]);
     assert!(world.outcomes().ends_with(&["success".into(), "already_done".into()]));
 }

@@ -22,13 +22,11 @@ fn entry(day: chrono::NaiveDate, title: &str) -> Value {
 }
 
 fn wait_for_the_fetch_to_pause(world: &World) -> String {
-    let paused = "pgmq.q_scheduled_job_queue WHERE vt > now() + interval '10 minutes'";
+    let paused = "attendrix.jobs WHERE due_at > now() + interval '10 minutes'";
+    eventually("the tick is taken", || world.count("pgmq.q_scheduled_job_queue") == 0);
     eventually("the fetch pauses", || world.count(paused) == 1);
-    assert_eq!(
-        world.count(&format!("{paused} AND headers #> '{{attendrix_history,attempts}}' = '0'")),
-        1
-    );
-    world.value(&format!("SELECT headers ->> 'attendrix_error' FROM {paused}"))
+    assert_eq!(world.count(&format!("{paused} AND attempts = 0")), 1);
+    world.value(&format!("SELECT last_error FROM {paused}"))
 }
 
 #[test]
@@ -112,7 +110,7 @@ fn an_outage_keeps_the_last_picture_and_spends_no_attempt() {
     world.sql("SELECT attendrix.fetch_apod() FROM generate_series(1, 3)");
     eventually("every kind of outage has been met", || world.standins.counts().faults >= 9);
     assert_eq!(world.column::<String>("SELECT title FROM apod"), ["Last"]);
-    assert_eq!(world.count("pgmq.q_scheduled_job_queue"), 1, "ticks do not pile up");
+    assert_eq!(world.count("attendrix.jobs"), 1, "ticks do not pile up");
 
     world.standins.clear_faults();
     world.wait_until_idle();
@@ -172,9 +170,7 @@ fn the_wait_ends_with_the_day_and_a_frozen_site_gives_one_row() {
     wait_for_the_fetch_to_pause(&world);
 
     let day = json!({"day": today - Days::new(1)});
-    world.sql(&format!(
-        "UPDATE pgmq.q_scheduled_job_queue SET vt = now(), message = message || '{day}'"
-    ));
+    world.sql(&format!("UPDATE attendrix_impl.job SET due_at = now(), args = args || '{day}'"));
     world.wait_until_idle();
 
     assert_eq!(world.count("apod") + world.count("pgmq.a_scheduled_job_queue"), 1);

@@ -15,8 +15,8 @@ const GATEWAY: &str = "
 /// A view's functions are called with its reader's rights, so those in `attendrix_impl` are here too.
 const MONITOR: &str = "
     call attendrix: doctor metrics
-    call attendrix_impl: find_pending_changes find_problems queue_figures upcoming_summaries worker_status
-    read attendrix: calendars dead_letters locks mirrors pending_changes problems providers queues source summary_events summary_runs summary_schedule ticks workers";
+    call attendrix_impl: find_pending_changes find_problems job_kinds queue_figures upcoming_summaries worker_status
+    read attendrix: calendars dead_letters jobs locks mirrors pending_changes problems providers queues source summary_events summary_runs summary_schedule ticks workers";
 
 const APP: &str = "
     call attendrix: acquire_gcal_user_sync_lease acquire_run_lock announce attendance_summary audience begin_google_connect calendar_feed
@@ -35,8 +35,8 @@ const WORKER: &str = "
     call attendrix: acquire_gcal_user_sync_lease acquire_run_lock announce attendance_summary disconnect_google notify release_gcal_user_sync_lease
         release_run_lock request_calendar_sync
     write attendrix: email_log gcal_user_sync_leases notification_log scheduler_locks summaries summary_courses summary_events summary_runs
-    write attendrix_impl: announcement attendance_check attendance_fall calendar_event calendar_switch change_list connection consent dead_letter email_choice enrolment farewell
-        feed former_label link link_secret missing_student news_cursor notice offering preference published publishing push_call report revision seat_revision source_write tally told touch waiting waiting_seat
+    write attendrix_impl: announcement attendance_check attendance_fall calendar_event calendar_switch change_list connection consent dead_letter email_choice enrolment
+        feed former_label job link link_secret missing_student news_cursor notice offering preference published publishing push_call report revision revocation seat_revision tally told touch waiting waiting_seat
     write pgmq: a_gcal_sync_queue a_notification_queue a_scheduled_job_queue q_gcal_sync_queue q_notification_queue q_scheduled_job_queue";
 
 /// A role's rights in the form of the lists above.

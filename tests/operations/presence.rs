@@ -142,17 +142,16 @@ fn a_google_row_comes_back_though_its_user_was_away_when_it_was_written() {
         world.wait_until_idle();
         // The write that the worker would make, at the moment at which it must fail.
         world.sql(&format!(
-            "DELETE FROM users; UPDATE attendrix_impl.connection SET newly_connected = true;
-             SELECT attendrix_impl.show_status('{asha}')"
+            "DELETE FROM users; SELECT attendrix_impl.try_to_show_status('{asha}', '{{\"connecting\": true}}')"
         ));
         wait_for(
             &world,
-            "attendrix_impl.connection WHERE show_error ~ 'foreign key' AND show_after > now() + '50 s'",
+            "attendrix.jobs WHERE last_error ~ 'foreign key' AND due_at > now() + '50 s'",
         );
 
         world.sql("INSERT INTO users TABLE kept");
         world.wait_until_idle();
-        assert_eq!(world.count("attendrix_impl.connection WHERE show_after > now() + '10 s'"), 0);
+        assert_eq!(world.count("attendrix.jobs WHERE due_at > now() + '10 s'"), 0);
         let row = format!("sync_status = 'active' AND is_sync_enabled = {is_sync_on}");
         wait_for(&world, &format!("user_google_integrations WHERE {row}"));
     }

@@ -49,7 +49,7 @@ fn the_stock_parts_of_the_first_release_are_renewed_and_a_teams_own_is_not() {
     let world = first_release();
     world.sql(OWN_MESSES);
     world.sql(UPDATE);
-    diagnosis(&world, "adapter", "error", "lacks department_admins, earlier_classes", "setup()");
+    diagnosis(&world, "worker role", "error", "lacks rights", "setup()");
     let students = "SELECT pg_get_viewdef('attendrix_app.students')";
     let old: String = world.value(students);
     world.setup();

@@ -181,10 +181,10 @@ fn every_table_is_pruned_or_has_a_reason_not_to_grow() {
         ("added up by the sweep", "tally"),
         ("mirrors the app", "offering"),
         ("deleted when published", "touch waiting waiting_seat"),
-        ("deleted once the source has it, or a week later", "source_call source_write"),
+        ("deleted once the source has it, or a week later", "source_call"),
         ("deleted when applied", "staged"),
-        ("cleared by the sweep", "consent farewell gcal_user_sync_leases"),
-        ("deleted when settled, or with its dead letter", "push_call"),
+        ("cleared by the sweep", "consent gcal_user_sync_leases revocation"),
+        ("deleted when settled, or with its dead letter", "job push_call"),
         ("six rows a year for an organisation, which stop a second run", "summary_runs"),
     ];
     let mut expected: Vec<&str> =

@@ -270,7 +270,7 @@ fn an_audience_that_cannot_be_read_waits_and_says_why() {
     eventually("the course has its own", || world.bodies(first) == ["Course"]);
     let waits = "attendrix.announcements WHERE state = 'waiting' AND last_error ~ 'invalid input'";
     assert_eq!(world.count(waits), 1);
-    let backlog = "attendrix.queues WHERE queue = 'notification_queue' AND due = 1";
+    let backlog = "attendrix.queues WHERE queue = 'notification_queue' AND depth = 1";
     eventually("it shows as a backlog", || world.count(backlog) == 1);
 
     world.sql(&format!("{replace} {view}"));

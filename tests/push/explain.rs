@@ -48,7 +48,7 @@ fn it_shows_what_still_waits_in_the_queue_and_what_the_worker_waits_for() {
     world.cancel_class(class);
     world.sql(
         "SELECT pgmq.send('notification_queue', m::jsonb)
-         FROM unnest(ARRAY['7', '{\"class_changes\": 7}', '{\"class_changes\": {\"a\": 1}}', '{\"published_tasks\": \"a\"}']) m",
+         FROM unnest(ARRAY['7', '{\"user_ids\": 7}', '{\"user_ids\": {\"a\": 1}}', '{\"groups\": \"a\"}']) m",
     );
     for kind in ["news", "class_cancelled"] {
         let waiting = "pending: waiting in the queue; the worker is waiting: the queue is paused";

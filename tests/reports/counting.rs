@@ -194,7 +194,7 @@ fn a_summary_waits_while_classes_wait_as_an_accident() {
 
     college.sql(
         "INSERT INTO classes TABLE sheet; INSERT INTO absences TABLE register;
-         UPDATE pgmq.q_scheduled_job_queue SET vt = now()",
+         UPDATE attendrix_impl.job SET due_at = now()",
     );
     college.wait_until_idle();
     assert_eq!(college.lines(college.ravi), ["Algebra 32/33"]);

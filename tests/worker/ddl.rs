@@ -54,9 +54,10 @@ fn a_result_from_before_the_extension_was_dropped_settles_nothing_in_the_new_one
     world.wait_for_reason("notify", "not installed");
     world.sql("CREATE EXTENSION attendrix");
     world.setup();
-    // The new queues number their messages from 1 again. These stand for work that is yet to be done.
+    // The new table numbers its jobs from 1 again. These stand for work that is yet to be done.
     world.sql(&format!(
-        r#"SELECT pgmq.send('gcal_sync_queue', '{{"user_id": "{asha}"}}', 3600) FROM generate_series(1, 20);
+        r#"SELECT attendrix_impl.add_job('sync_calendar', '{asha}', '{{"user_id": "{asha}"}}', now() + '1 hour')
+           FROM generate_series(1, 20);
            INSERT INTO attendrix.notification_log (user_id, dedup_key, notification_type, urgent, due_at, expires_at)
            VALUES ('{asha}', 'Botany', 'class_cancelled', true, now() + '1 hour', now() + '2 hours')"#,
         asha = class.students[0]
@@ -67,7 +68,7 @@ fn a_result_from_before_the_extension_was_dropped_settles_nothing_in_the_new_one
     for name in ["calendar", "notify"] {
         eventually("the late result is in", || activity(&mut db, name) == "0 in flight");
     }
-    assert_eq!(world.count("pgmq.q_gcal_sync_queue WHERE headers IS NULL"), 20);
+    assert_eq!(world.count("attendrix_impl.job WHERE runs = 0 AND last_error IS NULL"), 20);
     assert_eq!(world.count("attendrix.notification_log WHERE outcome = 'pending'"), 1);
     assert_eq!(world.count("attendrix_impl.calendar_event"), 0);
 

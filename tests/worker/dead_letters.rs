@@ -44,7 +44,7 @@ fn a_message_that_cannot_be_parsed_is_archived_at_once_with_its_reason() {
 }
 
 #[test]
-fn each_failure_waits_longer_and_the_fifth_archives_the_message() {
+fn each_failure_waits_longer_and_the_fifth_makes_a_dead_letter() {
     let world = World::builder().set("attendrix.max_backoff", "1h").start();
     let class = world.class_of(2);
     let asha = class.students[0];
@@ -55,16 +55,12 @@ fn each_failure_waits_longer_and_the_fifth_archives_the_message() {
 
     for (failed, backoff) in [(1, 120.0), (2, 240.0), (3, 480.0), (4, 960.0)] {
         eventually("it has failed again", || world.attempts_spent() == failed);
-        let (id, hidden): (i64, f64) = {
-            let left = format!(
-                "SELECT msg_id, date_part('epoch', vt - now()) FROM pgmq.q_gcal_sync_queue
-                 WHERE message ->> 'user_id' = '{asha}'"
-            );
-            let row = &world.rows(&left, &[])[0];
-            (row.get(0), row.get(1))
-        };
+        let hidden: f64 = world.value(&format!(
+            "SELECT date_part('epoch', due_at - now()) FROM attendrix.jobs WHERE subject = '{asha}'"
+        ));
         assert!((backoff - 30.0..=backoff * 1.25).contains(&hidden), "{failed}: {hidden}");
-        world.sql(&format!("SELECT pgmq.set_vt('gcal_sync_queue', {id}, 0)"));
+        world
+            .sql(&format!("UPDATE attendrix_impl.job SET due_at = now() WHERE subject = '{asha}'"));
     }
     world.wait_until_idle();
     assert_eq!(world.standins.fired(refusal), 5);

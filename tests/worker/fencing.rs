@@ -30,7 +30,7 @@ fn work_that_outlasts_its_visibility_timeout_and_lease_never_runs_twice_at_once(
 
     let long_past: DateTime<Utc> = world.value("SELECT now() + '4 seconds'");
     let renewed = "SELECT count(*) FROM (
-        SELECT vt FROM pgmq.q_gcal_sync_queue UNION ALL SELECT vt FROM pgmq.q_scheduled_job_queue
+        SELECT due_at FROM attendrix_impl.job
         UNION ALL SELECT due_at FROM attendrix_impl.push_call
         UNION ALL SELECT expires_at FROM attendrix.gcal_user_sync_leases
         UNION ALL SELECT expires_at FROM attendrix.scheduler_locks) held (until) WHERE until > $1";
@@ -52,7 +52,7 @@ fn a_late_result_from_a_lost_claim_changes_nothing() {
     let class = world.connected_class_of(1);
     let state = || -> String {
         world.value(
-            "SELECT concat((SELECT string_agg(q::text, '') FROM pgmq.q_gcal_sync_queue q),
+            "SELECT concat((SELECT string_agg(j::text, '') FROM attendrix_impl.job j),
                            (SELECT string_agg(e::text, '') FROM attendrix_impl.calendar_event e),
                            (SELECT string_agg(c::text, '') FROM attendrix_impl.connection c))",
         )
@@ -63,18 +63,17 @@ fn a_late_result_from_a_lost_claim_changes_nothing() {
         if !succeeds {
             world.standins.inject(Fault::google(GoogleError::backend_error()).parts());
         }
-        // As in a long outage, after which a setback would also reorder the message.
+        // As in a long outage, after which a failure would also reorder the job.
         world.sql(&format!(
             r#"UPDATE classes SET venue = 'Room {succeeds}';
                SELECT attendrix.release_changes(announce => false); DELETE FROM pgmq.q_gcal_sync_queue;
-               SELECT pgmq.send('gcal_sync_queue', '{{"v": 1, "user_id": "{}"}}',
-                                '{{"attendrix_history": {{"waits": 9}}}}'::jsonb)"#,
+               SELECT attendrix_impl.add_student_jobs('sync_calendar', '{{{}}}', '{{}}');
+               UPDATE attendrix_impl.job SET history = '{{"waits": 9}}'"#,
             class.students[0]
         ));
         eventually("the write hangs", || world.standins.fired(hang) == 1);
         world.sql(
-            "UPDATE pgmq.q_gcal_sync_queue SET vt = now() + '1 hour',
-                 headers = headers || jsonb_build_object('attendrix_claim', gen_random_uuid())",
+            "UPDATE attendrix_impl.job SET due_at = now() + '1 hour', claim = gen_random_uuid()",
         );
         let before = state();
 
@@ -84,7 +83,7 @@ fn a_late_result_from_a_lost_claim_changes_nothing() {
         assert_eq!(world.count("attendrix.gcal_user_sync_leases"), 0);
 
         world.standins.clear_faults();
-        world.sql("UPDATE pgmq.q_gcal_sync_queue SET vt = now()");
+        world.sql("UPDATE attendrix_impl.job SET due_at = now()");
         world.wait_until_idle();
         world.assert_calendars_match_timetable();
     }
@@ -132,7 +131,7 @@ fn a_lease_that_expired_and_went_to_another_is_not_released_by_its_old_holder() 
     let requests = world.standins.counts().google.requests;
     world.standins.clear_faults();
     eventually("the worker yields to B", || {
-        world.count("pgmq.q_gcal_sync_queue WHERE headers ->> 'attendrix_error' ~ 'lease'") == 1
+        world.count("attendrix.jobs WHERE last_error ~ 'lease'") == 1
     });
     assert_eq!(world.standins.counts().google.requests, requests);
     assert!(ask("release", "B", ""));

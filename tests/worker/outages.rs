@@ -10,7 +10,7 @@ fn impatient() -> World {
 }
 
 #[test]
-fn a_message_that_meets_a_held_lease_twenty_times_then_succeeds() {
+fn a_job_that_meets_a_held_lease_twenty_times_then_succeeds() {
     let world = impatient();
     let class = world.connected_class_of(2);
     let (asha, ben) = (class.students[0], class.students[1]);
@@ -19,8 +19,7 @@ fn a_message_that_meets_a_held_lease_twenty_times_then_succeeds() {
 
     world.cancel_class(class.id);
     eventually("it has yielded 20 times, and the other student is done", || {
-        world.count("pgmq.q_gcal_sync_queue WHERE read_ct > 20") == 1
-            && world.events(ben).is_empty()
+        world.count("attendrix_impl.job WHERE runs > 20") == 1 && world.events(ben).is_empty()
     });
     assert_eq!((world.events(asha).len(), world.attempts_spent()), (1, 0));
 

@@ -95,7 +95,7 @@ fn play_on(release: Release) {
     // A queue that only PGMQ's own functions touch shows what ours must look like.
     let theirs = |table: &str, step: &str| reads_after(&world, table, || world.sql(step));
     let sent = theirs("q_theirs", "SELECT pgmq.create('theirs'); SELECT pgmq.send('theirs', '1')");
-    let read = theirs("q_theirs", "SELECT pgmq.read('theirs', 0, 1)");
+    world.sql("SELECT pgmq.read('theirs', 0, 1)");
     let archived =
         theirs("a_theirs", "SELECT pgmq.archive('theirs', msg_id) FROM pgmq.read('theirs', 0, 1)");
     assert_eq!(archived, Reads { count: 2, last_was_in_this_step: Some(true) });
@@ -111,15 +111,13 @@ fn play_on(release: Release) {
         world.sql("SELECT attendrix.pause()");
         world.wait_for_reason("calendar", "paused");
         world.connect_google(asha);
+        world.rows("SELECT attendrix.request_calendar_sync($1)", &[&asha]);
     };
     assert_eq!(reads_after(&world, "q_gcal_sync_queue", send), sent);
-    let claim = || {
-        world.sql("SELECT attendrix.resume()");
-        eventually("the first attempt has failed", || world.attempts_spent() == 1);
-    };
-    assert_eq!(reads_after(&world, "q_gcal_sync_queue", claim), read);
+    world.sql("SELECT attendrix.resume()");
+    eventually("the first attempt has failed", || world.attempts_spent() == 1);
     let retry = || {
-        world.sql("SELECT pgmq.set_vt('gcal_sync_queue', msg_id, 0) FROM pgmq.q_gcal_sync_queue");
+        world.sql("UPDATE attendrix_impl.job SET due_at = now()");
         eventually("it is given up", || world.count("attendrix.dead_letters") == 1);
     };
     assert_eq!(reads_after(&world, "a_gcal_sync_queue", retry), archived);

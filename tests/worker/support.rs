@@ -159,14 +159,14 @@ impl Workers for World {
                  SELECT headers #>> '{attendrix_history,attempts}' FROM pgmq.q_gcal_sync_queue
                  UNION ALL SELECT headers #>> '{attendrix_history,attempts}' FROM pgmq.q_notification_queue
                  UNION ALL SELECT headers #>> '{attendrix_history,attempts}' FROM pgmq.q_scheduled_job_queue
+                 UNION ALL SELECT attempts::text FROM attendrix.jobs
                  UNION ALL SELECT history ->> 'attempts' FROM attendrix_impl.push_call WHERE due_at IS NOT NULL
                  UNION ALL SELECT attempts::text FROM attendrix.dead_letters) work (attempts)",
         )
     }
 
     fn suspects(&self) -> i64 {
-        self.count("pgmq.q_gcal_sync_queue WHERE headers ? 'attendrix_suspect'")
-            + self.count("pgmq.q_scheduled_job_queue WHERE headers ? 'attendrix_suspect'")
+        self.count("attendrix_impl.job WHERE is_suspect")
             + self.count("attendrix_impl.push_call WHERE suspect")
     }
 }

@@ -14,7 +14,7 @@ use ureq::unversioned::transport::DefaultConnector;
 
 pub use ureq::http::Request;
 
-use crate::Trouble;
+use crate::CallError;
 use crate::resolver::CachingResolver;
 
 const MAX_BODY_BYTES: u64 = 2 * 1024 * 1024;
@@ -64,13 +64,13 @@ impl Http {
         Ok(Self(Agent::with_parts(config, DefaultConnector::default(), CachingResolver::default())))
     }
 
-    /// Any status is a reply; only getting none is trouble. `provider` names it in the reason.
+    /// Any status is a reply; only getting none is an error. `provider` names it in the reason.
     pub fn send(
         &self,
         provider: &str,
         request: request::Builder,
         body: Option<&[u8]>,
-    ) -> Result<Reply, Trouble> {
+    ) -> Result<Reply, CallError> {
         let exchange = || -> Result<Reply, ureq::Error> {
             let response = match body {
                 Some(body) => self.0.run(request.body(body)?),
@@ -82,9 +82,9 @@ impl Http {
         };
         exchange().map_err(|error| match error {
             ureq::Error::BodyExceedsLimit(_) => {
-                Trouble::Garbled(format!("{provider} sent a reply of over 2 MB"))
+                CallError::Garbled(format!("{provider} sent a reply of over 2 MB"))
             }
-            _ => Trouble::Outage(one_line(&format!("{provider} could not be reached: {error}"))),
+            _ => CallError::Outage(one_line(&format!("{provider} could not be reached: {error}"))),
         })
     }
 }
@@ -131,7 +131,7 @@ impl Reply {
     }
 
     /// For a reply that the provider's client has no meaning of its own for.
-    pub fn trouble(&self, provider: &str, secrets: &[&Secret]) -> Trouble {
-        Trouble::from_status(self.status, self.retry_after(), self.describe(provider, secrets))
+    pub fn error(&self, provider: &str, secrets: &[&Secret]) -> CallError {
+        CallError::from_status(self.status, self.retry_after(), self.describe(provider, secrets))
     }
 }

@@ -1,5 +1,8 @@
-//! Clients for the providers. Each call turns whatever came back, or failed to, into a value
-//! that says what to do next. Nothing here retries or sleeps.
+//! Clients for the providers. Nothing here retries or sleeps.
+//!
+//! A client is a [`Provider`]: it makes one request, and reads whatever came back, or failed to, as
+//! its answer or a [`CallError`]. That error alone decides the retry and moves the breaker. Google
+//! has many requests to a student's session, and wraps the same error in [`google::Stop`].
 
 pub mod google;
 pub mod http;
@@ -12,11 +15,20 @@ pub mod summary_service;
 use std::time::Duration;
 
 use attendrix_rules::breaker::Health;
-use attendrix_rules::retry::Setback;
+use attendrix_rules::retry::Failure;
 
-/// Trouble that any provider can give.
+pub trait Provider {
+    /// Its name in `attendrix.providers` and in the metrics. Each has a breaker of its own.
+    const NAME: &'static str;
+    type Request<'a>;
+    type Answer;
+
+    fn call(&self, request: Self::Request<'_>) -> Result<Self::Answer, CallError>;
+}
+
+/// Why a call brought no answer. The first four would meet any other call too.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Trouble {
+pub enum CallError {
     /// No answer, or a gateway's answer that the service is away.
     Outage(String),
     /// A 500 or an unreadable answer, which the request itself might have caused.
@@ -25,9 +37,27 @@ pub enum Trouble {
     Refused(String),
     /// A rate limit on our whole account.
     Throttled(String, Duration),
+    /// The provider is up, and this request must wait at least so long.
+    Busy(String, Duration),
+    /// This request failed, and may succeed later.
+    Failed(String),
+    /// This request will never be taken as it is.
+    Rejected(String),
 }
 
-impl Trouble {
+impl CallError {
+    pub fn reason(&self) -> &str {
+        match self {
+            Self::Outage(reason)
+            | Self::Garbled(reason)
+            | Self::Refused(reason)
+            | Self::Throttled(reason, _)
+            | Self::Busy(reason, _)
+            | Self::Failed(reason)
+            | Self::Rejected(reason) => reason,
+        }
+    }
+
     /// For a status that the provider's client has no meaning of its own for.
     pub fn from_status(status: u16, retry_after: Option<Duration>, reason: String) -> Self {
         match (status, retry_after) {
@@ -45,14 +75,19 @@ impl Trouble {
             Self::Outage(reason) | Self::Garbled(reason) => Health::Down(reason),
             Self::Refused(reason) => Health::Refused(reason),
             Self::Throttled(reason, pause) => Health::Throttled(reason, pause),
+            Self::Busy(..) | Self::Failed(_) | Self::Rejected(_) => Health::Up,
         }
     }
 
-    pub fn setback(&self) -> Setback {
+    pub fn failure(&self) -> Failure {
         match self.clone() {
-            Self::Outage(reason) | Self::Refused(reason) => Setback::wait(reason),
-            Self::Garbled(reason) => Setback::Doubtful(reason),
-            Self::Throttled(reason, at_least) => Setback::Wait { reason, at_least },
+            Self::Outage(reason) | Self::Refused(reason) => Failure::wait(reason),
+            Self::Garbled(reason) => Failure::Unclear(reason),
+            Self::Throttled(reason, at_least) | Self::Busy(reason, at_least) => {
+                Failure::Wait { reason, at_least }
+            }
+            Self::Failed(reason) => Failure::Retryable(reason),
+            Self::Rejected(reason) => Failure::Fatal(reason),
         }
     }
 }

@@ -7,8 +7,8 @@ use attendrix_rules::secrets::Secret;
 use chrono::NaiveDate;
 use serde_json::Value;
 
-use crate::Trouble;
 use crate::http::{Http, Request};
+use crate::{CallError, Provider};
 
 const NAME: &str = "NASA";
 
@@ -23,9 +23,15 @@ impl Nasa {
     pub fn api(&self) -> Api {
         if self.legacy_key.is_some() { Api::Legacy } else { Api::Current }
     }
+}
 
-    /// The entries that NASA gives for these days, which may be dated otherwise.
-    pub fn entries(&self, days: &RangeInclusive<NaiveDate>) -> Result<Vec<Value>, Trouble> {
+impl Provider for Nasa {
+    const NAME: &'static str = "nasa";
+    type Request<'a> = &'a RangeInclusive<NaiveDate>;
+    /// The entries that NASA gives for those days, which may be dated otherwise.
+    type Answer = Vec<Value>;
+
+    fn call(&self, days: &RangeInclusive<NaiveDate>) -> Result<Vec<Value>, CallError> {
         let (url, first, last) = (&self.url, days.start(), days.end());
         let request = match &self.legacy_key {
             // In a header the key stays out of logged addresses.
@@ -46,7 +52,7 @@ impl Nasa {
             // Any other 404 means that the API is not at this address.
             (404, Some(error)) if error["code"] == "apod_basic_not_found" => Ok(Vec::new()),
             (404, Some(error)) if error["service_version"].is_string() => Ok(Vec::new()),
-            _ => Err(reply.trouble(NAME, &Vec::from_iter(&self.legacy_key))),
+            _ => Err(reply.error(NAME, &Vec::from_iter(&self.legacy_key))),
         }
     }
 }

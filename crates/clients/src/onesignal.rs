@@ -11,13 +11,11 @@ use attendrix_rules::text::{cut, one_line};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use crate::Trouble;
 use crate::http::{Http, Reply, Request};
+use crate::{CallError, Provider};
 
 const NAME: &str = "OneSignal";
 const MAX_TTL_SECONDS: i64 = 2_419_200;
-/// The types of which only the latest push matters.
-const REPLACEABLE: [&str; 4] = ["class_reminder", "mess_reminder", "daily_brief", "weekly_summary"];
 
 pub struct OneSignal {
     pub http: Http,
@@ -35,19 +33,24 @@ pub enum Sent {
     Created { message_id: String, unsubscribed: Vec<Uuid>, errors: Option<String> },
     /// No recipient has a subscribed device.
     NobodySubscribed,
-    /// The request is at fault, and nothing was sent.
-    Rejected(String),
 }
 
-impl OneSignal {
-    pub fn send(&self, call: &Call, now: Instant) -> Result<Sent, Trouble> {
+impl Provider for OneSignal {
+    const NAME: &'static str = "onesignal";
+    /// A frozen call, and the time of this attempt.
+    type Request<'a> = (&'a Call, Instant);
+    type Answer = Sent;
+
+    fn call(&self, (call, now): (&Call, Instant)) -> Result<Sent, CallError> {
         let request = Request::post(format!("{}/notifications", self.url))
             .header("authorization", format!("Key {}", self.api_key.expose()))
             .header("content-type", "application/json");
         let body = self.body(call, now).to_string();
         self.read(call, &self.http.send(NAME, request, Some(body.as_bytes()))?)
     }
+}
 
+impl OneSignal {
     fn body(&self, call: &Call, now: Instant) -> Value {
         let content = &call.content;
         let recipients: Vec<_> = call.user_ids.iter().map(|id| call.external_id(*id)).collect();
@@ -85,7 +88,7 @@ impl OneSignal {
         body
     }
 
-    fn read(&self, call: &Call, reply: &Reply) -> Result<Sent, Trouble> {
+    fn read(&self, call: &Call, reply: &Reply) -> Result<Sent, CallError> {
         let describe = || reply.describe(NAME, &[&self.api_key]);
         match (reply.status, reply.json::<Value>()) {
             (200, Some(body)) => match body["id"].as_str().filter(|id| !id.is_empty()) {
@@ -109,7 +112,7 @@ impl OneSignal {
                 }
                 None if is_of_devices(&body["errors"]) => Ok(Sent::NobodySubscribed),
                 // It may be about this push, or about the account, as when its plan has run out.
-                None => Err(Trouble::Garbled(describe())),
+                None => Err(CallError::Garbled(describe())),
             },
             (400 | 413 | 422, _) => {
                 // These are faults of the set-up: every push would fail until someone mends it.
@@ -117,11 +120,15 @@ impl OneSignal {
                 let of_set_up = ["android_channel_id", "app_id", "Authorization"]
                     .iter()
                     .any(|word| reason.contains(word));
-                if of_set_up { Err(Trouble::Refused(reason)) } else { Ok(Sent::Rejected(reason)) }
+                Err(if of_set_up {
+                    CallError::Refused(reason)
+                } else {
+                    CallError::Rejected(reason)
+                })
             }
             // The same key is being worked on; asking again later gets its result.
-            (409, _) => Err(Trouble::Outage(describe())),
-            _ => Err(reply.trouble(NAME, &[&self.api_key])),
+            (409, _) => Err(CallError::Outage(describe())),
+            _ => Err(reply.error(NAME, &[&self.api_key])),
         }
     }
 }
@@ -155,8 +162,5 @@ fn literal(text: &str, bytes: usize) -> String {
 /// A push with a collapse id replaces the last one that had it. For a phone that is offline, Google
 /// keeps only four such ids, but a hundred pushes that have none.
 fn collapse_id(content: &Content) -> Option<String> {
-    // One with no subject came from `notify`, and may be about anything.
-    let is_ours = content.subject.is_some();
-    (is_ours && REPLACEABLE.contains(&content.notification_type.as_str()))
-        .then(|| content.notification_type.clone())
+    content.collapses.then(|| content.notification_type.clone())
 }

@@ -1,13 +1,16 @@
 //! Asks a team's own service to generate a summary.
 
+use std::time::Duration;
+
 use attendrix_rules::secrets::Secret;
 use serde_json::Value;
 use uuid::Uuid;
 
-use crate::Trouble;
 use crate::http::{Http, Request};
+use crate::{CallError, Provider};
 
 const NAME: &str = "the summary service";
+const BUSY_PAUSE: Duration = Duration::from_secs(1);
 
 pub struct SummaryService {
     pub http: Http,
@@ -15,19 +18,14 @@ pub struct SummaryService {
     pub token: Option<Secret>,
 }
 
-#[derive(Debug, PartialEq)]
-pub enum Answer {
-    Generated {
-        status: u16,
-    },
-    /// The service is still working on an earlier request with this key.
-    Busy(String),
-    /// The service is up, and failed on this summary.
-    Failed(String),
-}
+impl Provider for SummaryService {
+    const NAME: &'static str = "summary_service";
+    /// An idempotency key and a body.
+    type Request<'a> = (Uuid, &'a Value);
+    /// The status of the reply.
+    type Answer = u16;
 
-impl SummaryService {
-    pub fn generate(&self, idempotency_key: Uuid, body: &Value) -> Result<Answer, Trouble> {
+    fn call(&self, (idempotency_key, body): (Uuid, &Value)) -> Result<u16, CallError> {
         let mut request = Request::post(&self.url)
             .header("content-type", "application/json")
             .header("idempotency-key", idempotency_key.to_string());
@@ -37,12 +35,13 @@ impl SummaryService {
         let reply = self.http.send(NAME, request, Some(body.to_string().as_bytes()))?;
         let secrets = Vec::from_iter(&self.token);
         match reply.status {
-            status @ 200..=299 => Ok(Answer::Generated { status }),
-            409 => Ok(Answer::Busy(reply.describe(NAME, &secrets))),
-            _ => match reply.trouble(NAME, &secrets) {
+            status @ 200..=299 => Ok(status),
+            // It is still working on an earlier request with this key.
+            409 => Err(CallError::Busy(reply.describe(NAME, &secrets), BUSY_PAUSE)),
+            _ => match reply.error(NAME, &secrets) {
                 // Calls are months apart, so no other call would show whose fault a 500 is.
-                Trouble::Garbled(reason) => Ok(Answer::Failed(reason)),
-                trouble => Err(trouble),
+                CallError::Garbled(reason) => Err(CallError::Failed(reason)),
+                error => Err(error),
             },
         }
     }

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use attendrix_clients::Trouble::{Garbled, Outage, Refused, Throttled};
 use attendrix_clients::http::{Http, Request};
 use tokio::sync::{Notify, watch};
 use tokio::task::spawn_blocking;
@@ -96,10 +95,7 @@ impl Published {
         let request = Request::get(&self.url).header("accept", "application/json");
         let http = self.http.clone();
         let reply = spawn_blocking(move || http.send("it", request, None)).await?;
-        let reply =
-            reply.map_err(|(Outage(why) | Garbled(why) | Refused(why) | Throttled(why, _))| {
-                anyhow!(why)
-            })?;
+        let reply = reply.map_err(|error| anyhow!("{}", error.reason()))?;
         ensure!(reply.status == 200, "it answered {}", reply.status);
         Ok(reply.body)
     }

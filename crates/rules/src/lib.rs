@@ -2,10 +2,13 @@
 //! an argument.
 
 pub mod apod;
+pub mod attendance;
 pub mod breaker;
 pub mod calendar;
 pub mod endpoint;
 pub mod enrolment;
+pub mod identity;
+pub mod mail;
 pub mod message;
 pub mod news;
 pub mod pacing;

@@ -5,8 +5,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use uuid::Uuid;
 
-use crate::Instant;
-
 pub const MAX_RECIPIENTS: usize = 200_000;
 pub const MAX_VARS_BYTES: usize = 4096;
 pub const MAX_DEDUP_KEY_BYTES: usize = 200;
@@ -32,41 +30,23 @@ fn unreadable(error: serde_json::Error) -> String {
     format!("the message cannot be parsed: {error}")
 }
 
-/// A message on `notification_queue`.
-#[derive(Debug, Serialize)]
-#[serde(untagged)]
-pub enum PushMessage {
-    Notice(Notice),
-    ClassChanges(ClassChanges),
-    PublishedTasks(PublishedTasks),
-}
-
-impl PushMessage {
-    pub fn parse(json: &str) -> Result<Self, String> {
-        let fields = Value::Object(fields(json)?);
-        if fields.get("class_changes").is_some() {
-            serde_json::from_value(fields).map(Self::ClassChanges).map_err(unreadable)
-        } else if fields.get("published_tasks").is_some() {
-            serde_json::from_value(fields).map(Self::PublishedTasks).map_err(unreadable)
-        } else {
-            let mut notice: Notice = serde_json::from_value(fields).map_err(unreadable)?;
-            notice.notification_type = notice.notification_type.trim().to_lowercase();
-            notice.check().map(|()| Self::Notice(notice))
-        }
-    }
-}
-
-/// What `notify` sends.
+/// A message on `notification_queue`, as `notify` sends it.
 #[derive(Debug, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
-pub struct Notice {
+pub struct PushMessage {
     pub user_ids: Vec<Uuid>,
     pub notification_type: String,
     pub vars: Option<Map<String, Value>>,
     pub dedup_key: Option<String>,
 }
 
-impl Notice {
+impl PushMessage {
+    pub fn parse(json: &str) -> Result<Self, String> {
+        let mut message: Self = parse(json)?;
+        message.notification_type = message.notification_type.trim().to_lowercase();
+        message.check().map(|()| message)
+    }
+
     fn check(&self) -> Result<(), String> {
         let key = self.dedup_key.as_deref().unwrap_or_default();
         let vars_bytes = serde_json::to_vec(&self.vars).map_or(0, |json| json.len());
@@ -90,44 +70,8 @@ impl Notice {
     }
 }
 
-/// What happened to future classes, as the triggers of 0.1.0 reported it.
-#[derive(Debug, Deserialize, Serialize)]
-#[serde(deny_unknown_fields)]
-pub struct ClassChanges {
-    /// Orders changes to the same class.
-    pub change: i64,
-    pub class_changes: std::collections::BTreeMap<Uuid, ClassChange>,
-}
-
-#[derive(Debug, Deserialize, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum ClassChange {
-    Cancelled,
-    Restored,
-    Moved,
-    Added,
-}
-
-#[derive(Debug, Deserialize, Serialize)]
-#[serde(deny_unknown_fields)]
-pub struct PublishedTasks {
-    pub published_tasks: Vec<Uuid>,
-}
-
-/// A message on `gcal_sync_queue` about one student.
-#[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct StudentSync {
-    pub user_id: Uuid,
-    /// Also ask Google what was changed by hand.
-    #[serde(default)]
-    pub repair: bool,
-    /// The start of the first event still to be written; the queue is read in this order.
-    pub next: Option<Instant>,
-}
-
-/// A message on `gcal_sync_queue` about many students: all who match any of its fields.
-#[derive(Debug, Default, Deserialize, PartialEq)]
+/// A message on `gcal_sync_queue`, about all students who match any of its fields.
+#[derive(Debug, Default, Deserialize, PartialEq, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Audience {
     pub user_ids: Vec<Uuid>,
@@ -135,11 +79,29 @@ pub struct Audience {
     pub groups: Vec<(String, Option<String>)>,
     pub course_codes: Vec<String>,
     pub everyone: bool,
+    /// Also ask Google what was changed by hand.
+    #[serde(skip_deserializing)]
+    pub repair: bool,
+}
+
+/// The form for one student, which alone can ask for a repair.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct OneStudent {
+    user_id: Uuid,
+    #[serde(default)]
+    repair: bool,
 }
 
 impl Audience {
     pub fn parse(json: &str) -> Result<Self, String> {
-        Some(parse(json)?)
+        let fields = Value::Object(fields(json)?);
+        if fields.get("user_id").is_some() {
+            let OneStudent { user_id, repair } =
+                serde_json::from_value(fields).map_err(unreadable)?;
+            return Ok(Self { user_ids: vec![user_id], repair, ..Self::default() });
+        }
+        Some(serde_json::from_value(fields).map_err(unreadable)?)
             .filter(|audience| *audience != Self::default())
             .ok_or_else(|| "the message cannot be parsed: it names no student".into())
     }

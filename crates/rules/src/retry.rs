@@ -1,10 +1,13 @@
-//! How long work that did not finish waits, and whether that costs it an attempt.
+//! The retry rule, for all work: how long it waits after a failure, whether that costs it an
+//! attempt, and when it becomes a dead letter.
 
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use crate::Instant;
+
+const WAITS_BEFORE_GIVING_WAY: u32 = 4;
 
 /// Seconds to wait after `failed` failed attempts: `min(60 * 2^failed, 3600)`.
 pub fn backoff_seconds(failed: u32) -> u32 {
@@ -13,18 +16,18 @@ pub fn backoff_seconds(failed: u32) -> u32 {
 
 /// Why a piece of work did not finish.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Setback {
+pub enum Failure {
     /// Something unrelated to the work stands in its way: a lease, a rate limit, an outage.
     Wait { reason: String, at_least: Duration },
     /// An error that an outage and a poisonous request would both give, such as a 500.
-    Doubtful(String),
+    Unclear(String),
     /// The work itself failed and may succeed later.
-    Failed(String),
+    Retryable(String),
     /// The work can never succeed as it is.
     Fatal(String),
 }
 
-impl Setback {
+impl Failure {
     pub fn wait(reason: impl Into<String>) -> Self {
         Self::Wait { reason: reason.into(), at_least: Duration::ZERO }
     }
@@ -32,7 +35,7 @@ impl Setback {
     pub fn reason(&self) -> &str {
         match self {
             Self::Wait { reason, .. } => reason,
-            Self::Doubtful(reason) | Self::Failed(reason) | Self::Fatal(reason) => reason,
+            Self::Unclear(reason) | Self::Retryable(reason) | Self::Fatal(reason) => reason,
         }
     }
 }
@@ -44,7 +47,7 @@ pub struct History {
     pub attempts: u32,
     /// Waits since the last progress; each doubles the next.
     pub waits: u32,
-    /// When the work last met a [`Setback::Doubtful`].
+    /// When the work last met a [`Failure::Unclear`].
     pub doubted_at: Option<Instant>,
 }
 
@@ -55,7 +58,7 @@ pub struct Policy {
     pub max_wait: Duration,
 }
 
-/// What is known when a setback is judged.
+/// What is known when a retry is decided.
 #[derive(Clone, Copy, Debug)]
 pub struct Circumstances {
     pub now: Instant,
@@ -69,26 +72,28 @@ pub struct Circumstances {
 
 /// What becomes of the work.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Verdict {
+pub struct Retry {
     pub history: History,
     pub reason: String,
     /// Seconds until the next try; none makes a dead letter.
     pub delay: Option<f64>,
+    /// It goes behind all other work, or a few could take every probe in an outage.
+    pub gives_way: bool,
 }
 
 impl Policy {
-    pub fn judge(&self, setback: &Setback, before: History, at: Circumstances) -> Verdict {
+    pub fn decide(&self, failure: &Failure, before: History, at: Circumstances) -> Retry {
         let mut history = before;
-        let at_least = match setback {
-            Setback::Wait { at_least, .. } => Some(*at_least),
-            Setback::Doubtful(_) => {
+        let at_least = match failure {
+            Failure::Wait { at_least, .. } => Some(*at_least),
+            Failure::Unclear(_) => {
                 history.doubted_at = Some(at.now);
                 // It is the work's own fault only if the provider served others in between.
                 let served_others =
                     before.doubted_at.is_some_and(|last| at.provider_worked_at > Some(last));
                 (!served_others).then_some(Duration::ZERO)
             }
-            Setback::Failed(_) | Setback::Fatal(_) => None,
+            Failure::Retryable(_) | Failure::Fatal(_) => None,
         };
         let backoff = if at_least.is_some() {
             history.waits = before.waits.saturating_add(1);
@@ -101,11 +106,12 @@ impl Policy {
         if let Some(expires_at) = at.expires_at {
             delay = delay.min(((expires_at - at.now).as_seconds_f64() / 2.0).max(0.5));
         }
-        let dead = matches!(setback, Setback::Fatal(_))
+        let dead = matches!(failure, Failure::Fatal(_))
             || (at_least.is_none() && history.attempts >= self.max_attempts);
-        Verdict {
+        Retry {
             history,
-            reason: crate::text::one_line(setback.reason()),
+            gives_way: history.waits >= WAITS_BEFORE_GIVING_WAY,
+            reason: crate::text::one_line(failure.reason()),
             delay: (!dead).then(|| delay.max(at_least.unwrap_or_default().as_secs_f64())),
         }
     }

@@ -1,5 +1,6 @@
 //! The extension's scripts, put together from `sql/` so that a function's body is written once.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -19,13 +20,13 @@ pub fn all() -> Result<Vec<(String, String)>> {
     let repeatable: String = repeatable.into_iter().collect::<Result<_>>()?;
     let install = [HEAD, &expand(&source("install/index.sql"))?, &repeatable].concat();
     let mut scripts = vec![(format!("attendrix--{VERSION}.sql"), install)];
-    for name in names_in("updates")?.iter().filter(|name| name.contains("--")) {
+    for name in names_in(&source("updates"))?.iter().filter(|name| name.contains("--")) {
         let [before, own, finish, after] = ["before.sql", name, "finish.sql", "after.sql"]
             .map(|file| expand(&source("updates").join(file)));
         let update = [HEAD, &before?, &own?, &replacing(&repeatable), &finish?, &after?].concat();
         scripts.push((format!("attendrix--{name}"), update));
     }
-    for name in names_in("released")? {
+    for name in names_in(&source("released"))? {
         let text = read(&source("released").join(&name))?;
         let is_current = name.ends_with(&format!("--{VERSION}.sql"));
         ensure!(
@@ -38,11 +39,18 @@ pub fn all() -> Result<Vec<(String, String)>> {
     Ok(scripts)
 }
 
-/// A file with each `\ir other.sql` replaced by that file, as psql would read it.
+/// A file with each `\ir other.sql` replaced by that file, as psql would read it, and each
+/// `\ir folder/` by all the files in it.
 pub fn expand(path: &Path) -> Result<String> {
     let mut script = String::new();
     for line in read(path)?.lines() {
         match line.strip_prefix("\\ir ") {
+            Some(folder) if folder.ends_with('/') => {
+                let folder = path.with_file_name(folder);
+                for name in names_in(&folder)? {
+                    script += &expand(&folder.join(name))?;
+                }
+            }
             Some(other) => script += &expand(&path.with_file_name(other))?,
             None => script += line,
         }
@@ -63,8 +71,9 @@ fn source(path: &str) -> PathBuf {
     workspace::root().join("sql").join(path)
 }
 
-fn names_in(folder: &str) -> Result<Vec<String>> {
-    let entries = fs::read_dir(source(folder)).with_context(|| format!("cannot read {folder}"))?;
+fn names_in(folder: &Path) -> Result<BTreeSet<String>> {
+    let entries =
+        fs::read_dir(folder).with_context(|| format!("cannot read {}", folder.display()))?;
     entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
 }
 

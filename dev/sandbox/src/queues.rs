@@ -9,9 +9,13 @@ use crate::wait::until;
 
 pub const QUEUES: [&str; 3] = ["gcal_sync_queue", "notification_queue", "scheduled_job_queue"];
 
-/// Cheap enough to ask while a measure runs.
+/// Of messages and of the jobs that they became. Cheap enough to ask while a measure runs.
 pub fn is_empty(db: &mut Client, queue: &str) -> Result<bool> {
-    Ok(db.query_one(&format!("SELECT NOT EXISTS (SELECT FROM pgmq.q_{queue})"), &[])?.get(0))
+    let query = format!(
+        "SELECT NOT EXISTS (SELECT FROM pgmq.q_{queue})
+            AND NOT EXISTS (SELECT FROM attendrix.jobs WHERE queue = $1)"
+    );
+    Ok(db.query_one(&query, &[&queue])?.get(0))
 }
 
 /// What waits at the door, or under a hold, is for later.
@@ -27,8 +31,9 @@ pub fn wait_until_published(db: &mut Client, limit: Duration) -> Result<()> {
     until("all is published", limit, || Ok(db.query_one(&query, &[])?.get(0)))
 }
 
-/// Counts the work that is due, claimed or waiting for a retry. A message that was sent with a
-/// delay and never read is for later, and so is a held push, unless it only waits for another.
+/// Counts the work that is due, claimed or waiting for a retry. What was added with a delay and
+/// never tried is for later, and so is a held push, unless it only waits for another. A write to
+/// the app counts only until it first fails, and on a companion not at all.
 pub fn outstanding(db: &mut Client) -> Result<i64> {
     count_work(db, "outcome = 'held' AND reason ~ 'is on its way$'")
 }
@@ -50,7 +55,11 @@ fn count_work(db: &mut Client, later_pushes: &str) -> Result<i64> {
     let count = format!(
         "SELECT {messages} + (SELECT count(*) FROM attendrix.notification_log
                               WHERE outcome = 'sending' OR due_at <= {now} OR {later_pushes})
-             + (SELECT count(*) FROM attendrix_impl.announcement WHERE due_at <= {now})
+             + (SELECT count(*) FROM attendrix_impl.job JOIN attendrix_impl.job_kinds() USING (kind)
+                WHERE CASE WHEN is_write AND attendrix_impl.is_following() THEN false
+                           WHEN is_write OR kind = 'send_announcement'
+                           THEN last_error IS NULL AND (due_at <= {now} OR claim IS NOT NULL)
+                           ELSE due_at <= {now} OR runs > 0 END)
              + {UNPUBLISHED}
              + (SELECT count(*) FROM attendrix_impl.publishing
                 WHERE change > attendrix_impl.news_logged_through())
@@ -65,5 +74,5 @@ pub fn wait_until_idle(db: &mut Client, limit: Duration) -> Result<()> {
         left = outstanding(db)?;
         Ok(left == 0)
     })
-    .with_context(|| format!("{left} messages and pushes were outstanding"))
+    .with_context(|| format!("{left} messages, jobs and pushes were outstanding"))
 }

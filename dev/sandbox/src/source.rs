@@ -128,8 +128,7 @@ pub fn wait_until_current(companion: &mut Client, limit: Duration) -> Result<()>
 /// Waits until a companion has done all that its source has given it, and written back.
 pub fn wait_until_idle(companion: &mut Client, limit: Duration) -> Result<()> {
     const BUSY: &str = "
-        SELECT EXISTS (SELECT FROM attendrix_impl.source_write WHERE last_error IS NULL)
-            OR EXISTS (SELECT FROM attendrix_impl.connection WHERE NOT shown)
+        SELECT EXISTS (SELECT FROM attendrix_impl.source_job WHERE last_error IS NULL)
             OR EXISTS (SELECT FROM attendrix_impl.source_call WHERE NOT is_deleted)";
     let is_idle = |db: &mut Client| {
         // In this order, since a call becomes a message, and a sync becomes a write.

@@ -19,9 +19,6 @@ RETURNS TABLE (
 )
 LANGUAGE plpgsql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    IF attendrix_impl.awaits_setup('enrolments') THEN
-        RETURN;
-    END IF;
     RETURN QUERY
     SELECT listed.user_id, listed.course_id, left(listed.lab_group, 200),
            CASE WHEN listed.target BETWEEN 1 AND 100 THEN listed.target::smallint END,

@@ -8,7 +8,7 @@
 \ir switches.sql
 \ir touches.sql
 \ir preferences.sql
-\ir obstacle.sql
+\ir blocker.sql
 \ir default_grants.sql
 \ir stock_parts.sql
 \ir attached_parts.sql

@@ -11,12 +11,6 @@ CREATE FUNCTION attendrix_impl.is_attached() RETURNS boolean
 STABLE RETURN to_regclass('attendrix_app.students') IS NOT NULL;
 COMMENT ON FUNCTION attendrix_impl.is_attached IS 'Whether the adapter is there.';
 
-CREATE FUNCTION attendrix_impl.awaits_setup(part_name text) RETURNS boolean
-STABLE RETURN to_regclass('attendrix_app.' || part_name) IS NULL
-    AND NOT EXISTS (SELECT FROM attendrix_impl.attached_part WHERE name = part_name);
-COMMENT ON FUNCTION attendrix_impl.awaits_setup IS
-    'Whether a view came with an update, and setup() has yet to make it. It counts as empty.';
-
 CREATE FUNCTION attendrix_impl.read_by(part_name text)
 RETURNS TABLE (relation regclass, column_name text)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$

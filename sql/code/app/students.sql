@@ -15,9 +15,6 @@ COMMENT ON FUNCTION attendrix_impl.require_student IS
 CREATE FUNCTION attendrix_impl.external_ids(students uuid[]) RETURNS jsonb
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    IF attendrix_impl.awaits_setup('push_ids') THEN
-        RETURN NULL;
-    END IF;
     RETURN (
         SELECT jsonb_object_agg(user_id, external_id) FROM attendrix_app.push_ids
         WHERE user_id = ANY (students)

@@ -59,9 +59,8 @@ BEGIN
     IF NOT attendrix_impl.is_following() THEN
         PERFORM attendrix_impl.call_adapter(part, arguments);
     ELSIF attendrix_impl.may_write(part) THEN
-        INSERT INTO attendrix_impl.source_write (part, subject, arguments)
-        VALUES (part, subject, arguments);
-        PERFORM attendrix_impl.wake('source');
+        PERFORM attendrix_impl.add_job(part, subject, jsonb_strip_nulls(jsonb_build_object(
+            'user_id', attendrix_impl.as_uuid(subject), 'arguments', arguments)));
     END IF;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.write_to_app IS

@@ -1,29 +1,5 @@
 -- A student's link to Google: making it and ending it.
 
-CREATE FUNCTION attendrix_impl.same_account(
-    link attendrix_impl.connection, email text, subject text
-) RETURNS boolean
-IMMUTABLE RETURN coalesce(
-    (link).google_subject = subject, lower((link).google_email) = lower(email)
-);
-COMMENT ON FUNCTION attendrix_impl.same_account IS
-    'Compares Google accounts by id, or by address where an import left the id unknown.';
-
-CREATE FUNCTION attendrix_impl.bid_farewell(link attendrix_impl.connection, remove_calendar boolean)
-RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    IF link.refresh_token IS NULL THEN
-        RETURN;
-    END IF;
-    INSERT INTO attendrix_impl.farewell (
-        id, user_id, google_email, google_subject, refresh_token, remove_calendar, calendar_id)
-    VALUES (link.grant_id, link.user_id, link.google_email, link.google_subject, link.refresh_token,
-            remove_calendar, link.calendar_id);
-    PERFORM attendrix_impl.enqueue('gcal_sync_queue', jsonb_build_object('errand', link.grant_id));
-END $$;
-COMMENT ON FUNCTION attendrix_impl.bid_farewell IS 'Hands a grant to the worker to be revoked.';
-
 CREATE FUNCTION attendrix_impl.connect(
     student uuid, email text, subject text, sealed_token text, calendar text DEFAULT NULL
 ) RETURNS void
@@ -42,7 +18,7 @@ BEGIN
         subject := coalesce(subject, earlier.google_subject);
         calendar := coalesce(calendar, earlier.calendar_id);
     ELSIF earlier.user_id IS NOT NULL THEN
-        PERFORM attendrix_impl.bid_farewell(earlier, remove_calendar => false);
+        PERFORM attendrix_impl.queue_revocation(earlier, remove_calendar => false);
     ELSIF calendar IS NULL THEN
         -- The account may have one from before attendrix.
         calendar := (
@@ -62,11 +38,10 @@ BEGIN
     DELETE FROM attendrix_impl.connection WHERE user_id = student;
     INSERT INTO attendrix_impl.connection (
         user_id, status, google_email, google_subject, refresh_token, calendar_id, repair_wanted,
-        last_synced_at, newly_connected)
-    VALUES (student, 'active', email, subject, sealed_token, calendar, is_same_calendar,
-            synced_at, true);
-    PERFORM attendrix_impl.show_status(student);
-    PERFORM attendrix.request_calendar_sync(student);
+        last_synced_at)
+    VALUES (student, 'active', email, subject, sealed_token, calendar, is_same_calendar, synced_at);
+    PERFORM attendrix_impl.try_to_show_status(student, '{"connecting": true}');
+    PERFORM attendrix_impl.queue_syncs(ARRAY[student]);
 END $$;
 COMMENT ON FUNCTION attendrix_impl.connect IS
     'Stores a grant and queues the first sync. The same account goes on with its calendar.';
@@ -113,7 +88,7 @@ BEGIN
     WHERE link.user_id = student FOR UPDATE;
     -- Without a token, the calendar cannot be removed, so its id is still worth keeping.
     removing := remove_calendar IS TRUE AND earlier.refresh_token IS NOT NULL;
-    PERFORM attendrix_impl.bid_farewell(earlier, remove_calendar => removing);
+    PERFORM attendrix_impl.queue_revocation(earlier, remove_calendar => removing);
     IF removing THEN
         DELETE FROM attendrix_impl.calendar_event AS held WHERE held.user_id = student;
     ELSE
@@ -127,14 +102,8 @@ BEGIN
         is_kept_out = false,
         calendar_id = kept_calendar
     WHERE link.user_id = student;
-    IF FOUND THEN
-        PERFORM attendrix_impl.show_status(student);
-    ELSE
-        -- A row from before attendrix has no connection here.
-        PERFORM attendrix_impl.write_to_app(
-            'show_google_status', student::text,
-            student::text, NULL, NULL, 'disconnected', NULL, NULL, 'false');
-    END IF;
+    PERFORM attendrix_impl.try_to_show_status(
+        student, jsonb_strip_nulls(jsonb_build_object('is_legacy', nullif(NOT FOUND, false))));
     RETURN (earlier.status <> 'disconnected') IS TRUE;
 END $$;
 COMMENT ON FUNCTION attendrix.disconnect_google IS

@@ -1,5 +1,5 @@
 -- Connecting through Google's consent page. An attempt is begun, is pending once Google has called
--- back, and is connected or failed when the worker has traded its code (errands.sql).
+-- back, and is connected or failed when a connect_google job has traded its code.
 
 CREATE FUNCTION attendrix_impl.consent_request(
     owner uuid, state text, OUT url text, OUT verifier text, OUT redirect_uri text
@@ -70,7 +70,7 @@ BEGIN
         code = attendrix_impl.seal(attempt.user_id, given_code),
         expires_at = now() + interval '1 minute'
     WHERE id = attempt.id;
-    PERFORM attendrix_impl.enqueue('gcal_sync_queue', jsonb_build_object('errand', attempt.id));
+    PERFORM attendrix_impl.add_job('connect_google', attempt.id::text);
     RETURN QUERY SELECT 'pending', NULL, attempt.landing_url;
 END $$;
 COMMENT ON FUNCTION attendrix.complete_google_connect IS
@@ -114,3 +114,47 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION attendrix.google_connect_status IS
     'How an attempt to connect stands: pending, connected, or failed with a short code.';
+
+CREATE FUNCTION attendrix_impl.plan_connect(attempt_id uuid) RETURNS json
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    attempt attendrix_impl.consent;
+BEGIN
+    SELECT * INTO attempt FROM attendrix_impl.consent
+    WHERE id = attempt_id AND status = 'pending';
+    IF NOT FOUND THEN
+        RETURN NULL;
+    ELSIF attempt.expires_at <= now() THEN
+        PERFORM attendrix_impl.end_consent(attempt_id, fault => 'google_unavailable');
+        RETURN NULL;
+    END IF;
+    RETURN json_build_object(
+        'user_id', attempt.user_id,
+        'code', attempt.code,
+        'verifier', attempt.verifier,
+        'redirect_uri', attempt.redirect_uri);
+END $$;
+COMMENT ON FUNCTION attendrix_impl.plan_connect IS
+    'What the worker needs to trade a code; NULL if there is none, or it is too late.';
+
+CREATE FUNCTION attendrix_impl.accept_grant(
+    attempt_id uuid, student uuid, email text, subject text, sealed_token text
+) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    unwanted attendrix_impl.connection;
+BEGIN
+    IF attendrix_impl.end_consent(attempt_id, fault => NULL) THEN
+        PERFORM attendrix_impl.connect(student, email, subject, sealed_token);
+        RETURN;
+    END IF;
+    -- The student disconnected or was deleted during the exchange.
+    unwanted.grant_id := attempt_id;
+    unwanted.user_id := student;
+    unwanted.google_email := email;
+    unwanted.google_subject := subject;
+    unwanted.refresh_token := sealed_token;
+    PERFORM attendrix_impl.queue_revocation(unwanted, remove_calendar => false);
+END $$;
+COMMENT ON FUNCTION attendrix_impl.accept_grant IS
+    'Connects the student whose exchange brought a grant, or revokes it if it came too late.';

@@ -3,7 +3,7 @@
 CREATE FUNCTION attendrix_impl.follow_wishes() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    PERFORM attendrix_impl.queue_students(students)
+    PERFORM attendrix_impl.queue_syncs(students)
     FROM attendrix_impl.take_touched_students('wishes');
 END $$;
 COMMENT ON FUNCTION attendrix_impl.follow_wishes IS
@@ -22,14 +22,12 @@ COMMENT ON FUNCTION attendrix_impl.follow_deleted_integrations IS
 CREATE FUNCTION attendrix_impl.restore_integrations(students uuid[]) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    UPDATE attendrix_impl.connection AS link
-    -- A write that failed while they were away has put the next one off.
-    SET newly_connected = true, shown = false, show_after = DEFAULT
-    WHERE link.user_id = ANY (students)
-      AND link.status <> 'disconnected'
-      AND NOT EXISTS (
-          SELECT FROM attendrix_app.google_integrations WHERE user_id = link.user_id);
-    PERFORM attendrix_impl.queue_students(students);
+    PERFORM attendrix_impl.queue_statuses(ARRAY(
+        SELECT user_id FROM attendrix_impl.connection AS link
+        WHERE user_id = ANY (students) AND status <> 'disconnected' AND NOT EXISTS (
+            SELECT FROM attendrix_app.google_integrations WHERE user_id = link.user_id)
+    ), '{"connecting": true}');
+    PERFORM attendrix_impl.queue_syncs(students);
 END $$;
 COMMENT ON FUNCTION attendrix_impl.restore_integrations IS
     'Gives students who have come back the row that went with them, and syncs them.';

@@ -5,12 +5,11 @@
 \ir ledger.sql
 \ir status.sql
 \ir tokens.sql
+\ir revocations.sql
 \ir connections.sql
 \ir following.sql
 \ir consent.sql
-\ir errands.sql
 \ir intake.sql
-\ir sync_messages.sql
 \ir pass_plans.sql
 \ir pass_results.sql
 \ir feed.sql

@@ -1,32 +1,12 @@
--- Reading the calendar queue. A message about many students is split into one for each, and those
--- are claimed.
-
-CREATE FUNCTION attendrix_impl.calendar_outlook(most_audiences integer) RETURNS json
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    looked_at timestamptz := clock_timestamp();
-    held_until timestamptz := (SELECT at FROM attendrix_impl.cutover WHERE at > now());
-    to_split record :=
-        attendrix_impl.messages_to_split('gcal_sync_queue', looked_at, most_audiences);
-    due record := attendrix_impl.calendar_work_due(looked_at);
-BEGIN
-    RETURN json_build_object(
-        'audiences', to_split.envelopes,
-        'errands_due', due.errands,
-        'syncs_due', due.anything AND held_until IS NULL,
-        'statuses_due', EXISTS (
-            SELECT FROM attendrix_impl.connection WHERE NOT shown AND show_after <= now()),
-        'next_at', least(held_until, attendrix_impl.next_visible('gcal_sync_queue', looked_at)));
-END $$;
-COMMENT ON FUNCTION attendrix_impl.calendar_outlook IS
-    'The messages to split, and what else is due. No calendar is written before the cut-over.';
+-- The calendar queue's messages become a sync for each of their students.
 
 CREATE TYPE attendrix_impl.calendar_audience AS (
     msg_id bigint,
     user_ids uuid[],
     groups jsonb,
     course_codes text[],
-    everyone boolean
+    everyone boolean,
+    repair boolean
 );
 COMMENT ON TYPE attendrix_impl.calendar_audience IS
     'A message about all students who match any field. A group is a course_id and a lab_group.';
@@ -39,9 +19,8 @@ DECLARE
 BEGIN
     RETURN ARRAY(
         WITH named_group AS (
-            SELECT DISTINCT named.course_id, named.lab_group
-            FROM unnest(audiences) AS audience,
-                 jsonb_to_recordset(audience.groups) AS named (course_id text, lab_group text)
+            SELECT DISTINCT pair ->> 0 AS course_id, pair ->> 1 AS lab_group
+            FROM unnest(audiences) AS audience, jsonb_array_elements(audience.groups) AS pair
         )
         SELECT unnest(user_ids) FROM unnest(audiences)
         UNION
@@ -69,35 +48,18 @@ DECLARE
         SELECT msg_id FROM attendrix_impl.take_messages(
             'gcal_sync_queue', ARRAY(SELECT msg_id FROM unnest(audiences)))
     );
-    students uuid[] := attendrix_impl.students_in_audiences(ARRAY(
-        SELECT audience FROM unnest(audiences) AS audience WHERE audience.msg_id = ANY (taken)
-    ));
 BEGIN
-    -- A student whose message still waits untouched needs no second one, so an outage cannot pile
-    -- them up.
-    PERFORM attendrix_impl.queue_students(ARRAY(
-        SELECT student FROM unnest(students) AS student
+    -- A student whose sync has yet to begin needs no second one, so an outage cannot pile them up.
+    PERFORM attendrix_impl.queue_syncs(ARRAY(
+        SELECT student FROM unnest(asked.students) AS student
         WHERE NOT EXISTS (
-            SELECT FROM attendrix_impl.messages_of_student(student) AS waiting
-            WHERE waiting.read_ct = 0
-              AND waiting.vt <= now()
-              AND waiting.body - 'repair' = attendrix_impl.sync_request(student)
-        )
-    ));
+            SELECT FROM attendrix_impl.jobs_of('sync_calendar', student::text)
+            WHERE runs = 0 AND (args ? 'repair' OR NOT asked.repair) OFFSET 0)
+    ), asked.repair)
+    FROM (SELECT repair, attendrix_impl.students_in_audiences(array_agg(audience))
+          FROM unnest(audiences) AS audience
+          WHERE msg_id = ANY (taken)
+          GROUP BY repair) AS asked (repair, students);
 END $$;
 COMMENT ON FUNCTION attendrix_impl.split_calendar_messages IS
-    'Deletes messages about many students, and sends one for each.';
-
-CREATE FUNCTION attendrix_impl.claim_syncs(room integer, busy uuid[], suspects_only boolean)
-RETURNS json
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    due bigint[] := attendrix_impl.soonest_student_messages(room, busy, suspects_only);
-BEGIN
-    RETURN to_json(ARRAY(
-        SELECT attendrix_impl.envelope(msg_id, body::text, headers)
-        FROM attendrix_impl.claim_messages('gcal_sync_queue', due, suspects_only)
-    ));
-END $$;
-COMMENT ON FUNCTION attendrix_impl.claim_syncs IS
-    'Claims one message each for students who are not being synced.';
+    'Deletes messages, and adds a sync for each of their students.';

@@ -1,5 +1,5 @@
 -- A student's sync is a series of passes. Each takes the lease, makes one step at Google, saves
--- what came of it (pass_results.sql), and puts the student's message back if more is left.
+-- what came of it (pass_results.sql), and continues the student's job if more is left.
 
 CREATE FUNCTION attendrix_impl.calendar_wishes(student uuid)
 RETURNS TABLE (is_enabled boolean, time_zone text, colour text)
@@ -33,26 +33,11 @@ END;
 COMMENT ON FUNCTION attendrix_impl.step_before_writes IS
     'What a calendar needs before events are written to it, or NULL.';
 
-CREATE FUNCTION attendrix_impl.note_repair_wanted(student uuid, msg_id bigint, claim uuid)
-RETURNS void
+CREATE FUNCTION attendrix_impl.plan_pass(job_id bigint, batch_size integer) RETURNS json
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    message attendrix_impl.message :=
-        attendrix_impl.claimed_message('gcal_sync_queue', msg_id, claim);
-BEGIN
-    UPDATE attendrix_impl.connection SET repair_wanted = true WHERE user_id = student;
-    message.body := message.body - 'repair';
-    PERFORM attendrix_impl.rewrite_message('gcal_sync_queue', message);
-END $$;
-COMMENT ON FUNCTION attendrix_impl.note_repair_wanted IS
-    'Moves the wish for a repair from the message to the connection, so that it is met only once.';
-
-CREATE FUNCTION attendrix_impl.plan_pass(
-    msg_id bigint, claim uuid, student uuid, repair boolean, first_week_only boolean,
-    batch_size integer
-) RETURNS json
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
+    sync attendrix_impl.job := (SELECT job FROM attendrix_impl.job WHERE id = job_id);
+    student uuid := sync.subject;
     lease_seconds integer := ceil(extract(epoch FROM attendrix_impl.setting('lease_ttl')));
     link attendrix_impl.connection;
     wishes record;
@@ -61,36 +46,41 @@ DECLARE
     rest_at timestamptz;
 BEGIN
     IF NOT attendrix.acquire_gcal_user_sync_lease(
-        student, attendrix_impl.holder(claim), lease_seconds
+        student, attendrix_impl.holder(sync.claim), lease_seconds
     ) THEN
         RETURN json_build_object('plan', 'lease_held');
     END IF;
-    IF attendrix_impl.absorb_syncs(student, kept_id => msg_id) THEN
-        repair := true;
+    -- The connection keeps this until a listing has met it.
+    IF sync.args ? 'repair' THEN
+        UPDATE attendrix_impl.connection SET repair_wanted = true WHERE user_id = student;
+        UPDATE attendrix_impl.job SET args = args - 'repair' WHERE id = job_id
+        RETURNING * INTO sync;
     END IF;
-    PERFORM attendrix_impl.note_repair_wanted(student, msg_id, claim) WHERE repair;
 
     SELECT * INTO link FROM attendrix_impl.connection WHERE user_id = student AND status = 'active';
     SELECT * INTO wishes FROM attendrix_impl.calendar_wishes(student);
-    IF link.is_paused = wishes.is_enabled AND NOT link.newly_connected THEN
+    IF link.is_paused = wishes.is_enabled AND NOT EXISTS (
+        SELECT FROM attendrix_impl.jobs_of('show_google_status', sync.subject)
+        WHERE args ? 'connecting'
+    ) THEN
         UPDATE attendrix_impl.connection SET is_paused = NOT is_paused WHERE user_id = student;
     END IF;
     IF link.user_id IS NULL OR wishes.is_enabled IS NOT TRUE THEN
-        PERFORM attendrix_impl.finish_sync(msg_id, claim);
+        PERFORM attendrix_impl.finish_job(sync.id, sync.claim);
         RETURN json_build_object('plan', 'nothing');
     ELSIF link.paused_until > clock_timestamp() THEN
-        PERFORM attendrix_impl.put_back_sync(
-            attendrix_impl.claimed_message('gcal_sync_queue', msg_id, claim), claim,
-            resume_at => link.paused_until);
+        PERFORM attendrix_impl.continue_job(sync, resume_at => link.paused_until);
         RETURN json_build_object('plan', 'nothing');
     END IF;
 
     step := attendrix_impl.step_before_writes(link, wishes.time_zone, wishes.colour);
     IF step IS NULL THEN
         SELECT batch.changes, batch.rest_at INTO changes, rest_at
-        FROM attendrix_impl.begin_writes(student, batch_size, first_week_only) AS batch;
+        FROM attendrix_impl.begin_writes(
+            student, batch_size, first_week_only => sync.priority = '-infinity') AS batch;
         IF changes IS NULL THEN
-            PERFORM attendrix_impl.finish_sync(msg_id, claim), attendrix_impl.note_synced(student);
+            PERFORM attendrix_impl.finish_job(sync.id, sync.claim),
+                    attendrix_impl.note_synced(student);
             RETURN json_build_object('plan', 'nothing');
         END IF;
         step := json_build_object(

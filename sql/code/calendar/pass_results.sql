@@ -1,6 +1,6 @@
 -- Saving what came of a pass.
 
-CREATE TYPE attendrix_impl.pass_outcome AS (
+CREATE TYPE attendrix_impl.pass_answer AS (
     -- What the step brought: a new calendar, the colour that was set, a listing, or ledger entries.
     calendar_id text,
     colour text,
@@ -13,11 +13,11 @@ CREATE TYPE attendrix_impl.pass_outcome AS (
     refresh_token text,
     pause_seconds float8
 );
-COMMENT ON TYPE attendrix_impl.pass_outcome IS 'What came of a step at Google.';
+COMMENT ON TYPE attendrix_impl.pass_answer IS 'What came of a step at Google.';
 
 CREATE FUNCTION attendrix_impl.update_connection(
-    student uuid, pass_grant uuid, claim uuid, outcome attendrix_impl.pass_outcome,
-    resume_at timestamptz, set_back boolean
+    student uuid, pass_grant uuid, claim uuid, outcome attendrix_impl.pass_answer,
+    resume_at timestamptz, has_failed boolean
 ) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -27,7 +27,7 @@ BEGIN
     SET paused_until = resume_at,
         refresh_token = coalesce(outcome.refresh_token, link.refresh_token),
         calendar_id = coalesce(outcome.calendar_id, link.calendar_id),
-        calendar_in_doubt = outcome.calendar_gone OR (link.calendar_in_doubt AND set_back),
+        calendar_in_doubt = outcome.calendar_gone OR (link.calendar_in_doubt AND has_failed),
         colour = CASE WHEN NOT is_new_calendar THEN coalesce(outcome.colour, link.colour) END,
         sync_token = CASE
             WHEN NOT is_new_calendar
@@ -51,7 +51,7 @@ CREATE FUNCTION attendrix_impl.adopt_late_calendar(student uuid, old_grant uuid,
 RETURNS void
 LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    UPDATE attendrix_impl.farewell
+    UPDATE attendrix_impl.revocation
     SET calendar_id = calendar
     WHERE id = old_grant AND remove_calendar;
     IF NOT FOUND THEN
@@ -65,23 +65,19 @@ COMMENT ON FUNCTION attendrix_impl.adopt_late_calendar IS
     'Keeps track of any calendar that was being made when its student disconnected or reconnected.';
 
 CREATE FUNCTION attendrix_impl.settle_pass(
-    msg_id bigint, claim uuid, student uuid, grant_id uuid, rest_at timestamptz,
-    outcome attendrix_impl.pass_outcome, set_back boolean
+    job_id bigint, grant_id uuid, rest_at timestamptz, outcome attendrix_impl.pass_answer,
+    has_failed boolean
 ) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    message attendrix_impl.message :=
-        attendrix_impl.claimed_message('gcal_sync_queue', msg_id, claim);
+    sync attendrix_impl.job := (SELECT job FROM attendrix_impl.job WHERE id = job_id);
+    student uuid := sync.subject;
     resume_at timestamptz := clock_timestamp() + make_interval(secs => outcome.pause_seconds);
     is_finished boolean := false;
 BEGIN
-    IF message.msg_id IS NULL THEN
-        PERFORM attendrix_impl.drop_holds(claim);
-        RETURN;
-    END IF;
-
-    IF NOT attendrix_impl.update_connection(student, grant_id, claim, outcome, resume_at, set_back)
-    THEN
+    IF NOT attendrix_impl.update_connection(
+        student, grant_id, sync.claim, outcome, resume_at, has_failed
+    ) THEN
         PERFORM attendrix_impl.adopt_late_calendar(student, grant_id, outcome.calendar_id);
         resume_at := NULL;
     ELSIF outcome.grant_lost IS NOT NULL THEN
@@ -92,31 +88,28 @@ BEGIN
         is_finished := true;
     ELSIF outcome.calendar_id IS NOT NULL THEN
         DELETE FROM attendrix_impl.calendar_event WHERE user_id = student;
-        message.body := message.body - 'next';
+        sync.priority := '-infinity';
     ELSIF outcome.listing IS NOT NULL THEN
         PERFORM attendrix_impl.record_listing(student, outcome.listing);
     ELSIF outcome.entries IS NOT NULL THEN
         rest_at := least(rest_at, attendrix_impl.record_writes(student, outcome.entries));
         is_finished := rest_at IS NULL;
-        IF is_finished THEN
-            PERFORM attendrix_impl.note_synced(student);
-        ELSIF set_back THEN
-            -- Otherwise one event that keeps failing would hold the sync to its first week.
-            message.body := attendrix_impl.with_next(message.body, rest_at);
-        ELSE
-            message.headers := message.headers - ARRAY['attendrix_history', 'attendrix_error'];
-        END IF;
+        PERFORM attendrix_impl.note_synced(student) WHERE is_finished;
+        sync.history := '{}';
+        sync.last_error := NULL;
     END IF;
 
-    IF set_back THEN
-        -- The claim stands until the worker's loop reschedules the message.
-        PERFORM attendrix_impl.rewrite_message('gcal_sync_queue', message);
+    -- After a failure too, or one event that keeps failing would hold the sync to its first week.
+    sync.priority := coalesce(rest_at, sync.priority);
+    IF has_failed THEN
+        -- The claim stands until the worker's loop schedules the retry.
+        UPDATE attendrix_impl.job SET priority = sync.priority WHERE id = job_id;
     ELSIF is_finished THEN
-        PERFORM attendrix_impl.finish_sync(msg_id, claim);
+        PERFORM attendrix_impl.finish_job(job_id, sync.claim);
     ELSE
-        message.body := attendrix_impl.with_next(message.body, rest_at);
-        PERFORM attendrix_impl.put_back_sync(message, claim, resume_at);
+        PERFORM attendrix_impl.continue_job(sync, resume_at);
     END IF;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.settle_pass IS
-    'Saves what came of a pass, if its claim, its lease and its grant still stand.';
+    'Saves what came of a locked job''s pass, if its lease and its grant still stand. A sync''s '
+    'priority is when the first event happens that it has yet to write.';

@@ -1,27 +1,17 @@
--- Asking for syncs. A message says who may be out of date, never what to write.
+-- Asking for syncs. A request says who may be out of date, never what to write.
 
-CREATE FUNCTION attendrix_impl.sync_request(student uuid, repair boolean DEFAULT false)
-RETURNS jsonb
-STABLE RETURN jsonb_strip_nulls(
-    jsonb_build_object('v', 1, 'user_id', student, 'repair', nullif(repair, false))
-);
-COMMENT ON FUNCTION attendrix_impl.sync_request IS 'The message that asks for one student''s sync.';
-
-CREATE FUNCTION attendrix_impl.queue_students(user_ids uuid[], repair boolean DEFAULT false)
+CREATE FUNCTION attendrix_impl.queue_syncs(user_ids uuid[], repair boolean DEFAULT false)
 RETURNS bigint
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    requests jsonb[] := ARRAY(
-        SELECT attendrix_impl.sync_request(user_id, repair) FROM attendrix_impl.connection
-        WHERE user_id = ANY (user_ids) AND status = 'active'
-    );
 BEGIN
-    PERFORM attendrix_impl.post('gcal_sync_queue', requests, clock_timestamp()),
-            attendrix_impl.wake('gcal_sync_queue');
-    RETURN cardinality(requests);
+    RETURN attendrix_impl.add_student_jobs(
+        'sync_calendar',
+        ARRAY(SELECT user_id FROM attendrix_impl.connection
+              WHERE user_id = ANY (user_ids) AND status = 'active'),
+        CASE WHEN repair THEN '{"repair": true}' ELSE '{}' END::jsonb);
 END $$;
-COMMENT ON FUNCTION attendrix_impl.queue_students IS
-    'A message for each of these students who is connected. Returns how many.';
+COMMENT ON FUNCTION attendrix_impl.queue_syncs IS
+    'Adds a sync for each of these students who is connected. Returns how many.';
 
 CREATE FUNCTION attendrix.request_calendar_sync(user_id uuid, repair boolean DEFAULT false)
 RETURNS boolean
@@ -36,7 +26,8 @@ BEGIN
     ) THEN
         RETURN false;
     END IF;
-    PERFORM attendrix_impl.enqueue('gcal_sync_queue', attendrix_impl.sync_request(student, repair));
+    PERFORM attendrix_impl.enqueue('gcal_sync_queue', jsonb_strip_nulls(
+        jsonb_build_object('user_id', student, 'repair', nullif(repair, false))));
     RETURN true;
 END $$;
 COMMENT ON FUNCTION attendrix.request_calendar_sync IS

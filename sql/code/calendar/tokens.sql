@@ -30,7 +30,7 @@ BEGIN
     INTO rotated, unreadable
     FROM tried;
 
-    UPDATE attendrix_impl.farewell
+    UPDATE attendrix_impl.revocation
     SET refresh_token = coalesce(attendrix_impl.reseal(user_id, refresh_token), refresh_token)
     WHERE refresh_token IS NOT NULL;
 

@@ -1,11 +1,11 @@
 -- Summaries, reports, e-mail and the picture of the day.
 
-\ir claims.sql
 \ir periods.sql
 \ir semesters.sql
 \ir organisations.sql
 \ir summary_schedule.sql
 \ir summary_runs.sql
+\ir intake.sql
 \ir summary_events.sql
 \ir summary_queueing.sql
 \ir summary_tick.sql

@@ -12,8 +12,7 @@ BEGIN
     RETURN QUERY
     SELECT batch_id FROM attendrix_app.students
     WHERE user_id = reader AND attendrix_impl.is_staff(role);
-    -- After an update from 0.1.0, a run may come before setup() has made the view.
-    IF FOUND AND NOT attendrix_impl.awaits_setup('department_admins') THEN
+    IF FOUND THEN
         RETURN QUERY
         SELECT organisation_id FROM attendrix_app.department_admins WHERE user_id = reader;
     END IF;

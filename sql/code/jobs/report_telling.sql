@@ -37,7 +37,7 @@ BEGIN
     THEN
         INSERT INTO attendrix.email_log (user_id, period_key) VALUES (reader, period)
         ON CONFLICT DO NOTHING;
-        PERFORM attendrix_impl.enqueue('scheduled_job_queue', jsonb_build_object(
+        PERFORM attendrix_impl.add_job('send_mail', reader || ':' || period, jsonb_build_object(
             'job', 'email', 'user_id', reader, 'period_key', period));
     END IF;
     RETURN true;

@@ -4,10 +4,6 @@ CREATE FUNCTION attendrix_impl.semesters(organisation text, time_zone text)
 RETURNS TABLE (period_key text, period_start timestamptz, period_end timestamptz)
 LANGUAGE plpgsql ROWS 8 SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    -- After an update from 0.1.0, the ticks run before setup() has made the view.
-    IF to_regclass('attendrix_app.semesters') IS NULL THEN
-        RETURN;
-    END IF;
     RETURN QUERY
     SELECT to_char(semester.first_day::timestamp, 'YYYY-"S"MM'),
            attendrix_impl.local_instant(min(semester.first_day), time_zone),

@@ -46,9 +46,8 @@ BEGIN
     revision := earlier.revision;
     IF earlier.status = 'success' AND NOT force THEN
         outcome := 'already_done';
-    ELSIF (earlier.status IN ('queued', 'running')) IS TRUE AND EXISTS (
-        SELECT FROM attendrix_impl.messages('scheduled_job_queue') WHERE body @> run
-    ) THEN
+    ELSIF (earlier.status IN ('queued', 'running')) IS TRUE AND attendrix_impl.is_run_queued(run)
+    THEN
         outcome := 'already_queued';
     ELSE
         outcome := 'queued';

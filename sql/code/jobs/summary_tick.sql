@@ -41,10 +41,8 @@ BEGIN
           AND (due_at >= set_at OR is_latest)
     ), without_message AS (
         SELECT * FROM attendrix.summary_runs AS recorded
-        WHERE status IN ('queued', 'running') AND NOT EXISTS (
-            SELECT FROM attendrix_impl.messages('scheduled_job_queue') AS message
-            WHERE attendrix_impl.is_run(recorded, message.body)
-        )
+        WHERE status IN ('queued', 'running') AND NOT attendrix_impl.is_run_queued(
+            attendrix_impl.summary_message(organisation_id, period_type, period_key))
     ), newly_skipped AS (
         SELECT * FROM scheduled
         WHERE enabled_since IS NULL AND is_latest AND status IS NULL AND NOT EXISTS (

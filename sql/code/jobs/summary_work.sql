@@ -38,7 +38,7 @@ COMMENT ON FUNCTION attendrix_impl.generator_call IS
 CREATE FUNCTION attendrix_impl.summary_wait(run jsonb, reason text) RETURNS json
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    -- Noted ahead of the setback, which would otherwise log it as a new error.
+    -- Noted ahead of the failure, which would otherwise log it as a new error.
     UPDATE attendrix.summary_runs AS waiting
     SET last_error = reason
     WHERE attendrix_impl.is_run(waiting, run) AND status <> 'success';
@@ -109,7 +109,7 @@ COMMENT ON FUNCTION attendrix_impl.reason_to_wait IS
     'Why the app may be half way through an edit that a run would count, or NULL. A summary is '
     'made only once.';
 
-CREATE FUNCTION attendrix_impl.begin_summary(msg_id bigint, claim uuid, run jsonb) RETURNS json
+CREATE FUNCTION attendrix_impl.begin_summary(claim uuid, run jsonb) RETURNS json
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     nothing_to_do constant json := json_build_object('next', 'nothing');
@@ -117,10 +117,8 @@ DECLARE
     recorded attendrix.summary_runs;
     reason text;
 BEGIN
-    IF attendrix_impl.hold_job(msg_id, claim) IS NULL THEN
-        RETURN nothing_to_do;
-    ELSIF attendrix_impl.is_following()
-          AND NOT attendrix_impl.has_attendance_of((attendrix_impl.recorded_run(run)).queued_at)
+    IF attendrix_impl.is_following()
+       AND NOT attendrix_impl.has_attendance_of((attendrix_impl.recorded_run(run)).queued_at)
     THEN
         PERFORM attendrix_impl.ask_for_look(with_slow => true);
         RETURN attendrix_impl.summary_wait(run, 'it waits for a look at the source');
@@ -139,7 +137,6 @@ BEGIN
             'reason', 'no such summary run was queued; use attendrix.execute_summary_job()');
     ELSIF recorded.status = 'success' THEN
         PERFORM attendrix_impl.log_summary(run, 'worker', 'already_done');
-        PERFORM attendrix_impl.end_job(msg_id, claim);
         RETURN nothing_to_do;
     ELSIF NOT is_locked THEN
         RETURN attendrix_impl.await_summary_lock(run);
@@ -157,7 +154,6 @@ BEGIN
         SET status = 'cancelled', finished_at = clock_timestamp()
         WHERE attendrix_impl.is_run(cancelled, run);
         PERFORM attendrix_impl.log_summary(run, 'worker', 'flag_off');
-        PERFORM attendrix_impl.end_job(msg_id, claim);
         RETURN nothing_to_do;
     END IF;
 
@@ -173,25 +169,20 @@ END $$;
 COMMENT ON FUNCTION attendrix_impl.begin_summary IS
     'Takes a claimed run''s lock and says which generator to call with what, or why not.';
 
-CREATE FUNCTION attendrix_impl.pin_summary(msg_id bigint, claim uuid) RETURNS boolean
+CREATE FUNCTION attendrix_impl.pin_run_lock(claim uuid, run jsonb) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    run jsonb := attendrix_impl.hold_job(msg_id, claim);
 BEGIN
     PERFORM FROM attendrix.scheduler_locks
     WHERE job_id = attendrix_impl.summary_lock(run) AND holder = attendrix_impl.holder(claim)
     FOR UPDATE;
     RETURN FOUND;
 END $$;
-COMMENT ON FUNCTION attendrix_impl.pin_summary IS
-    'Locks a run''s message and lock row, which then hold past their expiry. False if either is '
-    'lost.';
+COMMENT ON FUNCTION attendrix_impl.pin_run_lock IS
+    'Locks the row of a run''s lock, which then holds past its expiry. False if it is lost.';
 
-CREATE FUNCTION attendrix_impl.finish_summary(msg_id bigint, claim uuid, returned jsonb)
-RETURNS void
+CREATE FUNCTION attendrix_impl.finish_summary(run jsonb, returned jsonb) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    run jsonb := attendrix_impl.hold_job(msg_id, claim);
     done attendrix.summary_runs;
 BEGIN
     UPDATE attendrix.summary_runs AS recorded
@@ -211,27 +202,21 @@ BEGIN
             'failed_attempts', done.failed_attempts,
             'duration_ms', round(1000 * extract(epoch FROM done.finished_at - done.started_at))));
     END IF;
-    PERFORM attendrix_impl.end_job(msg_id, claim);
 END $$;
-COMMENT ON FUNCTION attendrix_impl.finish_summary IS
-    'Records a run''s success and releases its lock. A lost claim changes nothing.';
+COMMENT ON FUNCTION attendrix_impl.finish_summary IS 'Records a run''s success.';
 
-CREATE FUNCTION attendrix_impl.note_summary_setback(
-    msg_id bigint, attempts integer, reason text, delay_seconds float8
+CREATE FUNCTION attendrix_impl.note_summary_failure(
+    run jsonb, attempts integer, reason text, delay_seconds float8
 ) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     gave_up boolean := delay_seconds IS NULL;
-    run jsonb := (
-        SELECT body
-        FROM attendrix_impl.messages('scheduled_job_queue', ARRAY[msg_id], archived => gave_up)
-    );
     earlier attendrix.summary_runs := attendrix_impl.recorded_run(run);
 BEGIN
     IF earlier.status IS NULL OR earlier.status = 'success' THEN
         RETURN;
     ELSIF earlier.status = 'running' AND attendrix_impl.summary_lock_holder(run) IS NOT NULL THEN
-        -- This message's lock went with its claim, so the run is another message's.
+        -- This job's lock went with its claim, so someone else is making the run.
         RETURN;
     END IF;
     UPDATE attendrix.summary_runs AS recorded
@@ -247,10 +232,8 @@ BEGIN
             'error', reason,
             'failed_attempts', attempts,
             'gave_up', gave_up,
-            'retry_in_seconds', round(delay_seconds),
-            'msg_id', msg_id));
+            'retry_in_seconds', round(delay_seconds)));
     END IF;
 END $$;
-COMMENT ON FUNCTION attendrix_impl.note_summary_setback IS
-    'Notes a message''s setback on its run, if it names one. With no delay the message has died, '
-    'and the run is left as an error.';
+COMMENT ON FUNCTION attendrix_impl.note_summary_failure IS
+    'Notes a job''s failure on its run. With no delay it was given up, and the run is an error.';

@@ -47,9 +47,6 @@ BEGIN
           SELECT letter.idempotency_key FROM unnest(letters) AS letter
       ));
 
-    DELETE FROM attendrix_impl.source_write
-    WHERE id = ANY (ARRAY(SELECT letter.write_id FROM unnest(letters) AS letter));
-
     PERFORM attendrix_impl.delete_messages(letter.queue, array_agg(letter.msg_id), archived => true)
     FROM unnest(letters) AS letter
     WHERE letter.msg_id IS NOT NULL
@@ -57,7 +54,7 @@ BEGIN
     RETURN coalesce(cardinality(letters), 0);
 END $$;
 COMMENT ON FUNCTION attendrix_impl.delete_dead_letters IS
-    'Deletes dead letters with their archived messages, dead calls and writes. Log rows stay.';
+    'Deletes dead letters with their archived messages and dead calls. Log rows stay.';
 
 CREATE FUNCTION attendrix.retry_dead_letters(
     queue text DEFAULT NULL,
@@ -70,19 +67,19 @@ CREATE FUNCTION attendrix.retry_dead_letters(
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     letter attendrix_impl.dead_letter;
-    obstacle text;
+    blocker text;
 BEGIN
     FOR letter IN
         SELECT *
         FROM attendrix_impl.lock_dead_letters(queue, reason, user_id, ids, died_after, died_before)
     LOOP
-        obstacle := attendrix_impl.revive(letter);
-        IF obstacle IS NULL THEN
+        blocker := attendrix_impl.revive(letter);
+        IF blocker IS NULL THEN
             PERFORM attendrix_impl.delete_dead_letters(ARRAY[letter.id]);
             PERFORM attendrix_impl.wake(letter.queue);
         END IF;
         id := letter.id;
-        outcome := coalesce('kept: ' || obstacle, 'retried');
+        outcome := coalesce('kept: ' || blocker, 'retried');
         RETURN NEXT;
     END LOOP;
 END $$;

@@ -115,10 +115,8 @@ BEGIN
     UNION ALL
     SELECT (attendrix_impl.doubtful('writes to the source',
         format('%s that wait were refused: %s', count(*), min(last_error)),
-        'Mend the app''s table. They are tried every minute, and ten refusals make a dead '
-        'letter.')).*
-    FROM attendrix_impl.source_write
-    WHERE last_error IS NOT NULL AND due_at IS NOT NULL HAVING count(*) > 0
+        'Mend the app''s table. They are tried again, as attendrix.jobs shows.')).*
+    FROM attendrix_impl.source_job WHERE history -> 'attempts' > '0' HAVING count(*) > 0
     UNION ALL
     SELECT (attendrix_impl.doubtful('calls from the source',
         format('%s were not made as asked in the last week. The last was %s', count(*),

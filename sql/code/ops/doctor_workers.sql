@@ -68,7 +68,7 @@ BEGIN
                ours.paused_at IS NOT NULL
                AND attendrix_impl.queue_exists(known.name)
                AND attendrix_impl.is_attached()
-               AND process.waiting_for = attendrix_impl.obstacle(known.name) AS is_only_paused
+               AND process.waiting_for = attendrix_impl.blocker(known.name) AS is_only_paused
         FROM attendrix_impl.known_queue AS known
         JOIN attendrix.workers AS process ON process.name = known.worker
         LEFT JOIN attendrix_impl.queue AS ours ON ours.name = known.name
@@ -94,7 +94,7 @@ BEGIN
                        worker.pid));
         ELSIF worker.is_only_paused THEN
             RETURN NEXT attendrix_impl.fine(title, 'running, and its queue is paused');
-        ELSIF worker.waiting_for = attendrix_impl.source_obstacle() THEN
+        ELSIF worker.waiting_for = attendrix_impl.source_blocker() THEN
             RETURN NEXT attendrix_impl.fine(title, 'running, and waiting for the source');
         ELSIF worker.state = 'waiting' THEN
             RETURN NEXT attendrix_impl.doubtful(title,

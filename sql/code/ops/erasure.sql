@@ -85,13 +85,14 @@ BEGIN
         RETURN;
     END IF;
     DELETE FROM attendrix_impl.missing_student WHERE user_id = ANY (students);
-    PERFORM attendrix_impl.bid_farewell(link, remove_calendar => false)
+    PERFORM attendrix_impl.queue_revocation(link, remove_calendar => false)
     FROM attendrix_impl.connection AS link
     WHERE link.user_id = ANY (students);
     DELETE FROM attendrix_impl.connection WHERE user_id = ANY (students);
     DELETE FROM attendrix_impl.consent WHERE user_id = ANY (students);
     DELETE FROM attendrix_impl.feed WHERE user_id = ANY (students);
-    DELETE FROM attendrix_impl.source_write WHERE subject = ANY (students::text[]);
+    PERFORM attendrix_impl.cancel_jobs(
+        ARRAY(SELECT id FROM attendrix_impl.job WHERE subject = ANY (students::text[])));
     DELETE FROM attendrix_impl.calendar_event WHERE user_id = ANY (students);
     DELETE FROM attendrix_impl.calendar_switch WHERE user_id = ANY (students);
     DELETE FROM attendrix_impl.waiting_seat WHERE user_id = ANY (students);

@@ -15,47 +15,55 @@ BEGIN
             'is_disowned', is_disowned,
             'may_send', place IS NOT NULL,
             'has_old_slots', old_slots IS NOT NULL,
-            'has_writes', attendrix_impl.due_writes() IS NOT NULL
-                OR EXISTS (SELECT FROM attendrix_impl.source_call WHERE NOT is_deleted))
+            'due_write', (
+                SELECT kind FROM attendrix_impl.source_job
+                WHERE kind = ANY (writable_parts) AND (due_at <= now() OR claim IS NOT NULL)
+                LIMIT 1),
+            'has_made_calls', EXISTS (SELECT FROM attendrix_impl.source_call WHERE NOT is_deleted))
         FROM attendrix_impl.source);
 END $$;
 COMMENT ON FUNCTION attendrix_impl.contact IS 'How to reach the source, and what there is to do.';
 
-CREATE FUNCTION attendrix_impl.begin_exchange() RETURNS jsonb
+CREATE FUNCTION attendrix_impl.write_statements(job_ids bigint[]) RETURNS text
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN attendrix_impl.at_source(format('SELECT attendrix_source.write(%L)', (
+        SELECT coalesce(jsonb_agg(jsonb_build_object(
+            'id', id, 'part', kind, 'arguments', arguments) ORDER BY id, place), '[]')
+        FROM attendrix_impl.job, LATERAL (
+            SELECT args -> 'arguments', 1 WHERE kind <> 'show_google_status'
+            UNION ALL
+            SELECT to_jsonb(arguments), ordinality
+            FROM attendrix_impl.status_writes(args) WITH ORDINALITY
+            WHERE kind = 'show_google_status'
+        ) AS write (arguments, place)
+        WHERE id = ANY (job_ids))));
+END $$;
+COMMENT ON FUNCTION attendrix_impl.write_statements IS
+    'Makes these jobs'' writes at the source, and returns those that failed.';
+
+CREATE FUNCTION attendrix_impl.calls_to_delete() RETURNS json
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    writes jsonb := attendrix_impl.due_writes();
     -- The lock is a write, so the commit flushes the relays before it.
     calls uuid[] := ARRAY(
         SELECT id FROM attendrix_impl.source_call WHERE NOT is_deleted LIMIT 10000 FOR UPDATE);
 BEGIN
-    RETURN jsonb_build_object(
-        'statements', attendrix_impl.at_source(
-            CASE WHEN calls <> '{}'
-                 THEN format('DELETE FROM attendrix_source.outbox WHERE id = ANY (%L)', calls)
-            END,
-            CASE WHEN writes IS NOT NULL
-                 THEN format('SELECT attendrix_source.write(%L)', writes) END),
-        'context', jsonb_build_object(
-            'calls', calls, 'writes', jsonb_path_query_array(writes, '$[*].id')));
+    RETURN json_build_array(calls, attendrix_impl.at_source(
+        format('DELETE FROM attendrix_source.outbox WHERE id = ANY (%L)', calls)));
 END $$;
-COMMENT ON FUNCTION attendrix_impl.begin_exchange IS
-    'What to say to the source now: the writes, and the calls to delete.';
+COMMENT ON FUNCTION attendrix_impl.calls_to_delete IS
+    'The calls that were made here and are still in the outbox, and what deletes them there.';
 
-CREATE FUNCTION attendrix_impl.end_exchange(context jsonb, failures jsonb) RETURNS void
+CREATE FUNCTION attendrix_impl.note_calls_deleted(calls uuid[]) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    asked record;
 BEGIN
-    SELECT * INTO asked FROM jsonb_to_record(context) AS fields (calls uuid[], writes bigint[]);
-    PERFORM attendrix_impl.settle_writes(asked.writes, failures) WHERE asked.writes IS NOT NULL;
-    UPDATE attendrix_impl.source_call SET is_deleted = true WHERE id = ANY (asked.calls);
+    UPDATE attendrix_impl.source_call SET is_deleted = true WHERE id = ANY (calls);
     -- Until then, a source that is restored from a backup may bring a call again.
     DELETE FROM attendrix_impl.source_call
     WHERE is_deleted AND taken_at < now() - interval '7 days';
 END $$;
-COMMENT ON FUNCTION attendrix_impl.end_exchange IS
-    'Stores the source''s reply to begin_exchange().';
+COMMENT ON FUNCTION attendrix_impl.note_calls_deleted IS 'Once the source has deleted these.';
 
 CREATE FUNCTION attendrix_impl.update_statements() RETURNS text
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$

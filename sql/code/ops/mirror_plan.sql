@@ -163,10 +163,14 @@ DECLARE
         UNION ALL
         SELECT 'outbox' WHERE attendrix_impl.may_use(survey -> 'server', 'outbox')
         ORDER BY name);
+    connected uuid[];
 BEGIN
     UPDATE attendrix_impl.source SET writable_parts = writable WHERE writable_parts <> writable;
     IF 'show_google_status' = ANY (writable) AND 'show_google_status' <> ALL (earlier) THEN
-        PERFORM attendrix_impl.show_again(ARRAY(SELECT user_id FROM attendrix_impl.connection));
+        connected := ARRAY(SELECT user_id FROM attendrix_impl.connection);
+        PERFORM attendrix_impl.queue_statuses(connected);
+        PERFORM attendrix_impl.restore_integrations(connected)
+        WHERE attendrix_impl.is_attached() AND NOT attendrix_impl.is_copying();
     END IF;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.learn_rights IS

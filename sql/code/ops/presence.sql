@@ -135,7 +135,7 @@ BEGIN
     END IF;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.erase_overdue_students IS
-    'Erases some of those who have been missing long enough, unless too many are.';
+    'An erase_students job: erases some who have been missing long enough, unless too many are.';
 
 CREATE FUNCTION attendrix.erase_missing_students() RETURNS bigint
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
@@ -159,7 +159,9 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     due text[] := attendrix_impl.touched('{presence,integration,wishes}');
 BEGIN
-    IF attendrix_impl.overdue_students(most => 1) = '{}' THEN
+    IF attendrix_impl.overdue_students(most => 1) = '{}'
+       OR EXISTS (SELECT FROM attendrix_impl.jobs_of('erase_students', ''))
+    THEN
         RETURN due;
     END IF;
     RETURN due || CASE WHEN NOT attendrix_impl.too_many_are_missing() THEN '{erasure}'::text[] END;
@@ -172,6 +174,6 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM attendrix_impl.follow_presence() WHERE due && '{presence,integration}';
     PERFORM attendrix_impl.follow_wishes() WHERE 'wishes' = ANY (due);
-    PERFORM attendrix_impl.erase_overdue_students() WHERE 'erasure' = ANY (due);
+    PERFORM attendrix_impl.add_job('erase_students', '') WHERE 'erasure' = ANY (due);
 END $$;
 COMMENT ON FUNCTION attendrix_impl.follow_accounts IS 'Does what due_accounts() found.';

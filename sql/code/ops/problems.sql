@@ -158,9 +158,12 @@ VALUES
                         'others; attendrix.disconnect_google() ends the connection'
         FROM (
             SELECT user_id FROM attendrix_impl.connection
-            WHERE status = 'active' AND shown
+            WHERE status = 'active'
               AND attendrix_impl.may_write('show_google_status')
-              AND user_id::text NOT IN (SELECT subject FROM attendrix_impl.source_write)
+              AND user_id::text NOT IN (
+                  SELECT subject FROM attendrix_impl.job WHERE kind = 'show_google_status'
+                  UNION ALL
+                  SELECT subject FROM attendrix_impl.dead_letter WHERE job = 'show_google_status')
             INTERSECT SELECT user_id FROM attendrix_app.students
             EXCEPT SELECT user_id FROM attendrix_app.google_integrations
         ) AS unlisted
@@ -170,12 +173,12 @@ VALUES
         FROM attendrix_impl.connection
         WHERE status = 'error' OR is_kept_out
     $query$),
-    ('google_status', 'attendrix_impl.connection', $query$
-        SELECT user_id, format('their row in the app cannot be written as role %s: %s',
+    ('google_status', 'attendrix_impl.job', $query$
+        SELECT subject, format('their row in the app cannot be written as role %s: %s',
                                (SELECT role FROM attendrix_impl.writer
-                                WHERE part = 'show_google_status'), show_error)
-        FROM attendrix_impl.connection
-        WHERE show_error IS NOT NULL
+                                WHERE part = 'show_google_status'), last_error)
+        FROM attendrix.jobs
+        WHERE kind = 'show_google_status' AND attempts > 0 AND NOT attendrix_impl.is_following()
     $query$),
     ('refused_event', 'attendrix_impl.calendar_event', $query$
         SELECT user_id, format('Google refused the event for %s: %s', event.item_id, event.refusal)

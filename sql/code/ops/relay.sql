@@ -30,6 +30,8 @@ BEGIN
     UPDATE attendrix_impl.announcement
     SET not_before = due, id = coalesce((given ->> 'id')::bigint, id)
     WHERE id = made;
+    PERFORM attendrix_impl.schedule_announcement(id)
+    FROM unnest(ARRAY[made, (given ->> 'id')::bigint]) AS id;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.relay_announcement IS
     'Makes an announcement under the id that the source gave its caller.';

@@ -9,7 +9,7 @@ BEGIN
        OR NOT attendrix_impl.is_attached()
     THEN
         RAISE object_not_in_prerequisite_state
-        USING MESSAGE = attendrix_impl.obstacle('gcal_sync_queue');
+        USING MESSAGE = attendrix_impl.blocker('gcal_sync_queue');
     END IF;
     PERFORM attendrix_impl.require_student(student) FROM unnest(user_ids) AS student;
     students := coalesce(
@@ -22,7 +22,7 @@ BEGIN
     UPDATE attendrix_impl.calendar_event
     SET content_hash = NULL, refusal = NULL, detours = 0
     WHERE user_id = ANY (students) AND refusal IS NOT NULL AND ends_at > now();
-    RETURN attendrix_impl.queue_students(students, repair => true);
+    RETURN attendrix_impl.queue_syncs(students, repair => true);
 END $$;
 COMMENT ON FUNCTION attendrix.resync_calendars IS
     'Checks these students'' calendars, or everyone''s, against both the timetable and Google, and '

@@ -23,7 +23,7 @@ BEGIN
             aged.expires_at < $1 AND aged.outcome NOT IN ('pending', 'held', 'sending')
         $condition$),
         ('attendrix_impl.announcement', log_cutoff, $condition$
-            coalesce(aged.expires_at, aged.cancelled_at) < $1
+            coalesce(aged.expires_at, aged.cancelled_at, aged.not_before + interval '28 days') < $1
         $condition$),
         ('attendrix.summary_events', log_cutoff, NULL),
         ('attendrix_impl.dead_letter', dead_cutoff, NULL),

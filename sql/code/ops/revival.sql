@@ -14,12 +14,11 @@ END $$;
 COMMENT ON FUNCTION attendrix_impl.revive_summary IS
     'Queues the summary run that a message names, or returns why it cannot.';
 
-CREATE FUNCTION attendrix_impl.revive_message(queue text, msg_id bigint, died_at timestamptz)
-RETURNS text
+CREATE FUNCTION attendrix_impl.revive_message(letter attendrix_impl.dead_letter) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
+    queue text := letter.queue;
     message attendrix_impl.message;
-    visible_at timestamptz := clock_timestamp();
     zone text;
     senders_headers jsonb;
 BEGIN
@@ -29,43 +28,40 @@ BEGIN
         RETURN 'its queue does not exist';
     END IF;
     SELECT * INTO message
-    FROM attendrix_impl.messages(queue, ARRAY[revive_message.msg_id], archived => true);
+    FROM attendrix_impl.messages(queue, ARRAY[letter.msg_id], archived => true);
     IF NOT FOUND THEN
         RETURN 'its message is no longer in the archive';
     ELSIF message.body IS NULL THEN
         RETURN 'its message is too large';
     END IF;
 
-    IF queue = 'gcal_sync_queue' THEN
-        IF attendrix_impl.as_uuid(message.body ->> 'errand') IS NOT NULL AND NOT EXISTS (
-            SELECT FROM attendrix_impl.farewell
-            WHERE id = attendrix_impl.as_uuid(message.body ->> 'errand')
-              AND refresh_token IS NOT NULL)
-        THEN
-            RETURN 'the token or code that it needs has been erased';
-        ELSIF jsonb_typeof(message.body) = 'object' THEN
-            message.body := message.body - 'next';
-        END IF;
-    ELSIF queue = 'notification_queue' THEN
-        -- A push's lifetime is counted from vt, so old news stays old.
-        visible_at := least(message.vt, died_at);
-    ELSE
-        SELECT run.time_zone INTO zone
-        FROM attendrix.summary_runs AS run
-        WHERE attendrix_impl.is_run(run, message.body);
-        IF FOUND THEN
-            RETURN attendrix_impl.revive_summary(message.body, zone);
-        END IF;
+    SELECT run.time_zone INTO zone FROM attendrix.summary_runs AS run
+    WHERE attendrix_impl.is_run(run, message.body) AND queue = 'scheduled_job_queue';
+    IF FOUND THEN
+        RETURN attendrix_impl.revive_summary(message.body, zone);
+    ELSIF letter.job IN ('connect_google', 'revoke_grant') AND NOT EXISTS (
+        SELECT FROM attendrix_impl.revocation
+        WHERE id::text = letter.subject AND refresh_token IS NOT NULL
+    ) THEN
+        RETURN 'the token or code that it needs has been erased';
+    ELSIF letter.job IN (SELECT kind FROM attendrix_impl.job_kinds() WHERE is_write)
+      AND NOT attendrix_impl.may_write(letter.job) THEN
+        RETURN 'attendrix may not make that write; see doctor()';
+    ELSIF letter.job IS NOT NULL THEN
+        PERFORM attendrix_impl.add_job(letter.job, letter.subject, message.body - 'v');
+        RETURN NULL;
     END IF;
 
     SELECT jsonb_object_agg(key, value) INTO senders_headers
-    FROM jsonb_each(attendrix_impl.noted(message.headers, '{}'))
+    FROM jsonb_each(attendrix_impl.with_headers(message.headers, '{}'))
     WHERE NOT starts_with(key, 'attendrix_');
-    PERFORM attendrix_impl.post(queue, ARRAY[message.body], visible_at, senders_headers);
+    -- A push's lifetime is counted from vt, so old news stays old.
+    PERFORM attendrix_impl.post(
+        queue, ARRAY[message.body], least(message.vt, letter.died_at), senders_headers);
     RETURN NULL;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.revive_message IS
-    'Sends an archived message again with no history, or returns why it cannot.';
+    'Queues an archived message or job again with no history, or returns why it cannot.';
 
 CREATE FUNCTION attendrix_impl.revive_pushes(user_ids uuid[], dedup_keys text[], call_key uuid)
 RETURNS text
@@ -125,36 +121,11 @@ END $$;
 COMMENT ON FUNCTION attendrix_impl.revive_call IS
     'Gives a dead call to OneSignal new attempts, or returns why it cannot.';
 
-CREATE FUNCTION attendrix_impl.revive_write(write_id bigint) RETURNS text
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    dead attendrix_impl.source_write;
-BEGIN
-    SELECT * INTO dead FROM attendrix_impl.source_write WHERE id = write_id;
-    IF NOT FOUND THEN
-        RETURN 'its write is no longer stored';
-    ELSIF NOT attendrix_impl.may_write(dead.part) THEN
-        RETURN 'this companion may not make that write; see doctor()';
-    ELSIF dead.part = 'show_google_status' AND EXISTS (
-        SELECT FROM attendrix_impl.connection WHERE user_id = dead.subject::uuid)
-    THEN
-        -- A later status may have been written since.
-        PERFORM attendrix_impl.show_again(ARRAY[dead.subject::uuid]);
-    ELSE
-        PERFORM attendrix_impl.write_to_app(dead.part, dead.subject, VARIADIC dead.arguments);
-    END IF;
-    RETURN NULL;
-END $$;
-COMMENT ON FUNCTION attendrix_impl.revive_write IS
-    'Queues a write that the source refused again, or returns why it cannot.';
-
 CREATE FUNCTION attendrix_impl.revive(letter attendrix_impl.dead_letter) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF letter.msg_id IS NOT NULL THEN
-        RETURN attendrix_impl.revive_message(letter.queue, letter.msg_id, letter.died_at);
-    ELSIF letter.write_id IS NOT NULL THEN
-        RETURN attendrix_impl.revive_write(letter.write_id);
+        RETURN attendrix_impl.revive_message(letter);
     ELSIF letter.idempotency_key IS NOT NULL THEN
         RETURN attendrix_impl.revive_call(letter.idempotency_key);
     END IF;

@@ -35,7 +35,7 @@ BEGIN
     -- While changes wait to be read, this would only repeat them.
     IF NOT EXISTS (
         SELECT FROM attendrix_impl.messages('gcal_sync_queue')
-        WHERE body ->> 'user_id' IS NULL AND body ->> 'errand' IS NULL
+        WHERE body ->> 'user_id' IS NULL
     ) THEN
         PERFORM attendrix_impl.note_resynced();
         PERFORM attendrix_impl.queue_audience(attendrix_impl.calendar_audience_of(ARRAY(
@@ -114,26 +114,10 @@ BEGIN
     UPDATE attendrix_impl.connection
     SET next_repair_at = at + interval '1 day' * (0.75 + random() / 2)
     WHERE user_id = ANY (due);
-    PERFORM attendrix_impl.queue_students(due, repair => true);
+    PERFORM attendrix_impl.queue_syncs(due, repair => true);
 END $$;
 COMMENT ON FUNCTION attendrix_impl.queue_daily_repairs IS
     'About once a day for each student, never at a common hour, and few at a time after downtime.';
-
-CREATE FUNCTION attendrix_impl.queue_lost_first_syncs() RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    -- EXCEPT stays linear, whatever the statistics say.
-    PERFORM attendrix_impl.queue_students(ARRAY(
-        SELECT user_id::text FROM attendrix_impl.connection
-        WHERE status = 'active' AND last_synced_at IS NULL AND last_error IS NULL
-        EXCEPT
-        SELECT user_id::text FROM attendrix_app.google_integrations WHERE NOT is_sync_enabled
-        EXCEPT
-        SELECT body ->> 'user_id' FROM attendrix_impl.messages('gcal_sync_queue')
-    )::uuid[]);
-END $$;
-COMMENT ON FUNCTION attendrix_impl.queue_lost_first_syncs IS
-    'A first sync whose message was lost, and not given up, need not wait for the daily repair.';
 
 CREATE FUNCTION attendrix_impl.free_lapsed_claims() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -154,10 +138,10 @@ COMMENT ON FUNCTION attendrix_impl.free_lapsed_claims IS
 CREATE FUNCTION attendrix_impl.erase_spent_secrets(at timestamptz) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    UPDATE attendrix_impl.farewell
+    UPDATE attendrix_impl.revocation
     SET refresh_token = NULL
     WHERE give_up_at < at AND refresh_token IS NOT NULL;
-    DELETE FROM attendrix_impl.farewell WHERE give_up_at < at - interval '1 hour';
+    DELETE FROM attendrix_impl.revocation WHERE give_up_at < at - interval '1 hour';
     DELETE FROM attendrix_impl.consent WHERE expires_at < at - interval '1 hour';
 END $$;
 COMMENT ON FUNCTION attendrix_impl.erase_spent_secrets IS
@@ -170,7 +154,7 @@ BEGIN
        OR NOT attendrix_impl.may_tick() THEN
         RETURN false;
     ELSIF NOT attendrix_impl.queue_exists('gcal_sync_queue') THEN
-        RAISE WARNING 'attendrix: %', attendrix_impl.obstacle('gcal_sync_queue');
+        RAISE WARNING 'attendrix: %', attendrix_impl.blocker('gcal_sync_queue');
         RETURN false;
     END IF;
     RETURN true;
@@ -221,7 +205,6 @@ BEGIN
     PERFORM attendrix_impl.touch_attendance_under_new_rules();
     PERFORM attendrix_impl.resync_recent_changes();
     PERFORM attendrix_impl.queue_daily_repairs(at);
-    PERFORM attendrix_impl.queue_lost_first_syncs();
     PERFORM attendrix_impl.free_lapsed_claims();
     PERFORM attendrix_impl.erase_spent_secrets(at);
     PERFORM attendrix_impl.fold_tally();

@@ -13,9 +13,10 @@ BEGIN
     END LOOP;
     -- Once the app is detached, no push leaves.
     WHILE clock_timestamp() < deadline
-        AND attendrix_impl.obstacle('notification_queue') IS NULL AND (
+        AND attendrix_impl.blocker('notification_queue') IS NULL AND (
         EXISTS (SELECT FROM attendrix_impl.messages('notification_queue') WHERE vt <= now())
-        OR EXISTS (SELECT FROM attendrix_impl.announcement WHERE due_at <= clock_timestamp())
+        OR EXISTS (SELECT FROM attendrix.jobs
+                   WHERE kind = 'send_announcement' AND state <> 'waiting')
         OR EXISTS (SELECT FROM attendrix.notification_log WHERE due_at <= clock_timestamp())
         OR EXISTS (SELECT FROM attendrix_impl.push_call WHERE claimed))
     LOOP
@@ -28,16 +29,22 @@ COMMENT ON FUNCTION attendrix_impl.await_calls IS
 CREATE FUNCTION attendrix_impl.flush_writes(conninfo text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    exchange jsonb;
+    ids bigint[];
+    failures jsonb;
 BEGIN
-    WHILE attendrix_impl.due_writes() IS NOT NULL LOOP
-        exchange := attendrix_impl.begin_exchange();
-        PERFORM attendrix_impl.end_exchange(
-            exchange -> 'context',
-            attendrix_impl.ask_source(conninfo, exchange ->> 'statements')::jsonb);
+    FOR ids IN
+        SELECT array_agg(id) FROM (
+            SELECT id, row_number() OVER (ORDER BY id) AS place FROM attendrix_impl.source_job
+            WHERE attendrix_impl.may_write(kind)) AS waiting
+        GROUP BY place / 20
+        ORDER BY place / 20
+    LOOP
+        failures := attendrix_impl.ask_source(conninfo, attendrix_impl.write_statements(ids));
+        DELETE FROM attendrix_impl.job
+        WHERE id = ANY (ids) AND NOT failures @> jsonb_build_array(jsonb_build_object('id', id));
     END LOOP;
 END $$;
-COMMENT ON FUNCTION attendrix_impl.flush_writes IS 'Makes the writes that are due, and waits.';
+COMMENT ON FUNCTION attendrix_impl.flush_writes IS 'Tries each write that waits, once.';
 
 CREATE FUNCTION attendrix_impl.leave_source(followed attendrix_impl.source) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -97,8 +104,10 @@ BEGIN
     LOCK attendrix_impl.source IN EXCLUSIVE MODE;
     -- Detached, the workers wait: nobody is missed, and no calendar is emptied.
     PERFORM attendrix.detach(), attendrix_impl.drop_mirrors(kept => '{}');
-    DELETE FROM attendrix_impl.dead_letter WHERE write_id IS NOT NULL;
-    DELETE FROM attendrix_impl.source_write;
+    PERFORM attendrix_impl.delete_dead_letters(ARRAY(
+        SELECT id FROM attendrix_impl.dead_letter
+        WHERE job IN (SELECT kind FROM attendrix_impl.job_kinds() WHERE is_write)));
+    DELETE FROM attendrix_impl.source_job;
     GET DIAGNOSTICS unwritten = ROW_COUNT;
     IF unwritten > 0 THEN
         RAISE WARNING '% writes to the app were not made', unwritten;

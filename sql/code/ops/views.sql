@@ -63,8 +63,12 @@ BEGIN
         RETURN;
     END IF;
     WITH work (size, due_at, made_at, claimed) AS (
-        SELECT 1, vt, enqueued_at, coalesce(headers ? 'attendrix_claim', false)
-        FROM attendrix_impl.messages(queue)
+        SELECT 1, vt, enqueued_at, false FROM attendrix_impl.messages(queue)
+        UNION ALL
+        -- A companion's writes wait for its source, and attendrix.source counts them.
+        SELECT 1, due_at, created_at, claim IS NOT NULL
+        FROM attendrix_impl.job JOIN attendrix_impl.job_kinds() AS known USING (kind)
+        WHERE known.queue = queue_figures.queue AND NOT (is_write AND attendrix_impl.is_following())
         UNION ALL
         SELECT 1, due_at, created_at, false
         FROM attendrix.notification_log
@@ -75,10 +79,6 @@ BEGIN
         FROM attendrix_impl.revision
         WHERE counts_pushes AND change > attendrix_impl.news_logged_through() AND is_announced
         GROUP BY change
-        UNION ALL
-        SELECT 1, not_before, created_at, false
-        FROM attendrix_impl.announcement
-        WHERE counts_pushes AND due_at IS NOT NULL
         UNION ALL
         SELECT 1, now(), now(), false
         WHERE counts_pushes AND attendrix_impl.due_sources() && '{class,task,door}'
@@ -168,7 +168,6 @@ SELECT id,
        CASE
            WHEN msg_id IS NOT NULL THEN 'message'
            WHEN idempotency_key IS NOT NULL THEN 'push call'
-           WHEN write_id IS NOT NULL THEN 'write to the app'
            ELSE 'push'
        END AS kind,
        reason,
@@ -177,11 +176,13 @@ SELECT id,
        user_id,
        msg_id,
        idempotency_key,
-       dedup_key
+       dedup_key,
+       job
 FROM attendrix_impl.dead_letter;
 COMMENT ON VIEW attendrix.dead_letters IS
     'Work that was given up, and why: a message in PGMQ''s archive (msg_id), a call to OneSignal '
-    '(idempotency_key), one student''s push (dedup_key), or a companion''s write to the app.';
+    '(idempotency_key) or one student''s push (dedup_key). job is the kind of job that a message '
+    'stands for.';
 
 CREATE VIEW attendrix.ticks AS
 SELECT job_name,

@@ -41,6 +41,20 @@ END $$;
 COMMENT ON FUNCTION attendrix_impl.warn_if_unheard IS
     'Warns of what is probably a mistyped audience. It is no error, since students may yet enrol.';
 
+CREATE FUNCTION attendrix_impl.schedule_announcement(wanted bigint) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM attendrix_impl.cancel_jobs(
+        ARRAY(SELECT id FROM attendrix_impl.jobs_of('send_announcement', wanted::text)));
+    PERFORM attendrix_impl.add_job(
+        'send_announcement', id::text, run_at => not_before,
+        with_priority => CASE WHEN urgent THEN '-infinity' ELSE not_before END)
+    FROM attendrix_impl.announcement
+    WHERE id = wanted AND left_at IS NULL AND cancelled_at IS NULL;
+END $$;
+COMMENT ON FUNCTION attendrix_impl.schedule_announcement IS
+    'Gives an announcement the job that it now needs, if any, in place of an earlier one.';
+
 CREATE FUNCTION attendrix.announce(
     title text, body text, course_id text DEFAULT NULL, lab_group text DEFAULT NULL,
     batch_id text DEFAULT NULL, not_before timestamptz DEFAULT NULL, urgent boolean DEFAULT false
@@ -60,17 +74,16 @@ BEGIN
     END IF;
     PERFORM attendrix_impl.require_attached();
     INSERT INTO attendrix_impl.announcement (
-        title, body, course_id, lab_group, batch_id, urgent, not_before, due_at)
+        title, body, course_id, lab_group, batch_id, urgent, not_before)
     VALUES (
         attendrix_impl.announced_text('title', title, most => 200),
         attendrix_impl.announced_text('body', body, most => 1000),
         attendrix_impl.audience_part('course_id', course_id),
         attendrix_impl.audience_part('lab_group', lab_group),
         attendrix_impl.audience_part('batch_id', batch_id),
-        urgent IS TRUE, leaves_at, leaves_at)
+        urgent IS TRUE, leaves_at)
     RETURNING * INTO made;
-    PERFORM attendrix_impl.warn_if_unheard(made);
-    PERFORM attendrix_impl.wake('notification_queue');
+    PERFORM attendrix_impl.warn_if_unheard(made), attendrix_impl.schedule_announcement(made.id);
     RETURN made.id;
 END $$;
 COMMENT ON FUNCTION attendrix.announce IS
@@ -84,7 +97,7 @@ DECLARE
     locked attendrix_impl.announcement;
 BEGIN
     PERFORM attendrix_impl.require('id', wanted IS NOT NULL);
-    -- The worker holds this lock while it leaves, and passes over one that someone else holds.
+    -- The worker holds this lock while it leaves, and tries later if someone else holds it.
     SELECT * INTO locked FROM attendrix_impl.announcement WHERE id = wanted FOR UPDATE;
     IF NOT FOUND THEN
         RAISE no_data_found USING MESSAGE = format('there is no announcement with id %s', wanted);
@@ -119,10 +132,9 @@ BEGIN
     SET title = coalesce(new_title, earlier.title),
         body = coalesce(new_body, earlier.body),
         not_before = coalesce(leaves_at, earlier.not_before),
-        due_at = coalesce(leaves_at, earlier.due_at),
         edited_at = now()
     WHERE announcement.id = earlier.id;
-    PERFORM attendrix_impl.wake('notification_queue');
+    PERFORM attendrix_impl.schedule_announcement(earlier.id);
 END $$;
 COMMENT ON FUNCTION attendrix.edit_announcement IS
     'Changes an announcement that has not left. NULL keeps what it has.';
@@ -135,8 +147,9 @@ DECLARE
         attendrix_impl.locked_announcement(id, may_have_left => stop_rest IS TRUE);
 BEGIN
     UPDATE attendrix_impl.announcement
-    SET cancelled_at = now(), due_at = NULL
+    SET cancelled_at = now()
     WHERE announcement.id = earlier.id AND cancelled_at IS NULL;
+    PERFORM attendrix_impl.schedule_announcement(earlier.id);
 END $$;
 COMMENT ON FUNCTION attendrix.cancel_announcement IS
     'Cancels an announcement that has not left. With stop_rest it may have, and those who are '
@@ -153,7 +166,13 @@ SELECT announcement.id,
        announcement.title, announcement.body, announcement.course_id, announcement.lab_group,
        announcement.batch_id, announcement.urgent, announcement.not_before,
        announcement.created_at, announcement.edited_at, announcement.cancelled_at,
-       announcement.left_at, announcement.last_error,
+       announcement.left_at,
+       CASE WHEN announcement.left_at IS NULL THEN coalesce(
+           (SELECT max(last_error) FROM attendrix_impl.job
+            WHERE subject = announcement.id::text AND kind = 'send_announcement'),
+           (SELECT max(reason) FROM attendrix_impl.dead_letter
+            WHERE subject = announcement.id::text AND job = 'send_announcement'))
+       END AS last_error,
        tally.*
 FROM attendrix_impl.announcement,
      LATERAL (

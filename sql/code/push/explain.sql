@@ -17,10 +17,10 @@ STABLE BEGIN ATOMIC
     FROM attendrix_impl.news_since(attendrix_impl.news_logged_through())
     WHERE user_id = student
     UNION ALL
-    SELECT waiting.due_at, attendrix_impl.announcement_type(waiting.urgent),
+    SELECT waiting.not_before, attendrix_impl.announcement_type(waiting.urgent),
            attendrix_impl.announcement_key(waiting.id)
     FROM attendrix_impl.announcement AS waiting
-    WHERE waiting.due_at IS NOT NULL AND student IN (
+    WHERE waiting.left_at IS NULL AND waiting.cancelled_at IS NULL AND student IN (
         SELECT attendrix_impl.addressees(waiting.course_id, waiting.lab_group, waiting.batch_id));
 END;
 COMMENT ON FUNCTION attendrix_impl.queued_for IS
@@ -101,7 +101,7 @@ BEGIN
         FROM attendrix_impl.queued_for(student) AS queued
         UNION ALL
         SELECT dead.died_at, dead.notification_type, 'failed',
-               attendrix_impl.setback_reason(dead.reason, is_final => true),
+               attendrix_impl.failure_reason(dead.reason, is_final => true),
                NULL, NULL, dead.dedup_key
         FROM attendrix_impl.dead_notices_for(student, earliest) AS dead
         UNION ALL

@@ -49,21 +49,6 @@ END $$;
 COMMENT ON FUNCTION attendrix.notify IS
     'Queues a push in the caller''s transaction. A student gets each dedup_key once.';
 
-CREATE FUNCTION attendrix_impl.read_push_messages(most integer) RETURNS json
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    at timestamptz := clock_timestamp();
-    due record := attendrix_impl.messages_to_split('notification_queue', at, most);
-BEGIN
-    RETURN json_build_object(
-        'messages', due.envelopes,
-        'more', due.more,
-        'next_at',
-        CASE WHEN NOT due.more THEN attendrix_impl.next_visible('notification_queue', at) END);
-END $$;
-COMMENT ON FUNCTION attendrix_impl.read_push_messages IS
-    'The oldest due messages, and when to look for the next.';
-
 CREATE FUNCTION attendrix_impl.count_duplicates(notices jsonb, msg_ids bigint[]) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN

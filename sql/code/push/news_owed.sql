@@ -157,27 +157,3 @@ END $$;
 COMMENT ON FUNCTION attendrix_impl.log_news IS
     'Gives each student of the latest changes a log row that is due, or makes theirs due again. A '
     'preview asks for one student alone.';
-
-CREATE FUNCTION attendrix_impl.split_changes(messages jsonb) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    message record;
-BEGIN
-    FOR message IN
-        SELECT * FROM jsonb_to_recordset(messages)
-            AS listed (msg_id bigint, class_changes jsonb, published_tasks uuid[])
-    LOOP
-        PERFORM attendrix_impl.take_messages('notification_queue', ARRAY[message.msg_id]);
-        CONTINUE WHEN NOT FOUND;
-        IF message.class_changes IS NOT NULL THEN
-            PERFORM attendrix_impl.declare_changes('class', message.class_changes);
-        ELSE
-            PERFORM attendrix_impl.look_at('task', message.published_tasks);
-            PERFORM attendrix_impl.catch_up();
-            PERFORM attendrix_impl.declare_changes('task', jsonb_object_agg(id, 'added'::text))
-            FROM unnest(message.published_tasks) AS id;
-        END IF;
-    END LOOP;
-END $$;
-COMMENT ON FUNCTION attendrix_impl.split_changes IS
-    'Deletes messages that say what happened to classes and tasks, and makes revisions of them.';

@@ -1,8 +1,8 @@
 -- Pushes that did not go through at once.
 
-CREATE FUNCTION attendrix_impl.setback_reason(cause text, is_final boolean) RETURNS text
+CREATE FUNCTION attendrix_impl.failure_reason(cause text, is_final boolean) RETURNS text
 IMMUTABLE RETURN CASE WHEN is_final THEN 'failed: ' ELSE 'it will be tried again: ' END || cause;
-COMMENT ON FUNCTION attendrix_impl.setback_reason IS 'What the log says of a push after a setback.';
+COMMENT ON FUNCTION attendrix_impl.failure_reason IS 'What the log says of a push after a failure.';
 
 CREATE FUNCTION attendrix_impl.note_on_recipients(notes jsonb) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -31,7 +31,7 @@ END $$;
 COMMENT ON FUNCTION attendrix_impl.note_on_recipients IS
     'Gives the log rows of calls an outcome and a reason.';
 
-CREATE FUNCTION attendrix_impl.set_back_push_calls(rulings jsonb) RETURNS void
+CREATE FUNCTION attendrix_impl.fail_push_calls(failed_work jsonb) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     notes jsonb;
@@ -39,14 +39,14 @@ BEGIN
     WITH changed AS (
         UPDATE attendrix_impl.push_call
         SET claimed = false,
-            suspect = ruling.suspect,
-            due_at = clock_timestamp() + make_interval(secs => ruling.delay),
-            history = ruling.history || jsonb_build_object('rejected', ruling.fatal)
-        FROM jsonb_to_recordset(rulings) AS ruling (
+            suspect = failed.suspect,
+            due_at = clock_timestamp() + make_interval(secs => failed.delay),
+            history = failed.history || jsonb_build_object('rejected', failed.fatal)
+        FROM jsonb_to_recordset(failed_work) AS failed (
             claim uuid, history jsonb, reason text, delay float8, suspect boolean, fatal boolean)
-        WHERE push_call.idempotency_key = ANY (ARRAY[ruling.claim]) AND push_call.claimed
-        RETURNING push_call.idempotency_key, push_call.user_ids, push_call.history, ruling.reason,
-                  ruling.delay IS NULL AS is_final
+        WHERE push_call.idempotency_key = ANY (ARRAY[failed.claim]) AND push_call.claimed
+        RETURNING push_call.idempotency_key, push_call.user_ids, push_call.history, failed.reason,
+                  failed.delay IS NULL AS is_final
     ), buried AS (
         INSERT INTO attendrix_impl.dead_letter (queue, idempotency_key, user_id, reason, attempts)
         SELECT 'notification_queue', idempotency_key,
@@ -58,29 +58,29 @@ BEGIN
     SELECT jsonb_agg(jsonb_build_object(
         'idempotency_key', idempotency_key,
         'outcome', CASE WHEN is_final THEN 'failed' ELSE 'sending' END,
-        'reason', attendrix_impl.setback_reason(reason, is_final)))
+        'reason', attendrix_impl.failure_reason(reason, is_final)))
     INTO notes
     FROM changed;
     PERFORM attendrix_impl.note_on_recipients(notes);
 END $$;
-COMMENT ON FUNCTION attendrix_impl.set_back_push_calls IS
+COMMENT ON FUNCTION attendrix_impl.fail_push_calls IS
     'Schedules the next try of calls or, with no delay, makes them dead letters.';
 
-CREATE FUNCTION attendrix_impl.set_back_log_rows(rulings jsonb) RETURNS void
+CREATE FUNCTION attendrix_impl.fail_log_rows(failed_work jsonb) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     WITH changed AS (
         UPDATE attendrix.notification_log AS log
-        SET attempts = ruling.attempts,
-            due_at = clock_timestamp() + make_interval(secs => ruling.delay),
+        SET attempts = failed.attempts,
+            due_at = clock_timestamp() + make_interval(secs => failed.delay),
             decided_at = now(),
-            outcome = CASE WHEN ruling.delay IS NULL THEN 'failed' ELSE 'held' END,
-            reason = attendrix_impl.setback_reason(ruling.reason, ruling.delay IS NULL)
-        FROM jsonb_to_recordset(rulings) AS ruling (
+            outcome = CASE WHEN failed.delay IS NULL THEN 'failed' ELSE 'held' END,
+            reason = attendrix_impl.failure_reason(failed.reason, failed.delay IS NULL)
+        FROM jsonb_to_recordset(failed_work) AS failed (
             user_id uuid, dedup_key text, attempts integer, reason text, delay float8)
-        WHERE log.user_id = ANY (ARRAY[ruling.user_id]) AND log.dedup_key = ruling.dedup_key
+        WHERE log.user_id = ANY (ARRAY[failed.user_id]) AND log.dedup_key = failed.dedup_key
           AND log.outcome IN ('pending', 'held')
-        RETURNING ruling.*, log.notification_type
+        RETURNING failed.*, log.notification_type
     ), counted AS (
         INSERT INTO attendrix_impl.tally (provider, notification_type, outcome, recipients)
         SELECT 'onesignal', notification_type, 'failed', count(*) FROM changed
@@ -92,7 +92,7 @@ BEGIN
     FROM changed
     WHERE delay IS NULL;
 END $$;
-COMMENT ON FUNCTION attendrix_impl.set_back_log_rows IS
+COMMENT ON FUNCTION attendrix_impl.fail_log_rows IS
     'Schedules the next try of rows that raised an error before they had a call or, with no '
     'delay, makes them dead letters.';
 

@@ -104,7 +104,8 @@ BEGIN
                count(*) FILTER (WHERE left_at IS NULL AND vars -> 'below' = 'true'))
     INTO courses, total
     FROM attendrix_impl.attendance(ARRAY[push.user_id], NULL, at) AS line,
-         attendrix_impl.figures(line, attendrix_impl.own_target(goal, required)) AS vars
+         jsonb_concat(jsonb_build_object('course_name', course_name), attendrix_impl.figures(
+             attended, held, classes_left, attendrix_impl.own_target(goal, required))) AS vars
     WHERE course IS NULL OR course = ANY (known_as);
 
     RETURN CASE

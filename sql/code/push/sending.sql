@@ -10,8 +10,6 @@ BEGIN
                  WHERE NOT urgent AND due_at IS NOT NULL ORDER BY due_at LIMIT 1),
         'retry', (SELECT due_at FROM attendrix_impl.push_call
                   WHERE NOT claimed AND due_at IS NOT NULL ORDER BY due_at LIMIT 1),
-        'announcement', (SELECT due_at FROM attendrix_impl.announcement
-                         WHERE due_at IS NOT NULL ORDER BY due_at LIMIT 1),
         'has_news', (SELECT change FROM attendrix_impl.publishing)
                     > attendrix_impl.news_logged_through() IS TRUE,
         -- Any write to a row gives it a new xmin or place.

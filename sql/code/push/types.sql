@@ -13,7 +13,8 @@ SELECT notification_type,
                      THEN '{% if report_secret %}' || gateway.url || '/reports/{{ report_secret }}'
                           || '{% else %}attendrix://attendrix.app/' || stock.path || '{% endif %}'
                 END,
-                'attendrix://attendrix.app/' || coalesce(stock.path, 'dashboard')) AS deep_link
+                'attendrix://attendrix.app/' || coalesce(stock.path, 'dashboard')) AS deep_link,
+       stock.collapses IS TRUE AS collapses
 FROM attendrix_impl.stock_type AS stock
 FULL JOIN attendrix.notification_types AS team USING (notification_type)
 CROSS JOIN rtrim(btrim(current_setting('attendrix.public_url', true)), '/') AS gateway (url);

@@ -1,7 +1,8 @@
--- The three queues, and claims on their messages.
+-- The three queues, which are the way in, and jobs.
 
 \ir messages.sql
 \ir pgmq.sql
 \ir access.sql
 \ir queues.sql
-\ir claims.sql
+\ir retries.sql
+\ir jobs.sql

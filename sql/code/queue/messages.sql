@@ -1,5 +1,5 @@
--- A message, and what we know about it. Its claim, history and last error are kept in its headers,
--- and so follow it into the archive.
+-- A message, and what we know about it. Its history and last error are kept in its headers, and so
+-- follow it into the archive.
 
 CREATE TYPE attendrix_impl.message AS (
     msg_id bigint,
@@ -23,27 +23,18 @@ CREATE FUNCTION attendrix_impl.readable_headers(headers jsonb) RETURNS jsonb
 IMMUTABLE RETURN CASE WHEN attendrix_impl.fits(headers, 1024 * 1024) THEN headers END;
 COMMENT ON FUNCTION attendrix_impl.readable_headers IS 'Stored headers, or NULL past 1 MB.';
 
-CREATE FUNCTION attendrix_impl.label(body jsonb, field text) RETURNS text
-IMMUTABLE RETURN CASE WHEN jsonb_typeof(body -> field) = 'string' THEN left(body ->> field, 40) END;
-COMMENT ON FUNCTION attendrix_impl.label IS
-    'A short text field of a body, by which messages are sorted. No other value is printed.';
-
-CREATE FUNCTION attendrix_impl.noted(headers jsonb, notes jsonb) RETURNS jsonb
+CREATE FUNCTION attendrix_impl.with_headers(headers jsonb, notes jsonb) RETURNS jsonb
 IMMUTABLE RETURN jsonb_strip_nulls(
-    -- With room to spare, since headers that the notes made unreadable would lose the claim.
+    -- With room to spare, since headers that the notes made unreadable would lose the history.
     CASE WHEN attendrix_impl.fits(headers, 1000 * 1024) AND jsonb_typeof(headers) = 'object'
          THEN headers ELSE '{}'
     END || notes
 );
-COMMENT ON FUNCTION attendrix_impl.noted IS
+COMMENT ON FUNCTION attendrix_impl.with_headers IS
     'A message''s headers with these notes added; a null removes one.';
 
 -- Anyone may send a message with any headers. Those that a worker could not have written count as
 -- absent.
-CREATE FUNCTION attendrix_impl.claim_in(headers jsonb) RETURNS uuid
-IMMUTABLE RETURN attendrix_impl.as_uuid(headers ->> 'attendrix_claim');
-COMMENT ON FUNCTION attendrix_impl.claim_in IS 'The claim in a message''s headers.';
-
 CREATE FUNCTION attendrix_impl.history_in(headers jsonb) RETURNS jsonb
 IMMUTABLE RETURN CASE
     WHEN jsonb_typeof(headers -> 'attendrix_history') = 'object'
@@ -52,21 +43,3 @@ IMMUTABLE RETURN CASE
     THEN headers -> 'attendrix_history'
 END;
 COMMENT ON FUNCTION attendrix_impl.history_in IS 'The attempts and waits in a message''s headers.';
-
-CREATE FUNCTION attendrix_impl.ticket(msg_id bigint, headers jsonb) RETURNS jsonb
-STABLE RETURN jsonb_strip_nulls(jsonb_build_object(
-    'msg_id', msg_id,
-    'claim', attendrix_impl.claim_in(headers),
-    'history', attendrix_impl.history_in(headers)
-));
-COMMENT ON FUNCTION attendrix_impl.ticket IS 'What a worker knows a message by.';
-
-CREATE FUNCTION attendrix_impl.envelope(msg_id bigint, body text, headers jsonb) RETURNS json
-STABLE RETURN json_build_object(
-    'msg_id', msg_id,
-    'claim', attendrix_impl.claim_in(headers),
-    'history', attendrix_impl.history_in(headers),
-    'body', body
-);
-COMMENT ON FUNCTION attendrix_impl.envelope IS
-    'A message for a worker. Its body is text, so that one which cannot be parsed spoils no other.';

@@ -1,8 +1,7 @@
 -- The only file that knows PGMQ: versions from 1.11.
 --
 -- It uses PGMQ's tables where PGMQ's functions cannot choose messages as we need, or would plan a
--- hot statement afresh each time. Whatever those functions keep up to date is kept here too: a
--- claim counts as a read, in read_ct and last_read_at.
+-- hot statement afresh each time.
 
 -- The extension ---------------------------------------------------------------------------------
 
@@ -95,36 +94,6 @@ END $$;
 COMMENT ON FUNCTION attendrix_impl.drop_queue IS
     'Drops a queue and its archive, if they are there.';
 
-CREATE FUNCTION attendrix_impl.index_queues() RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    -- Not IF NOT EXISTS, which would first wait for every writer of the queue.
-    IF to_regclass('pgmq.attendrix_of_student') IS NOT NULL
-       AND to_regclass('pgmq.attendrix_in_turn') IS NOT NULL THEN
-        RETURN;
-    END IF;
-    PERFORM attendrix_impl.unindex_queues();
-    -- These spell out attendrix_impl.label, since an index that named it would block an update.
-    CREATE INDEX attendrix_of_student ON pgmq.q_gcal_sync_queue ((
-        CASE WHEN jsonb_typeof(message -> 'user_id') = 'string'
-             THEN left(message ->> 'user_id', 40) END));
-    CREATE INDEX attendrix_in_turn ON pgmq.q_gcal_sync_queue ((
-        CASE WHEN jsonb_typeof(message -> 'next') = 'string'
-             THEN left(message ->> 'next', 40) END) COLLATE "C" NULLS FIRST, msg_id)
-    WHERE CASE WHEN jsonb_typeof(message -> 'user_id') = 'string'
-               THEN left(message ->> 'user_id', 40) END IS NOT NULL;
-END $$;
-COMMENT ON FUNCTION attendrix_impl.index_queues IS 'Adds our own indexes to the calendar queue.';
-
-CREATE FUNCTION attendrix_impl.unindex_queues() RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
-BEGIN
-    DROP INDEX IF EXISTS pgmq.attendrix_of_student, pgmq.attendrix_in_turn;
-    -- Those of 0.1.0.
-    DROP INDEX IF EXISTS pgmq.attendrix_by_student, pgmq.attendrix_soonest_first;
-END $$;
-COMMENT ON FUNCTION attendrix_impl.unindex_queues IS 'Takes our own indexes off the queues.';
-
 CREATE FUNCTION attendrix_impl.grant_queue(queue text, role name) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -141,7 +110,7 @@ STABLE RETURN has_schema_privilege(role, to_regnamespace('pgmq'), 'USAGE')
 COMMENT ON FUNCTION attendrix_impl.may_read_queue IS
     'Whether a role may read a queue; not true of one that is missing.';
 
--- Messages of any queue -------------------------------------------------------------------------
+-- Messages --------------------------------------------------------------------------------------
 
 CREATE FUNCTION attendrix_impl.post(
     queue text, bodies jsonb[], visible_at timestamptz, notes jsonb DEFAULT NULL
@@ -206,27 +175,6 @@ END $$;
 COMMENT ON FUNCTION attendrix_impl.rewrite_message IS
     'Stores a message''s vt, body and headers. A body that was too large to read stays as it is.';
 
-CREATE FUNCTION attendrix_impl.claim_messages(queue text, msg_ids bigint[], as_suspects boolean)
-RETURNS SETOF attendrix_impl.message
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    IF msg_ids <> '{}' THEN
-        RETURN QUERY EXECUTE format($query$
-            UPDATE %s
-            SET vt = clock_timestamp() + attendrix_impl.setting('visibility_timeout'),
-                read_ct = read_ct + 1,
-                last_read_at = clock_timestamp(),
-                headers = attendrix_impl.noted(headers, jsonb_build_object(
-                    'attendrix_claim', gen_random_uuid(), 'attendrix_suspect', nullif($2, false)))
-            WHERE msg_id = ANY ($1)
-            RETURNING msg_id, read_ct, enqueued_at, vt,
-                      attendrix_impl.readable_body(message), headers
-        $query$, attendrix_impl.queue_table(queue)) USING msg_ids, as_suspects;
-    END IF;
-END $$;
-COMMENT ON FUNCTION attendrix_impl.claim_messages IS
-    'Hides these messages, each under a new claim.';
-
 CREATE FUNCTION attendrix_impl.delete_messages(
     queue text, msg_ids bigint[], archived boolean DEFAULT false
 ) RETURNS void
@@ -238,6 +186,17 @@ BEGIN
     END IF;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.delete_messages IS 'Deletes from a queue, or from its archive.';
+
+CREATE FUNCTION attendrix_impl.post_job(queue text, job attendrix_impl.job, OUT msg_id bigint)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    EXECUTE format(
+        'INSERT INTO %s (vt, message, read_ct, last_read_at) VALUES (now(), $1, $2, now()) '
+        'RETURNING msg_id', attendrix_impl.queue_table(queue))
+    INTO msg_id USING job.args || '{"v": 1}', job.runs;
+END $$;
+COMMENT ON FUNCTION attendrix_impl.post_job IS
+    'Makes a message of a job that is given up, with a read for each of its runs.';
 
 CREATE FUNCTION attendrix_impl.archive_message(queue text, msg_id bigint) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -277,157 +236,59 @@ BEGIN
         WHEN 'notification_queue' THEN
             RETURN QUERY DELETE FROM pgmq.q_notification_queue AS taken
             WHERE taken.msg_id = ANY (msg_ids) RETURNING taken.msg_id, taken.vt;
+        WHEN 'scheduled_job_queue' THEN
+            RETURN QUERY DELETE FROM pgmq.q_scheduled_job_queue AS taken
+            WHERE taken.msg_id = ANY (msg_ids) RETURNING taken.msg_id, taken.vt;
     END CASE;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.take_messages IS
-    'Deletes messages that are being split, and returns those that were still there.';
+    'Deletes messages that become jobs or log rows. Returns those that were still there.';
 
--- Choosing messages -----------------------------------------------------------------------------
-
-CREATE FUNCTION attendrix_impl.next_visible(queue text, at timestamptz) RETURNS timestamptz
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    IF queue = 'gcal_sync_queue' THEN
-        RETURN (SELECT vt FROM pgmq.q_gcal_sync_queue
-                WHERE vt > at AND vt < '9999-01-01' ORDER BY vt LIMIT 1);
-    END IF;
-    RETURN (SELECT vt FROM pgmq.q_notification_queue
-            WHERE vt > at AND vt < '9999-01-01' ORDER BY vt LIMIT 1);
-END $$;
-COMMENT ON FUNCTION attendrix_impl.next_visible IS
-    'When the next hidden message of the calendar or the notification queue appears.';
-
-CREATE FUNCTION attendrix_impl.messages_to_split(
-    queue text, at timestamptz, most integer, OUT envelopes json[], OUT more boolean
-)
+CREATE FUNCTION attendrix_impl.read_messages(queue text, most integer) RETURNS json
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
+    at timestamptz := clock_timestamp();
     due refcursor;
+    next_at timestamptz;
     next record;
     body text;
     bytes bigint := 0;
+    messages json[] := '{}';
+    more boolean;
 BEGIN
-    IF queue = 'gcal_sync_queue' THEN
-        OPEN due FOR
-        SELECT msg_id, attendrix_impl.readable_body(message) AS message,
-               attendrix_impl.readable_headers(headers) AS headers
-        FROM pgmq.q_gcal_sync_queue
-        WHERE attendrix_impl.label(message, 'user_id') IS NULL
-          AND attendrix_impl.readable_body(message) ->> 'errand' IS NULL
-          AND (vt <= at) IS TRUE
-        FOR UPDATE SKIP LOCKED;
-    ELSE
-        OPEN due FOR
-        SELECT msg_id, attendrix_impl.readable_body(message) AS message,
-               attendrix_impl.readable_headers(headers) AS headers
-        FROM pgmq.q_notification_queue
-        WHERE vt <= at ORDER BY vt
-        FOR UPDATE SKIP LOCKED;
-    END IF;
-    envelopes := '{}';
+    CASE queue
+        WHEN 'gcal_sync_queue' THEN
+            OPEN due FOR SELECT msg_id, message, headers FROM pgmq.q_gcal_sync_queue
+            WHERE vt <= at ORDER BY vt FOR UPDATE SKIP LOCKED;
+            next_at := (SELECT vt FROM pgmq.q_gcal_sync_queue WHERE vt > at ORDER BY vt LIMIT 1);
+        WHEN 'notification_queue' THEN
+            OPEN due FOR SELECT msg_id, message, headers FROM pgmq.q_notification_queue
+            WHERE vt <= at ORDER BY vt FOR UPDATE SKIP LOCKED;
+            next_at := (SELECT vt FROM pgmq.q_notification_queue WHERE vt > at ORDER BY vt LIMIT 1);
+        WHEN 'scheduled_job_queue' THEN
+            OPEN due FOR SELECT msg_id, message, headers FROM pgmq.q_scheduled_job_queue
+            WHERE vt <= at ORDER BY vt FOR UPDATE SKIP LOCKED;
+            next_at := (
+                SELECT vt FROM pgmq.q_scheduled_job_queue WHERE vt > at ORDER BY vt LIMIT 1);
+    END CASE;
     LOOP
         FETCH due INTO next;
         more := FOUND;
         -- Memory, and the time for which an urgent message may have to wait, stay bounded.
-        EXIT WHEN NOT more OR cardinality(envelopes) >= most OR bytes > 1000000;
-        body := next.message;
-        envelopes := envelopes || attendrix_impl.envelope(next.msg_id, body, next.headers);
+        EXIT WHEN NOT more OR cardinality(messages) >= most OR bytes > 1000000;
+        -- As text, so that a body which cannot be parsed spoils no other.
+        body := attendrix_impl.readable_body(next.message);
+        messages := messages || json_build_object(
+            'msg_id', next.msg_id, 'body', body,
+            'history', attendrix_impl.history_in(attendrix_impl.readable_headers(next.headers)));
         -- Finding that one is too large takes time too.
         bytes := bytes + coalesce(octet_length(body), 100000);
     END LOOP;
     CLOSE due;
+    RETURN json_build_object(
+        'messages', messages, 'more', more,
+        'next_at', CASE WHEN next_at < '9999-01-01' THEN next_at END);
 END $$;
-COMMENT ON FUNCTION attendrix_impl.messages_to_split IS
-    'Due messages about many students that nobody has locked, and whether there are more. They '
-    'need no claim: splitting deletes them or does nothing.';
-
-CREATE FUNCTION attendrix_impl.calendar_work_due(
-    at timestamptz, OUT errands boolean, OUT anything boolean
-)
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    errands := EXISTS (
-        SELECT FROM pgmq.q_gcal_sync_queue
-        WHERE attendrix_impl.label(message, 'user_id') IS NULL
-          AND attendrix_impl.readable_body(message) ->> 'errand' IS NOT NULL
-          AND (vt <= at) IS TRUE
-    );
-    anything := EXISTS (SELECT FROM pgmq.q_gcal_sync_queue WHERE vt <= at);
-END $$;
-COMMENT ON FUNCTION attendrix_impl.calendar_work_due IS
-    'Whether an errand, and whether any message, is due on the calendar queue.';
-
-CREATE FUNCTION attendrix_impl.messages_of_student(student uuid)
-RETURNS SETOF attendrix_impl.message
-LANGUAGE plpgsql STABLE ROWS 2 SET search_path = pg_catalog, pg_temp SET enable_sort = off AS $$
-BEGIN
-    -- Only attendrix_of_student gives this order. If the queue was analysed as empty, reading all
-    -- of attendrix_in_turn looks as cheap; and a plain = would make the order needless.
-    RETURN QUERY
-    SELECT msg_id, read_ct, enqueued_at, vt,
-           attendrix_impl.readable_body(message), attendrix_impl.readable_headers(headers)
-    FROM pgmq.q_gcal_sync_queue
-    WHERE attendrix_impl.label(message, 'user_id') = ANY (ARRAY[student::text])
-    ORDER BY attendrix_impl.label(message, 'user_id');
-END $$;
-COMMENT ON FUNCTION attendrix_impl.messages_of_student IS
-    'The messages on the calendar queue that are about this student alone.';
-
-CREATE FUNCTION attendrix_impl.soonest_student_messages(
-    room integer, busy uuid[], suspects_only boolean
-) RETURNS bigint[]
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_sort = off AS $$
-DECLARE
-    at timestamptz := clock_timestamp();
-    chosen bigint[];
-BEGIN
-    WITH due AS (
-        SELECT msg_id, attendrix_impl.label(message, 'user_id') AS user_id
-        FROM pgmq.q_gcal_sync_queue
-        WHERE attendrix_impl.label(message, 'user_id') IS NOT NULL
-          AND vt <= at
-          AND lower(attendrix_impl.label(message, 'user_id')) <> ALL (busy::text[])
-          AND (NOT suspects_only OR headers ? 'attendrix_suspect')
-        ORDER BY attendrix_impl.label(message, 'next') COLLATE "C" NULLS FIRST, msg_id
-        LIMIT room FOR UPDATE SKIP LOCKED
-    )
-    SELECT ARRAY(SELECT min(msg_id) FROM due GROUP BY user_id) INTO chosen;
-    RETURN chosen;
-END $$;
-COMMENT ON FUNCTION attendrix_impl.soonest_student_messages IS
-    'Locks one due message each for students who are not busy: fresh news first, and then whoever '
-    'has the soonest event still to be written.';
-
-CREATE FUNCTION attendrix_impl.due_errands(room integer, busy bigint[], suspects_only boolean)
-RETURNS bigint[]
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN ARRAY(
-        SELECT msg_id FROM pgmq.q_gcal_sync_queue
-        WHERE attendrix_impl.label(message, 'user_id') IS NULL
-          AND attendrix_impl.readable_body(message) ->> 'errand' IS NOT NULL
-          AND vt <= clock_timestamp()
-          AND msg_id <> ALL (busy)
-          AND (NOT suspects_only OR headers ? 'attendrix_suspect')
-        ORDER BY read_ct, msg_id
-        LIMIT room FOR UPDATE SKIP LOCKED
-    );
-END $$;
-COMMENT ON FUNCTION attendrix_impl.due_errands IS 'Locks the due errands that were tried least.';
-
-CREATE FUNCTION attendrix_impl.due_job(barred_jobs text[], busy bigint[], suspects_only boolean)
-RETURNS bigint[]
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN ARRAY(
-        SELECT msg_id FROM pgmq.q_scheduled_job_queue
-        WHERE vt <= clock_timestamp()
-          AND msg_id <> ALL (busy)
-          AND (NOT suspects_only OR headers ? 'attendrix_suspect')
-          AND (attendrix_impl.readable_body(message) ->> 'job' = ANY (barred_jobs)) IS NOT TRUE
-        ORDER BY vt, msg_id
-        LIMIT 1 FOR UPDATE SKIP LOCKED
-    );
-END $$;
-COMMENT ON FUNCTION attendrix_impl.due_job IS
-    'Locks the job that has been due longest, if there is one of a kind that is not barred.';
+COMMENT ON FUNCTION attendrix_impl.read_messages IS
+    'The oldest due messages that nobody has locked, and when to look for the next. They need no '
+    'claim: the transaction that takes them in deletes them.';

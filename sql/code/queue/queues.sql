@@ -33,17 +33,6 @@ END $$;
 COMMENT ON FUNCTION attendrix_impl.enqueue IS
     'Sends a message in the caller''s transaction, and wakes its worker at commit.';
 
-CREATE FUNCTION attendrix_impl.queue_audience(audience jsonb) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    audience := jsonb_strip_nulls(audience);
-    IF jsonb_path_exists(audience, '$.*[*]') THEN
-        PERFORM attendrix_impl.enqueue('gcal_sync_queue', audience);
-    END IF;
-END $$;
-COMMENT ON FUNCTION attendrix_impl.queue_audience IS
-    'One message about many students'' calendars, unless it names none.';
-
 CREATE FUNCTION attendrix_impl.adopt_queue(queue text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -80,7 +69,6 @@ BEGIN
             PERFORM attendrix_impl.adopt_queue(wanted);
         END IF;
     END LOOP;
-    PERFORM attendrix_impl.index_queues();
     RETURN made;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.create_queues IS
@@ -89,7 +77,6 @@ COMMENT ON FUNCTION attendrix_impl.create_queues IS
 CREATE FUNCTION attendrix_impl.drop_queues() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    PERFORM attendrix_impl.unindex_queues();
     PERFORM attendrix_impl.drop_queue(name) FROM attendrix_impl.queue WHERE made_by_setup;
     -- Their messages went with the archives, and a new queue numbers its own from 1.
     DELETE FROM attendrix_impl.dead_letter AS letter

@@ -17,7 +17,7 @@ LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'place_wrapper';
 COMMENT ON FUNCTION attendrix_impl.place IS
     'This server''s host, port and system identifier, which tell it from a restored copy.';
 
-CREATE FUNCTION attendrix_impl.source_obstacle() RETURNS text
+CREATE FUNCTION attendrix_impl.source_blocker() RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN (
@@ -36,7 +36,7 @@ BEGIN
         FROM attendrix_impl.source
     );
 END $$;
-COMMENT ON FUNCTION attendrix_impl.source_obstacle IS
+COMMENT ON FUNCTION attendrix_impl.source_blocker IS
     'Why a companion''s workers may not go by its mirrors, or NULL.';
 
 CREATE FUNCTION attendrix_impl.lock_follow(id uuid) RETURNS void
@@ -94,6 +94,12 @@ COMMENT ON FUNCTION attendrix_impl.await_source IS
     'On a companion, waits until the mirrors that news depends on hold all that was committed '
     'before this call, but for any that has a fault.';
 
+CREATE VIEW attendrix_impl.source_job AS
+SELECT * FROM attendrix_impl.job
+WHERE kind = ANY (ARRAY(SELECT kind FROM attendrix_impl.job_kinds() WHERE is_write))
+  AND EXISTS (SELECT FROM attendrix_impl.source);
+COMMENT ON VIEW attendrix_impl.source_job IS 'The jobs that wait for the source worker.';
+
 CREATE VIEW attendrix.source AS
 SELECT CASE
            WHEN is_disowned OR lease_holder IS NOT NULL THEN 'disowned'
@@ -108,8 +114,7 @@ SELECT CASE
        extract(epoch FROM lag)::float8 AS lag_seconds,
        tables_stopped,
        writable_parts <> '{}' AS may_write,
-       (SELECT count(*) FROM attendrix_impl.source_write WHERE due_at IS NOT NULL)
-           AS writes_waiting,
+       (SELECT count(*) FROM attendrix_impl.source_job) AS writes_waiting,
        current_at,
        heard_at,
        (SELECT answer #>> '{server,role}' FROM attendrix_impl.survey) AS login,

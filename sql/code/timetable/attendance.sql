@@ -155,10 +155,6 @@ COMMENT ON FUNCTION attendrix_impl.held_seats IS
 CREATE FUNCTION attendrix_impl.earlier_classes(courses text[]) RETURNS jsonb
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    -- After an update from 0.1.0, the ticks run before setup() has made the view.
-    IF attendrix_impl.awaits_setup('earlier_classes') THEN
-        RETURN NULL;
-    END IF;
     RETURN (SELECT jsonb_object_agg(class_id, true) FROM attendrix_app.earlier_classes
             WHERE course_id = ANY (courses) AND class_id IS NOT NULL);
 END $$;
@@ -269,28 +265,11 @@ COMMENT ON FUNCTION attendrix_impl.own_target IS
 
 CREATE FUNCTION attendrix_impl.is_below(attended bigint, held bigint, target integer)
 RETURNS boolean
-IMMUTABLE RETURN 100 * attended < target * held;
+LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'is_below_wrapper';
 COMMENT ON FUNCTION attendrix_impl.is_below IS 'Whether attendance is under a percentage.';
 
-CREATE FUNCTION attendrix_impl.figures(line attendrix_impl.attendance, target integer)
-RETURNS jsonb
-STABLE RETURN (
-    SELECT jsonb_build_object(
-        'course_name', (line).course_name, 'attended', attended, 'held', held, 'target', target,
-        -- Rounded down, so that a student just under 80 never reads "80%".
-        'percent', 100 * attended / held,
-        'below', attendrix_impl.is_below(attended, held, target),
-        'can_skip', least(greatest(100 * attended / target - held, 0), classes_left),
-        'must_attend', CASE WHEN NOT attendrix_impl.is_below(attended, held, target) THEN 0
-                            WHEN NOT out_of_reach
-                            THEN ceil((target * held - 100 * attended)::numeric / (100 - target))
-                       END,
-        'out_of_reach', out_of_reach, 'classes_left', classes_left,
-        'best_percent', 100 * (attended + classes_left) / (held + classes_left))
-    FROM (SELECT (line).attended, (line).held, (line).classes_left) AS counted,
-         attendrix_impl.is_below(attended + classes_left, held + classes_left, target)
-             AS out_of_reach
-);
-COMMENT ON FUNCTION attendrix_impl.figures IS
-    'A course''s variables in a push: its percentage, and how many classes may be skipped or must '
-    'be attended in a row, if that many are left.';
+CREATE FUNCTION attendrix_impl.figures(
+    attended integer, held integer, classes_left integer, target integer
+) RETURNS jsonb
+LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'figures_wrapper';
+COMMENT ON FUNCTION attendrix_impl.figures IS 'The Figures of crates/rules/src/attendance.rs.';

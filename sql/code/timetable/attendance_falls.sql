@@ -120,9 +120,6 @@ COMMENT ON FUNCTION attendrix_impl.record_falls IS
 CREATE FUNCTION attendrix_impl.attendance_rules() RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    IF attendrix_impl.awaits_setup('earlier_classes') THEN
-        RETURN NULL;
-    END IF;
     RETURN concat_ws(' ', current_setting('attendrix.attendance_target', true),
                      (SELECT count(*) FROM attendrix_app.earlier_classes));
 END $$;

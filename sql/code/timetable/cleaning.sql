@@ -170,9 +170,6 @@ COMMENT ON FUNCTION attendrix_impl.is_sound_task IS
 CREATE FUNCTION attendrix_impl.exam_halls(ids uuid[]) RETURNS TABLE (task_id uuid, halls jsonb)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    IF attendrix_impl.awaits_setup('exam_seats') THEN
-        RETURN;
-    END IF;
     RETURN QUERY
     SELECT seat.task_id,
            jsonb_object_agg(user_id, attendrix_impl.cut(venue, 500) ORDER BY left(venue, 500))
@@ -186,9 +183,6 @@ COMMENT ON FUNCTION attendrix_impl.exam_halls IS 'Each exam''s halls, by student
 CREATE FUNCTION attendrix_impl.early_task_batches(ids uuid[]) RETURNS jsonb
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    IF attendrix_impl.awaits_setup('early_tasks') THEN
-        RETURN NULL;
-    END IF;
     RETURN (
         SELECT jsonb_object_agg(task_id, batch_ids) FROM (
             SELECT task_id, array_agg(DISTINCT left(concat(batch_id), 500)) AS batch_ids

@@ -34,36 +34,26 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION attendrix_impl.mark IS 'An item''s mark.';
 
+CREATE FUNCTION attendrix_impl.pair_places(gone bigint[], come bigint[], width integer)
+RETURNS TABLE (gone_place integer, come_place integer)
+LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'pair_places_wrapper';
+COMMENT ON FUNCTION attendrix_impl.pair_places IS 'pair_up() of crates/rules/src/identity.rs.';
+
 CREATE FUNCTION attendrix_impl.pair_up(gone attendrix_impl.mark[], come attendrix_impl.mark[])
 RETURNS TABLE (gone_id uuid, come_id uuid)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     gone_ids uuid[];
     come_ids uuid[];
+    went bigint[];
+    came bigint[];
 BEGIN
-    FOR tier IN 1..6 LOOP
-        EXIT WHEN cardinality(gone) = 0 OR cardinality(come) = 0;
-        -- Among rows that are equally alike, the nth that went is the nth that came.
-        WITH went AS (
-            SELECT one, one.id, one.likeness[tier] AS key, row_number() OVER (
-                PARTITION BY one.likeness[tier] ORDER BY one.was_gone, one.starts_at, one.id
-            ) AS place
-            FROM unnest(gone) AS one
-        ), came AS (
-            SELECT one, one.id, one.likeness[tier] AS key, row_number() OVER (
-                PARTITION BY one.likeness[tier] ORDER BY one.starts_at, one.id
-            ) AS place
-            FROM unnest(come) AS one
-        )
-        SELECT array_agg(went.id) FILTER (WHERE went.key = came.key),
-               array_agg(came.id) FILTER (WHERE went.key = came.key),
-               coalesce(array_agg(went.one) FILTER (WHERE came.id IS NULL), '{}'),
-               coalesce(array_agg(came.one) FILTER (WHERE went.id IS NULL), '{}')
-        INTO gone_ids, come_ids, gone, come
-        FROM went
-        FULL JOIN came ON came.key = went.key AND came.place = went.place;
-        RETURN QUERY SELECT * FROM unnest(gone_ids, come_ids);
-    END LOOP;
+    SELECT array_agg(id), array_agg(likeness) INTO gone_ids, went
+    FROM (SELECT * FROM unnest(gone) ORDER BY was_gone, starts_at, id) AS ordered;
+    SELECT array_agg(id), array_agg(likeness) INTO come_ids, came
+    FROM (SELECT * FROM unnest(come) ORDER BY starts_at, id) AS ordered;
+    RETURN QUERY SELECT gone_ids[gone_place], come_ids[come_place]
+    FROM attendrix_impl.pair_places(went, came, array_length(went, 2));
 END $$;
 COMMENT ON FUNCTION attendrix_impl.pair_up IS 'Which new row is which vanished one.';
 

@@ -16,6 +16,17 @@ END $$;
 COMMENT ON FUNCTION attendrix_impl.calendar_audience_of IS
     'The message that syncs the calendars of these items'' students.';
 
+CREATE FUNCTION attendrix_impl.queue_audience(audience jsonb) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    audience := jsonb_strip_nulls(audience);
+    IF jsonb_path_exists(audience, '$.*[*]') THEN
+        PERFORM attendrix_impl.enqueue('gcal_sync_queue', audience);
+    END IF;
+END $$;
+COMMENT ON FUNCTION attendrix_impl.queue_audience IS
+    'One message about many students'' calendars, unless it names none.';
+
 CREATE FUNCTION attendrix_impl.resync(audience jsonb) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -201,29 +212,3 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION attendrix_impl.publish_seats IS
     'Publishes these students'' waiting seats, as the change of this number if there is one.';
-
-CREATE FUNCTION attendrix_impl.declare_changes(of_kind text, verbs jsonb) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    number bigint;
-BEGIN
-    UPDATE attendrix_impl.publishing SET change = change + 1 RETURNING change INTO number;
-    INSERT INTO attendrix_impl.revision (change, item_id, course, verb, before, is_announced)
-    SELECT number, item.item_id, attendrix_impl.course_of(item), declared.verb,
-           attendrix_impl.version(item) || CASE declared.verb
-               WHEN 'cancelled' THEN '{"is_on": true}'
-               WHEN 'restored' THEN '{"is_on": false, "is_heard": true}'
-               WHEN 'moved' THEN '{"is_vague": true}'
-               WHEN 'added' THEN '{"is_on": false, "is_vague": true}'
-           END::jsonb,
-           true
-    FROM jsonb_each_text(verbs) AS declared (id, verb)
-    JOIN attendrix_impl.published AS item
-      ON item.app_id = ANY (ARRAY[declared.id::uuid]) AND item.kind = of_kind AND NOT item.is_gone
-    -- A task is new only once.
-    WHERE of_kind = 'class' OR NOT EXISTS (
-        SELECT FROM attendrix_impl.revision WHERE revision.item_id = item.item_id AND is_announced
-    );
-END $$;
-COMMENT ON FUNCTION attendrix_impl.declare_changes IS
-    'Makes revisions of what a queue message says happened to published items, by their ids.';

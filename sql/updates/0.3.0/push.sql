@@ -33,3 +33,15 @@ ALTER TABLE attendrix_impl.tally REPLICA IDENTITY FULL;
 COMMENT ON TABLE attendrix_impl.push_call IS
     'Calls to OneSignal that are not settled. Their key and text never change, and they gain no '
     'recipient.';
+
+INSERT INTO attendrix_impl.job (kind, subject, due_at, priority)
+SELECT 'send_announcement', id, not_before, CASE WHEN urgent THEN '-infinity' ELSE not_before END
+FROM attendrix_impl.announcement
+WHERE due_at IS NOT NULL;
+ALTER TABLE attendrix_impl.announcement DROP CONSTRAINT waits_until_left_or_cancelled;
+
+ALTER TABLE attendrix_impl.stock_type ADD collapses boolean NOT NULL DEFAULT false;
+UPDATE attendrix_impl.push_call
+SET content = content || pg_catalog.jsonb_build_object(
+    'collapses', content ->> 'subject' IS NOT NULL AND content ->> 'notification_type'
+        IN ('class_reminder', 'mess_reminder', 'daily_brief', 'weekly_summary'));

@@ -73,8 +73,18 @@ CREATE UNLOGGED TABLE attendrix_impl.staged (
 COMMENT ON TABLE attendrix_impl.staged IS
     'What the looks of a pass have brought, until it is applied.';
 
-ALTER TABLE attendrix_impl.source_write ALTER due_at DROP NOT NULL;
-ALTER TABLE attendrix_impl.dead_letter ADD write_id bigint;
+-- A status is now written as it is by then, so only whether it makes its row is kept.
+INSERT INTO attendrix_impl.job (kind, subject, args)
+SELECT part, subject, pg_catalog.jsonb_strip_nulls(pg_catalog.jsonb_build_object(
+           'user_id', CASE WHEN part <> 'store_picture' THEN subject END,
+           'arguments', CASE WHEN part <> 'show_google_status' THEN arguments END,
+           'connecting', nullif(arguments[7]::boolean, false),
+           'is_legacy', nullif(arguments[4] = 'disconnected' AND arguments[2] IS NULL, false)))
+FROM attendrix_impl.source_write
+ORDER BY id;
+ALTER EXTENSION attendrix DROP TABLE attendrix_impl.source_write;
+ALTER EXTENSION attendrix DROP SEQUENCE attendrix_impl.source_write_id_seq;
+DROP TABLE attendrix_impl.source_write;
 
 COMMENT ON TABLE attendrix_impl.source_call IS
     'The calls of the source''s outbox that were made in the last week, so that none is repeated.';

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::batch::{self, Part};
 use super::oauth::AccessToken;
 use super::{Google, NAME, Stop, errors, event};
-use crate::Trouble;
+use crate::CallError;
 use crate::http::{Reply, Request};
 
 const BASE: &str = "/calendar/v3";
@@ -144,7 +144,7 @@ impl<'a> Session<'a> {
                 (None, None) => break,
             }
         }
-        Err(Trouble::Garbled("Google's list of events had no proper end".into()).into())
+        Err(CallError::Garbled("Google's list of events had no proper end".into()).into())
     }
 
     /// Sends one call for each change in a batch request. Returns an answer for each, and what
@@ -189,7 +189,7 @@ impl<'a> Session<'a> {
             self.send(token, "POST", &format!("/batch{BASE}"), Some((&content_type, &body)))?;
         if reply.status != 200 {
             errors::read(&reply, token)?;
-            return Err(reply.trouble(NAME, &[token]).into());
+            return Err(reply.error(NAME, &[token]).into());
         }
         let mut stops = Vec::new();
         for ((change, answer), reply) in open.into_iter().zip(batch::decode(reply, parts.len())) {
@@ -202,7 +202,7 @@ impl<'a> Session<'a> {
             Stop::GrantLost(_) => (3, Default::default()),
             Stop::Unauthorised => (2, Default::default()),
             Stop::Slow(_, pause) => (1, *pause),
-            Stop::Provider(Trouble::Throttled(..) | Trouble::Refused(_)) => {
+            Stop::Provider(CallError::Throttled(..) | CallError::Refused(_)) => {
                 (1, std::time::Duration::from_secs(1))
             }
             _ => (0, Default::default()),
@@ -238,7 +238,7 @@ impl<'a> Session<'a> {
             match reply.status {
                 200 | 204 => reply
                     .json()
-                    .ok_or_else(|| Trouble::Garbled(reply.describe(NAME, &[token])).into()),
+                    .ok_or_else(|| CallError::Garbled(reply.describe(NAME, &[token])).into()),
                 _ => Err(match errors::read(&reply, token)? {
                     Answer::Missing | Answer::Forbidden => Stop::CalendarGone,
                     _ => Stop::Rejected(reply.describe(NAME, &[token])),
@@ -275,7 +275,7 @@ impl<'a> Session<'a> {
         method: &str,
         path: &str,
         body: Option<(&str, &str)>,
-    ) -> Result<Reply, Trouble> {
+    ) -> Result<Reply, CallError> {
         let mut request = Request::builder()
             .method(method)
             .uri(format!("{}{path}", self.google.api_url))
@@ -318,8 +318,9 @@ fn read_part(change: &Change, reply: Option<Reply>, token: &Secret) -> Result<An
         #[serde(flatten)]
         rest: OwnFields,
     }
-    let unreadable =
-        || Stop::from(Trouble::Garbled("Google's batch reply was unreadable or incomplete".into()));
+    let unreadable = || {
+        Stop::from(CallError::Garbled("Google's batch reply was unreadable or incomplete".into()))
+    };
     let reply = reply.ok_or_else(unreadable)?;
     match reply.status {
         204 => Ok(Answer::Done { etag: None, sequence: None }),

@@ -8,7 +8,7 @@ use attendrix_rules::text::one_line;
 use serde_json::Value;
 
 use super::{NAME, Stop};
-use crate::Trouble;
+use crate::CallError;
 use crate::http::Reply;
 
 /// Google lifts an account's abuse limit after some hours.
@@ -36,9 +36,9 @@ pub fn read(reply: &Reply, token: &Secret) -> Result<Answer, Stop> {
     match (reply.status, reason) {
         (401, _) => Err(Stop::Unauthorised),
         (403 | 429, "rateLimitExceeded") if whole_project => {
-            Err(Trouble::Throttled(text(), pause).into())
+            Err(CallError::Throttled(text(), pause).into())
         }
-        (403 | 429, "dailyLimitExceeded") => Err(Trouble::Throttled(text(), pause).into()),
+        (403 | 429, "dailyLimitExceeded") => Err(CallError::Throttled(text(), pause).into()),
         (403 | 429, "rateLimitExceeded" | "userRateLimitExceeded") | (409, "conflict") => {
             Err(Stop::Slow(text(), pause))
         }
@@ -47,7 +47,7 @@ pub fn read(reply: &Reply, token: &Secret) -> Result<Answer, Stop> {
         (403, "notACalendarUser") => {
             Err(Stop::GrantLost("Google Calendar is switched off for this account."))
         }
-        (403, "accessNotConfigured") => Err(Trouble::Refused(text()).into()),
+        (403, "accessNotConfigured") => Err(CallError::Refused(text()).into()),
         (403, "forbidden") => Ok(Answer::Forbidden),
         // A 404 that is not in Google's shape comes from something in between, and proves nothing.
         (404 | 410, _) if error.is_object() => Ok(Answer::Missing),
@@ -57,6 +57,6 @@ pub fn read(reply: &Reply, token: &Secret) -> Result<Answer, Stop> {
         (400, _) if error.is_object() => Ok(Answer::Invalid(text())),
         // Unlike a 400, it says nothing against the event, which must be sent again later.
         (403, _) if error.is_object() => Err(Stop::Rejected(text())),
-        (status, _) => Err(Trouble::from_status(status, reply.retry_after(), text()).into()),
+        (status, _) => Err(CallError::from_status(status, reply.retry_after(), text()).into()),
     }
 }

@@ -11,7 +11,7 @@ use std::time::Duration;
 use attendrix_rules::breaker::Health;
 use attendrix_rules::secrets::Secret;
 
-use crate::Trouble;
+use crate::CallError;
 use crate::http::Http;
 
 const NAME: &str = "Google";
@@ -27,8 +27,8 @@ pub struct Google {
 /// What stops a student's sync, beyond any single event.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Stop {
-    /// Trouble for all students.
-    Provider(Trouble),
+    /// An error for all students.
+    Provider(CallError),
     /// A 401 for the access token.
     Unauthorised,
     /// Only new consent helps. The text is fit to show to the student.
@@ -43,16 +43,16 @@ pub enum Stop {
     Rejected(String),
 }
 
-impl From<Trouble> for Stop {
-    fn from(trouble: Trouble) -> Self {
-        Self::Provider(trouble)
+impl From<CallError> for Stop {
+    fn from(error: CallError) -> Self {
+        Self::Provider(error)
     }
 }
 
 impl Stop {
     pub fn health(&self) -> Health {
         match self {
-            Self::Provider(trouble) => trouble.health(),
+            Self::Provider(error) => error.health(),
             _ => Health::Up,
         }
     }

@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 use url::{Url, form_urlencoded};
 
 use super::{Google, NAME, Stop};
-use crate::Trouble;
+use crate::CallError;
 use crate::http::{Reply, Request};
 
 /// Lets us make calendars and manage those, and nothing else of the student's.
@@ -113,7 +113,7 @@ impl Google {
         code: &Secret,
         verifier: &Secret,
         redirect_uri: &str,
-    ) -> Result<Result<Grant, &'static str>, Trouble> {
+    ) -> Result<Result<Grant, &'static str>, CallError> {
         let secrets = [("code", code), ("code_verifier", verifier)];
         let plain = [("redirect_uri", redirect_uri)];
         let tokens = match self.token_call("authorization_code", &secrets, &plain)? {
@@ -124,7 +124,7 @@ impl Google {
                     Cause::Restricted => Ok(Err("account_restricted")),
                     Cause::Unknown => Ok(Err("google_refused")),
                     // A code is always for the client that we named a moment ago.
-                    Cause::OtherClient => Err(Trouble::Refused(text)),
+                    Cause::OtherClient => Err(CallError::Refused(text)),
                 };
             }
         };
@@ -145,11 +145,11 @@ impl Google {
     }
 
     /// Ends the account's whole grant to us. A token that is already dead counts as done.
-    pub fn revoke(&self, token: &Secret) -> Result<(), Trouble> {
+    pub fn revoke(&self, token: &Secret) -> Result<(), CallError> {
         let reply = self.post_form("revoke", [("token", token.expose())])?;
         match (reply.status, error_code(&reply).as_deref()) {
             (200, _) | (400, Some("invalid_token")) => Ok(()),
-            _ => Err(reply.trouble(NAME, &[token])),
+            _ => Err(reply.error(NAME, &[token])),
         }
     }
 
@@ -159,7 +159,7 @@ impl Google {
         grant_type: &str,
         secrets: &[(&str, &Secret)],
         plain: &[(&str, &str)],
-    ) -> Result<Result<Tokens, Refusal>, Trouble> {
+    ) -> Result<Result<Tokens, Refusal>, CallError> {
         let secrets = [secrets, &[("client_secret", &self.client_secret)]].concat();
         let fields = [("grant_type", grant_type), ("client_id", &self.client_id)]
             .into_iter()
@@ -172,7 +172,7 @@ impl Google {
             (200, _) => reply
                 .json()
                 .map(Ok)
-                .ok_or_else(|| Trouble::Garbled("Google sent an unreadable token reply".into())),
+                .ok_or_else(|| CallError::Garbled("Google sent an unreadable token reply".into())),
             (400 | 401 | 403, Some(code)) => {
                 let text = reply.describe(NAME, &hidden);
                 let cause = match code {
@@ -188,13 +188,13 @@ impl Google {
                     | "disabled_client"
                     | "redirect_uri_mismatch"
                     | "unsupported_grant_type" => {
-                        return Err(Trouble::Refused(text));
+                        return Err(CallError::Refused(text));
                     }
                     _ => Cause::Unknown,
                 };
                 Ok(Err(Refusal { cause, text }))
             }
-            _ => Err(reply.trouble(NAME, &hidden)),
+            _ => Err(reply.error(NAME, &hidden)),
         }
     }
 
@@ -202,7 +202,7 @@ impl Google {
         &self,
         route: &str,
         fields: impl IntoIterator<Item = (&'a str, &'a str)>,
-    ) -> Result<Reply, Trouble> {
+    ) -> Result<Reply, CallError> {
         let form = form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
         let request = Request::post(format!("{}/{route}", self.oauth_url))
             .header("content-type", "application/x-www-form-urlencoded");

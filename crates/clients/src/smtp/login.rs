@@ -7,7 +7,7 @@ use attendrix_rules::secrets::Secret;
 use serde::Deserialize;
 use url::form_urlencoded;
 
-use crate::Trouble;
+use crate::CallError;
 use crate::http::{Http, Request};
 
 const NAME: &str = "the mail server's token service";
@@ -43,7 +43,7 @@ pub struct Client {
 pub struct KeptToken(Arc<Mutex<Option<(Client, Secret, Instant)>>>);
 
 impl OAuth {
-    pub(super) fn access_token(&self) -> Result<Secret, Trouble> {
+    pub(super) fn access_token(&self) -> Result<Secret, CallError> {
         let mut kept = self.kept.0.lock().unwrap_or_else(PoisonError::into_inner);
         match &*kept {
             Some((client, token, until)) if *client == self.client && *until > Instant::now() => {
@@ -61,7 +61,7 @@ impl OAuth {
         self.kept.0.lock().unwrap_or_else(PoisonError::into_inner).take();
     }
 
-    fn ask(&self) -> Result<(Secret, Duration), Trouble> {
+    fn ask(&self) -> Result<(Secret, Duration), CallError> {
         #[derive(Deserialize)]
         struct Issued {
             access_token: Secret,
@@ -84,13 +84,13 @@ impl OAuth {
         match reply.status {
             // This body holds a token, so it is never quoted.
             200 => {
-                let unreadable = || Trouble::Outage(format!("{NAME} sent an unreadable reply"));
+                let unreadable = || CallError::Outage(format!("{NAME} sent an unreadable reply"));
                 let issued: Issued = reply.json().ok_or_else(unreadable)?;
                 let lifetime = Duration::from_secs(issued.expires_in.unwrap_or(300).into());
                 Ok((issued.access_token, lifetime.mul_f64(0.9)))
             }
-            400 => Err(Trouble::Refused(reply.describe(NAME, &hidden))),
-            _ => Err(reply.trouble(NAME, &hidden)),
+            400 => Err(CallError::Refused(reply.describe(NAME, &hidden))),
+            _ => Err(reply.error(NAME, &hidden)),
         }
     }
 }

@@ -24,8 +24,8 @@ use uuid::Uuid;
 pub use self::addresses::{address, sender};
 use self::login::{Login, Proof};
 use self::refusals::Fault;
-use crate::Trouble;
 use crate::http::read_roots;
+use crate::{CallError, Provider};
 
 /// Until a mail is recorded as accepted, a crash would send it again. So the goodbye is short.
 const GOODBYE: Duration = Duration::from_millis(5);
@@ -50,12 +50,26 @@ pub struct Mail {
     pub unsubscribe_url: String,
 }
 
-pub enum Answer {
-    Accepted(String),
-    /// This mail may be taken later. After a lost reply, it may have been taken already.
-    Deferred(String),
-    /// This mail will never be taken as it is.
-    Refused(String),
+impl Provider for Smtp {
+    const NAME: &'static str = "smtp";
+    type Request<'a> = Mail;
+    /// What the server said as it accepted the mail.
+    type Answer = String;
+
+    fn call(&self, mail: Mail) -> Result<String, CallError> {
+        let to = address(&mail.to).map_err(CallError::Rejected)?;
+        let unwritable = |why| CallError::Rejected(format!("the mail cannot be written: {why}"));
+        let message = self.compose(mail, &to).map_err(unwritable)?.formatted();
+        let mut connection = self.connect().map_err(|error| self.error(&error))?;
+        let answer = self
+            .log_in(&mut connection)
+            .and_then(|()| self.hand_over(&mut connection, to, &message));
+        // Whatever the server makes of the goodbye, the answer stands.
+        if connection.set_timeout(Some(GOODBYE)).is_ok() {
+            connection.abort();
+        }
+        answer
+    }
 }
 
 impl Smtp {
@@ -77,26 +91,6 @@ impl Smtp {
         }
         let tls = tls.build_rustls().map_err(|error| error.to_string())?;
         Ok(Self { server, tls, login, from, timeout })
-    }
-
-    pub fn send(&self, mail: Mail) -> Result<Answer, Trouble> {
-        let to = match address(&mail.to) {
-            Ok(to) => to,
-            Err(why) => return Ok(Answer::Refused(why)),
-        };
-        let message = match self.compose(mail, &to) {
-            Ok(message) => message.formatted(),
-            Err(why) => return Ok(Answer::Refused(format!("the mail cannot be written: {why}"))),
-        };
-        let mut connection = self.connect().map_err(|error| self.trouble(&error))?;
-        let answer = self
-            .log_in(&mut connection)
-            .and_then(|()| self.hand_over(&mut connection, to, &message));
-        // Whatever the server makes of the goodbye, the answer stands.
-        if connection.set_timeout(Some(GOODBYE)).is_ok() {
-            connection.abort();
-        }
-        answer
     }
 
     fn compose(&self, mail: Mail, to: &Address) -> Result<Message, Box<dyn std::error::Error>> {
@@ -127,7 +121,7 @@ impl Smtp {
         Ok(connection)
     }
 
-    fn log_in(&self, connection: &mut SmtpConnection) -> Result<(), Trouble> {
+    fn log_in(&self, connection: &mut SmtpConnection) -> Result<(), CallError> {
         let Some(Login { user, proof }) = &self.login else { return Ok(()) };
         let (mechanisms, secret) = match proof {
             Proof::Password(password) => (DEFAULT_MECHANISMS, password.clone()),
@@ -138,7 +132,7 @@ impl Smtp {
             if let Proof::OAuth(oauth) = proof {
                 oauth.forget_token();
             }
-            self.trouble_saying(&error, &secret.blank_in(&error.to_string()))
+            self.error_saying(&error, &secret.blank_in(&error.to_string()))
         })
     }
 
@@ -148,16 +142,18 @@ impl Smtp {
         connection: &mut SmtpConnection,
         to: Address,
         message: &[u8],
-    ) -> Result<Answer, Trouble> {
+    ) -> Result<String, CallError> {
         let mut options = Vec::new();
         if !to.to_string().is_ascii() {
             if !connection.server_info().supports_feature(Extension::SmtpUtfEight) {
-                return Ok(Answer::Refused("the mail server takes only ASCII addresses".into()));
+                return Err(CallError::Rejected(
+                    "the mail server takes only ASCII addresses".into(),
+                ));
             }
             options.push(MailParameter::SmtpUtfEight);
         }
         let from = MailFrom::new(Some(self.from.email.clone()), options);
-        connection.command(from).map_err(|error| self.trouble(&error))?;
+        connection.command(from).map_err(|error| self.error(&error))?;
         let ready =
             connection.command(Rcpt::new(to, vec![])).and_then(|_| connection.command(Data));
         if let Err(error) = ready {
@@ -166,39 +162,39 @@ impl Smtp {
         match connection.message(message) {
             Ok(reply) => {
                 let words = reply.first_line().unwrap_or_default();
-                Ok(Answer::Accepted(self.quote(&format!("answered {} {words}", reply.code()))))
+                Ok(self.quote(&format!("answered {} {words}", reply.code())))
             }
             Err(error) if error.status().is_some() => self.about_the_mail(&error),
             // Each try may deliver a copy, so these must run out.
-            Err(error) => Ok(Answer::Deferred(
+            Err(error) => Err(CallError::Failed(
                 self.quote(&format!("did not say whether it took the mail: {error}")),
             )),
         }
     }
 
-    fn about_the_mail(&self, error: &Error) -> Result<Answer, Trouble> {
-        let Some(reply) = error.status().map(u16::from) else { return Err(self.trouble(error)) };
+    fn about_the_mail(&self, error: &Error) -> Result<String, CallError> {
+        let Some(reply) = error.status().map(u16::from) else { return Err(self.error(error)) };
         let says = |what: &str| self.quote(&format!("{what}: {error}"));
         match refusals::fault(reply, &error.to_string(), self.from.email.as_ref()) {
-            Fault::Account if reply == 421 => Err(self.trouble(error)),
-            Fault::Account => Err(Trouble::Refused(says("takes no mail from this account"))),
-            _ if reply < 500 => Ok(Answer::Deferred(says("deferred it"))),
-            Fault::Mail => Ok(Answer::Refused(says("refused it"))),
+            Fault::Account if reply == 421 => Err(self.error(error)),
+            Fault::Account => Err(CallError::Refused(says("takes no mail from this account"))),
+            _ if reply < 500 => Err(CallError::Failed(says("deferred it"))),
+            Fault::Mail => Err(CallError::Rejected(says("refused it"))),
             // It is the mail's own fault only if the server takes others meanwhile.
-            Fault::Unknown => Err(Trouble::Garbled(says("refused it"))),
+            Fault::Unknown => Err(CallError::Garbled(says("refused it"))),
         }
     }
 
     /// For an error that any other mail would meet too.
-    fn trouble(&self, error: &Error) -> Trouble {
-        self.trouble_saying(error, &error.to_string())
+    fn error(&self, error: &Error) -> CallError {
+        self.error_saying(error, &error.to_string())
     }
 
-    fn trouble_saying(&self, error: &Error, words: &str) -> Trouble {
+    fn error_saying(&self, error: &Error, words: &str) -> CallError {
         if error.is_permanent() || error.is_client() {
-            Trouble::Refused(self.quote(&format!("cannot be used: {words}")))
+            CallError::Refused(self.quote(&format!("cannot be used: {words}")))
         } else {
-            Trouble::Outage(self.quote(&format!("could not be reached: {words}")))
+            CallError::Outage(self.quote(&format!("could not be reached: {words}")))
         }
     }
 

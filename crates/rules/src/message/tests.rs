@@ -6,8 +6,8 @@ use super::*;
 
 /// Any JSON, with keys and values that are often the real ones.
 fn any_json() -> impl Strategy<Value = Value> {
-    let key = "v|user_ids?|notification_type|vars|dedup_key|change|class_changes|published_tasks\
-               |groups|course_codes|everyone|repair|next|[a-z]{0,3}";
+    let key = "v|user_ids?|notification_type|vars|dedup_key\
+               |groups|course_codes|everyone|repair|[a-z]{0,3}";
     let leaf = prop_oneof![
         Just(Value::Null),
         any::<bool>().prop_map(Value::from),
@@ -30,8 +30,8 @@ fn notice() -> impl Strategy<Value = Value> {
     })
 }
 
-fn refusals(json: &str) -> [Option<String>; 3] {
-    [PushMessage::parse(json).err(), parse::<StudentSync>(json).err(), Audience::parse(json).err()]
+fn refusals(json: &str) -> [Option<String>; 2] {
+    [PushMessage::parse(json).err(), Audience::parse(json).err()]
 }
 
 #[test]

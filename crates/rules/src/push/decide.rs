@@ -30,7 +30,6 @@ pub struct Candidate {
     #[serde(skip)]
     pub change_lists: Vec<Uuid>,
     pub expires_at: Instant,
-    #[serde(default)]
     pub before_cutover: bool,
     /// What the push is about, such as `class:<id>`.
     pub subject: Option<String>,
@@ -42,7 +41,6 @@ pub struct Candidate {
     pub external_id: Option<String>,
     pub full_name: Option<String>,
     pub tone: Option<String>,
-    #[serde(default)]
     pub is_teacher: bool,
     pub language: Option<String>,
     pub time_zone: Option<String>,
@@ -144,6 +142,8 @@ pub struct Content {
     pub data_id: String,
     pub subject: Option<String>,
     pub urgent: bool,
+    /// On the phone it replaces the last push of its type.
+    pub collapses: bool,
 }
 
 /// Whether the push is to go now, whatever its words. Gives its facts and the student's zone.
@@ -255,5 +255,8 @@ pub fn decide(
         data_id,
         subject: candidate.subject.clone(),
         urgent: candidate.urgent,
+        // A push with no subject came from `notify`, and may be about anything.
+        collapses: candidate.subject.is_some()
+            && catalogue.types.get(name).is_some_and(|kind| kind.collapses),
     })
 }

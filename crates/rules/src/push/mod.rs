@@ -28,8 +28,8 @@ pub struct Text {
 pub struct NotificationType {
     pub notification_type: String,
     pub enabled: bool,
-    #[serde(default)]
     pub urgent: bool,
+    pub collapses: bool,
     pub quiet_hours: quiet::Policy,
 }
 

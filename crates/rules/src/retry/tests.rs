@@ -16,19 +16,19 @@ fn at(seconds: i64, jitter: f64) -> Circumstances {
     Circumstances { now, provider_worked_at: None, expires_at: None, jitter }
 }
 
-fn failed() -> Setback {
-    Setback::Failed("no".into())
+fn failed() -> Failure {
+    Failure::Retryable("no".into())
 }
 
-fn wait() -> impl Strategy<Value = Setback> {
-    (0..100u64).prop_map(|seconds| Setback::Wait {
+fn wait() -> impl Strategy<Value = Failure> {
+    (0..100u64).prop_map(|seconds| Failure::Wait {
         reason: "later".into(),
         at_least: Duration::from_secs(seconds),
     })
 }
 
-fn setback() -> impl Strategy<Value = Setback> {
-    let kinds = [Setback::Doubtful, Setback::Failed, Setback::Fatal];
+fn failure() -> impl Strategy<Value = Failure> {
+    let kinds = [Failure::Unclear, Failure::Retryable, Failure::Fatal];
     prop_oneof![wait(), (0..3usize, any::<String>()).prop_map(move |(kind, why)| kinds[kind](why))]
 }
 
@@ -43,18 +43,18 @@ proptest! {
 
     #[test]
     fn the_fifth_failure_is_the_last_however_many_waits_come_between(
-        setbacks in prop::collection::vec(prop_oneof![9 => wait(), 1 => Just(failed())], 0..120),
+        failures in prop::collection::vec(prop_oneof![9 => wait(), 1 => Just(failed())], 0..120),
         jitter in 0.0..1.0,
     ) {
         let (mut history, mut failures) = (History::default(), 0);
-        for setback in setbacks {
-            let verdict = POLICY.judge(&setback, history, at(0, jitter));
-            failures += u32::from(setback == failed());
-            history = verdict.history;
-            prop_assert_eq!((history.attempts, verdict.delay.is_none()), (failures, failures == 5));
-            let Some(delay) = verdict.delay else { break };
-            let (least, most) = match setback {
-                Setback::Wait { at_least, .. } => {
+        for failure in failures {
+            let retry = POLICY.decide(&failure, history, at(0, jitter));
+            failures += u32::from(failure == failed());
+            history = retry.history;
+            prop_assert_eq!((history.attempts, retry.delay.is_none()), (failures, failures == 5));
+            let Some(delay) = retry.delay else { break };
+            let (least, most) = match failure {
+                Failure::Wait { at_least, .. } => {
                     (at_least.as_secs_f64().max(0.5), at_least.as_secs_f64().max(12.5))
                 }
                 _ => (backoff_seconds(failures).into(), 1.25 * f64::from(backoff_seconds(failures))),
@@ -74,7 +74,7 @@ proptest! {
                 spent += u32::from(second > 0);
             }
             let then = Circumstances { provider_worked_at: worked_at, ..at(second, 0.0) };
-            history = POLICY.judge(&Setback::Doubtful("500".into()), history, then).history;
+            history = POLICY.decide(&Failure::Unclear("500".into()), history, then).history;
             prop_assert_eq!(history.attempts, spent);
         }
     }
@@ -82,22 +82,22 @@ proptest! {
     #[test]
     fn work_that_would_expire_first_is_retried_sooner(left in 1..10_000i64, attempts in 0..4u32) {
         let then = Circumstances { expires_at: Some(NOW + TimeDelta::seconds(left)), ..at(0, 1.0) };
-        let delay = POLICY.judge(&failed(), History { attempts, ..History::default() }, then).delay;
+        let delay = POLICY.decide(&failed(), History { attempts, ..History::default() }, then).delay;
         prop_assert!(delay.is_some_and(|delay| 0.0 < delay && delay < left as f64));
     }
 
     #[test]
     fn any_history_and_reason_give_a_verdict_that_postgres_can_store(
-        setback in setback(), attempts: u32, waits: u32, left in -100..100i64,
+        failure in failure(), attempts: u32, waits: u32, left in -100..100i64,
     ) {
         let then = Circumstances { expires_at: Some(NOW + TimeDelta::seconds(left)), ..at(0, 0.5) };
-        let verdict = POLICY.judge(&setback, History { attempts, waits, doubted_at: None }, then);
-        prop_assert!(i16::try_from(verdict.history.attempts.max(verdict.history.waits)).is_ok());
-        prop_assert!(!verdict.reason.contains(char::is_control));
-        prop_assert!(verdict.delay.is_none_or(|delay| delay > 0.0 && delay.is_finite()));
-        match setback {
-            Setback::Wait { .. } => prop_assert!(verdict.delay.is_some()),
-            Setback::Fatal(_) => prop_assert!(verdict.delay.is_none()),
+        let retry = POLICY.decide(&failure, History { attempts, waits, doubted_at: None }, then);
+        prop_assert!(i16::try_from(retry.history.attempts.max(retry.history.waits)).is_ok());
+        prop_assert!(!retry.reason.contains(char::is_control));
+        prop_assert!(retry.delay.is_none_or(|delay| delay > 0.0 && delay.is_finite()));
+        match failure {
+            Failure::Wait { .. } => prop_assert!(retry.delay.is_some()),
+            Failure::Fatal(_) => prop_assert!(retry.delay.is_none()),
             _ => {}
         }
     }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::pace::Pace;
 use super::pass::Known;
 use super::table::{Table, TableReport};
-use super::{Answer, Cost, Failure, Glance, Pass, Plan, Probe, Shape, Step};
+use super::{Answer, Cost, Glance, Pass, Plan, Probe, ReadError, Shape, Step};
 
 // In poll intervals.
 /// Between plans, which follow what is done on the companion.
@@ -213,17 +213,17 @@ impl Follower {
         &mut self,
         group: Group,
         culprit: Option<&str>,
-        why: Failure,
+        why: ReadError,
         now: Instant,
     ) {
         let lane = &mut self.lanes[group as usize];
         let Some((pass, ..)) = &mut lane.pass else { return };
-        let is_too_much = matches!(why, Failure::TooMuch(_));
+        let is_too_much = matches!(why, ReadError::TooMuch(_));
         lane.is_held_up = true;
         if is_too_much && pass.shrink() {
             return;
         }
-        if why != Failure::Locked {
+        if why != ReadError::Locked {
             self.resurvey(now);
         }
         match (pass_step(&self.lanes[group as usize]), culprit) {
@@ -257,7 +257,7 @@ impl Follower {
         self.pace.spend(Group::Slow, time);
     }
 
-    pub fn take_trial(&mut self, table: &str, failure: Option<Failure>, now: Instant) {
+    pub fn take_trial(&mut self, table: &str, failure: Option<ReadError>, now: Instant) {
         match failure {
             Some(why) => self.blame(table, why, now),
             None => self.named(table).for_each(|table| table.trial_at = None),
@@ -268,7 +268,7 @@ impl Follower {
         self.tables.iter_mut().filter(move |table| table.shape.name == name)
     }
 
-    fn blame(&mut self, name: &str, why: Failure, now: Instant) {
+    fn blame(&mut self, name: &str, why: ReadError, now: Instant) {
         let poll = self.poll;
         self.named(name).for_each(|table| table.blame(why.clone(), poll, now));
         self.is_report_due = true;
@@ -282,7 +282,7 @@ impl Follower {
     fn on_trial(&self, now: Instant) -> Option<&Table> {
         let may_waste = self.pace.allows(Group::Slow, Duration::ZERO);
         self.tables.iter().find(|table| {
-            let is_costly = matches!(table.fault, Some((Failure::TooMuch(_), _)));
+            let is_costly = matches!(table.fault, Some((ReadError::TooMuch(_), _)));
             table.trial_at.is_some_and(|at| at <= now) && (may_waste || !is_costly)
         })
     }
@@ -299,7 +299,7 @@ impl Follower {
 
     fn work(&mut self, group: Group, now: Instant) -> Option<Next> {
         let mut out = self.tables.iter().filter(|t| t.group() == group && t.trial_at.is_some());
-        let is_briefly_locked = |table: &Table| matches!(table.fault, Some((Failure::Locked, since)) if now < since + self.poll * LOCK_PATIENCE);
+        let is_briefly_locked = |table: &Table| matches!(table.fault, Some((ReadError::Locked, since)) if now < since + self.poll * LOCK_PATIENCE);
         let lane = &self.lanes[group as usize];
         if lane.is_held_up || out.clone().any(is_briefly_locked) {
             return None;

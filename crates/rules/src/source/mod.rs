@@ -23,7 +23,7 @@ pub use follower::{Follower, Group, Next, Report};
 pub use pass::{Answer, Applied, Apply, Glance, Pass, Step, Tally};
 pub use probe::Probe;
 use serde::Deserialize;
-pub use table::Failure;
+pub use table::ReadError;
 
 /// The tables to mirror, as the last survey of the source found them.
 #[derive(Clone, Debug, Default, Deserialize)]

@@ -12,7 +12,7 @@ const MOST_CHECKS: u32 = 3;
 
 /// It reads as what follows a table's name.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
-pub enum Failure {
+pub enum ReadError {
     #[error("is locked at the source")]
     Locked,
     /// It took too long, or brought too much.
@@ -40,7 +40,7 @@ pub(super) struct Table {
     pub known: Known,
     pub is_current: bool,
     /// Its last failure, with the time of the first, until a pass has gone through.
-    pub fault: Option<(Failure, Instant)>,
+    pub fault: Option<(ReadError, Instant)>,
     failures: u32,
     /// It is in no pass until a trial, which is due then, has gone through.
     pub trial_at: Option<Instant>,
@@ -104,9 +104,9 @@ impl Table {
     }
 
     /// Leaves it out of the passes. A lock is tried at each poll, and any other fault less and less.
-    pub fn blame(&mut self, why: Failure, poll: Duration, now: Instant) {
+    pub fn blame(&mut self, why: ReadError, poll: Duration, now: Instant) {
         let earlier = self.fault.take().filter(|(earlier, _)| *earlier == why);
-        let polls = if why == Failure::Locked { 1 } else { 2 << self.failures.min(4) };
+        let polls = if why == ReadError::Locked { 1 } else { 2 << self.failures.min(4) };
         self.fault = Some((why, earlier.map_or(now, |(_, since)| since)));
         (self.failures, self.trial_at) = (self.failures + 1, Some(now + poll * polls));
     }
@@ -119,7 +119,7 @@ impl Table {
             is_current: self.is_current && self.trial_at.is_none(),
             fault: match &self.fault {
                 // Most migrations are over by then.
-                Some((Failure::Locked, _)) if self.failures < 3 => None,
+                Some((ReadError::Locked, _)) if self.failures < 3 => None,
                 fault => fault.as_ref().map(|(failure, _)| failure.to_string()),
             },
             verified: self.verified.filter(|_| self.is_verification_new),

@@ -127,13 +127,13 @@ impl Model {
                 self.follower.take_begun(group);
             }
             Next::Try(_) => {
-                let failure = self.is_locked.then_some(Failure::Locked);
+                let failure = self.is_locked.then_some(ReadError::Locked);
                 self.follower.take_trial("classes", failure, now);
             }
             Next::Step(group, Step::Glance(glance))
                 if self.is_locked && !glance.parts.is_empty() =>
             {
-                self.follower.take_failure(group, None, Failure::Locked, now);
+                self.follower.take_failure(group, None, ReadError::Locked, now);
             }
             Next::Step(group, step) => {
                 let (answer, rows_read) = self.answer(step);

@@ -26,7 +26,7 @@ fn catalogue(templates: &[[&str; 4]]) -> Catalogue {
         json!({"notification_type": "news", "tone": tone, "language": "en", "title": title, "body": body, "deep_link": link})
     });
     let rows = json!({
-        "types": [{"notification_type": "news", "enabled": true, "quiet_hours": "hold"}],
+        "types": [{"notification_type": "news", "enabled": true, "urgent": false, "collapses": false, "quiet_hours": "hold"}],
         "templates": Vec::from_iter(templates),
     });
     serde_json::from_value::<attendrix_rules::push::CatalogueRows>(rows).unwrap().into()
