@@ -1,5 +1,5 @@
 -- One batch of 2,000 students with six courses each, on example/schema.sql, and its coordinator's
--- report of the last quarter. About one line in five is below target. docs/reports.md uses it.
+-- report of the last quarter. About one line in five is below target.
 
 INSERT INTO semesters (semester_id, semester_name, start_date, end_date)
 VALUES (md5('semester')::uuid, 'Benchmark', current_date - 200, current_date);

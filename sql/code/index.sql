@@ -7,5 +7,5 @@
 \ir timetable/index.sql
 \ir calendar/index.sql
 \ir push/index.sql
-\ir jobs/index.sql
+\ir scheduled/index.sql
 \ir ops/index.sql

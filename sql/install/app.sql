@@ -140,8 +140,8 @@ SELECT pg_catalog.pg_extension_config_dump('attendrix_impl.watched_table', '');
 
 CREATE TABLE attendrix_impl.preference (
     user_id uuid PRIMARY KEY,
-    -- Their habit_of(), by which the minute tick knows when anyone can be due.
-    habit jsonb NOT NULL,
+    -- Their routine_of(), by which the minute tick knows when anyone can be due.
+    routine jsonb NOT NULL,
     attendance_target integer,
     -- The choices() of their last row in attendrix_app.switches. NULL if they never had one.
     choices jsonb,
@@ -150,5 +150,5 @@ CREATE TABLE attendrix_impl.preference (
 );
 COMMENT ON TABLE attendrix_impl.preference IS
     'What each student last chose in the app. It stands in for a row that has gone.';
-CREATE INDEX ON attendrix_impl.preference (habit);
+CREATE INDEX ON attendrix_impl.preference (routine);
 SELECT pg_catalog.pg_extension_config_dump('attendrix_impl.preference', '');

@@ -1,7 +1,7 @@
 CREATE TABLE attendrix_impl.connection (
     user_id uuid PRIMARY KEY,
     grant_id uuid NOT NULL DEFAULT gen_random_uuid(),
-    -- 'error' means that only the student can mend it, by connecting again.
+    -- 'error' means that only the student can fix it, by connecting again.
     status text NOT NULL CHECK (status IN ('active', 'error', 'disconnected')),
     google_email text NOT NULL,
     google_subject text,

@@ -8,5 +8,5 @@
 \ir timetable.sql
 \ir calendar.sql
 \ir push.sql
-\ir jobs.sql
+\ir scheduled.sql
 \ir ops.sql

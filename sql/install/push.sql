@@ -172,7 +172,7 @@ CREATE TABLE attendrix_impl.told (
     is_owed boolean NOT NULL DEFAULT false,
     -- The ids and codes of the courses that their next news must look at.
     courses text[] NOT NULL DEFAULT '{}',
-    -- What they heard is off, and what they missed: Memory in crates/rules/src/news/dossier.rs.
+    -- What they heard is off, and what they missed: Memory in crates/rules/src/news/input.rs.
     memory jsonb
 ) WITH (fillfactor = 70);
 COMMENT ON TABLE attendrix_impl.told IS 'How far each student has been told of changes.';
@@ -230,7 +230,7 @@ CREATE TABLE attendrix_impl.announcement (
     expires_at timestamptz
 );
 COMMENT ON TABLE attendrix_impl.announcement IS
-    'A notice to a course, a group or a batch. It has log rows from the moment that it leaves.';
+    'A push to a course, a group or a batch. It has log rows from the moment that it leaves.';
 SELECT pg_catalog.pg_extension_config_dump('attendrix_impl.announcement', '');
 SELECT pg_catalog.pg_extension_config_dump('attendrix_impl.announcement_id_seq', '');
 

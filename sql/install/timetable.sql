@@ -137,7 +137,7 @@ CREATE TABLE attendrix_impl.publishing (
     -- False until the first publication, which is silent.
     has_begun boolean NOT NULL DEFAULT false,
     held_at timestamptz,
-    -- When a look last found anything changed.
+    -- When a scan last found anything changed.
     changed_at timestamptz,
     -- When it last found items changed, and how many since the last pause.
     edited_at timestamptz,

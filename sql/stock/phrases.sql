@@ -1,32 +1,78 @@
--- What a class shows. A further field of its details needs one more line here.
-UPDATE attendrix_impl.stock_template
-SET body = body ||
+-- Wording that several templates of notifications/ share. They name a phrase as <name>.
+
+DO $$
+DECLARE
+    phrase record;
+BEGIN
+FOR phrase IN SELECT * FROM (VALUES
+-- "Algebra (Lab)".
+('class title', '{% if title %} ({{ title }}){% endif %}'),
+
+('class details',
     '{% if teacher_name and not teacher_changed and not teaching %} Teacher: {{ teacher_name }}.'
     '{% endif %}'
     '{% if link %} {{ link }}{% endif %}'
-    '{% if note %} Note: {{ note }}{% endif %}'
-WHERE notification_type IN ('class_reminder', 'class_rescheduled', 'extra_class_added');
+    '{% if note %} Note: {{ note }}{% endif %}'),
 
 -- A note and a reason may each end in any way, so the reason has the last line.
-UPDATE attendrix_impl.stock_template
-SET body = body || E'{% if reason %}\nReason: {{ reason }}{% endif %}'
-WHERE notification_type = 'class_rescheduled';
+('reason line', E'{% if reason %}\nReason: {{ reason }}{% endif %}'),
 
--- Its title follows the first mention of its course: "Algebra (Lab)".
-UPDATE attendrix_impl.stock_template
-SET body = regexp_replace(
-    body, '\{\{ course_name[^}]*\}\}', '\&{% if title %} ({{ title }}){% endif %}')
-WHERE notification_type
-    IN ('class_reminder', 'class_cancelled', 'class_rescheduled', 'extra_class_added');
-
--- A student may not know of the class that now comes next, since some gains are silent. The reason
--- stays last, because it may end in any way.
-UPDATE attendrix_impl.stock_template
-SET body = replace(body, '{% if reason %}',
+-- A student may not know of the class that now comes next, since some gains are silent.
+('next class',
     '{% if next_start_date %} The next class is on {{ next_start_date }} at {{ next_start_time }}'
-    '{% if next_venue and next_venue != venue %} in {{ next_venue }}{% endif %}.{% endif %}'
-    '{% if reason %}')
-WHERE notification_type = 'class_cancelled';
+    '{% if next_venue and next_venue != venue %} in {{ next_venue }}{% endif %}.{% endif %}'),
+
+('end', '{% if end_date and end_date != start_date %}{{ end_date }} at {% endif %}{{ end_time }}'),
+('old end',
+    '{% if old_end_date and old_end_date != old_start_date %}{{ old_end_date }} at {% endif %}'
+    '{{ old_end_time }}'),
+
+('exam hall', '{% if task.venue %}, {{ task.venue }}{% endif %}'),
+
+('events', E'{% for event in events %}\nToday: {{ event.event_title }}{% endfor %}'),
+
+-- A digest's lines. Each is of one change, or of a pattern if it has "times".
+('lines',
+    E'{% for x in lines %}\n'
+    '{% if x.times and not x.weekly %}Every class of {% endif %}'
+    '{{ x.name }}{% if x.title %} ({{ x.title }}){% endif %}'
+    '{% if x.task_title and x.course_name %} for {{ x.course_name }}{% endif %}'
+    '{% if x.due_date and x.known_date %} due{% endif %}'
+    '{% if x.weekly %} on {{ x.known_weekday }}s at {{ x.known_time }}'
+    '{% if x.known_last_day %} from {{ x.known_day }} to {{ x.known_last_day }}{% endif %}'
+    '{% elif x.times %} from {{ x.first_date }} at {{ x.first_time }}'
+    ' to {{ x.last_date }} at {{ x.last_time }}'
+    '{% elif x.known_date %} on {{ x.known_date }} at {{ x.known_time }}{% endif %}'
+    ' is {% if x.replaced_by %}replaced by {{ x.replaced_by }}'
+    '{% elif x.still_on %}still on{% if x.to_venue %}, but only{% endif %}'
+    '{% elif x.reassigned %}no longer in your timetable{% elif x.cancelled %}cancelled'
+    '{% elif x.withdrawn %}withdrawn{% elif x.restored %}back on'
+    '{% elif x.added and x.teaching %}yours to teach{% elif x.added %}new'
+    '{% else %}now{% endif %}'
+    '{% if x.to_time %} {% if x.weekly %}{{ x.to_weekday }}s{% else %}on {{ x.to_date }}{% endif %}'
+    ' at {{ x.to_time }}{% endif %}'
+    '{% if x.length_changed and x.end_time %} until '
+    '{% if x.end_date and x.end_date != x.start_date %}{{ x.end_date }} at {% endif %}'
+    '{{ x.end_time }}{% endif %}'
+    '{% if x.to_venue %} in {{ x.to_venue }}{% elif x.venue_changed %} without a room{% endif %}'
+    '{% if x.teacher_changed %} with {{ x.teacher_name | default(''another teacher'') }}{% endif %}'
+    '{% if x.weekly %}, from {{ x.first_day }} to {{ x.last_day }}'
+    '{% for gap in x.gaps %},{% if loop.first %} except{% endif %} {{ gap }}{% endfor %}'
+    '{% elif x.event_title %}: {{ x.first_date }}'
+    '{% if x.last_date != x.first_date %} to {{ x.last_date }}{% endif %}{% endif %}'
+    '{% if x.reason and not reason %} ({{ x.reason }}){% endif %}.'
+    '{% if x.link and x.to_venue and not x.times and not x.replaced_by %} {{ x.link }}{% endif %}'
+    '{% if x.next_start_date %} Next: {{ x.next_start_date }} at {{ x.next_start_time }}'
+    '{% if x.next_venue and x.next_venue != x.venue %} in {{ x.next_venue }}{% endif %}.'
+    '{% endif %}{% endfor %}'
+    '{% if unlisted %}\nAnd {{ unlisted }} more in your calendar.{% endif %}')
+) AS phrases (name, wording) LOOP
+    UPDATE attendrix_impl.stock_template
+    SET body = replace(body, '<' || phrase.name || '>', phrase.wording);
+END LOOP;
+END $$;
+
+-- Two cases have one wording in place of all their type's variants.
 
 -- One of a class's two rooms has gone, as when its new row was typed long before the old one went.
 UPDATE attendrix_impl.stock_template
@@ -51,58 +97,3 @@ SET title = '{% if teaching and (added or reassigned) %}Teaching: {{ course_name
            '{% if added and link %} {{ link }}{% endif %}'
            '{% if added and note %} Note: {{ note }}{% endif %}{% else %}' || body || '{% endif %}'
 WHERE notification_type IN ('class_cancelled', 'extra_class_added') AND tone = 'direct';
-
--- A digest's lines. Each is of one change, or of a pattern if it has "times".
-UPDATE attendrix_impl.stock_template
-SET body = replace(body, '<lines>', E'{% for x in lines %}\n'
-    '{% if x.times and not x.weekly %}Every class of {% endif %}'
-    '{{ x.name }}{% if x.title %} ({{ x.title }}){% endif %}'
-    '{% if x.task_title and x.course_name %} for {{ x.course_name }}{% endif %}'
-    '{% if x.due_date and x.known_date %} due{% endif %}'
-    '{% if x.weekly %} on {{ x.known_weekday }}s at {{ x.known_time }}'
-    '{% if x.known_last_day %} from {{ x.known_day }} to {{ x.known_last_day }}{% endif %}'
-    '{% elif x.times %} from {{ x.first_date }} at {{ x.first_time }}'
-    ' to {{ x.last_date }} at {{ x.last_time }}'
-    '{% elif x.known_date %} on {{ x.known_date }} at {{ x.known_time }}{% endif %}'
-    ' is {% if x.replaced_by %}replaced by {{ x.replaced_by }}'
-    '{% elif x.still_on %}still on{% if x.to_venue %}, but only{% endif %}'
-    '{% elif x.reassigned %}no longer in your timetable{% elif x.cancelled %}cancelled'
-    '{% elif x.withdrawn %}withdrawn{% elif x.restored %}back on'
-    '{% elif x.added and x.teaching %}yours to teach{% elif x.added %}new'
-    '{% else %}now{% endif %}'
-    '{% if x.to_time %} {% if x.weekly %}{{ x.to_weekday }}s{% else %}on {{ x.to_date }}{% endif %}'
-    ' at {{ x.to_time }}{% endif %}'
-    '{% if x.length_changed and x.end_time %} until {{ x.end_time }}{% endif %}'
-    '{% if x.to_venue %} in {{ x.to_venue }}{% elif x.venue_changed %} without a room{% endif %}'
-    '{% if x.teacher_changed %} with {{ x.teacher_name | default(''another teacher'') }}{% endif %}'
-    '{% if x.weekly %}, from {{ x.first_day }} to {{ x.last_day }}'
-    '{% for gap in x.gaps %},{% if loop.first %} except{% endif %} {{ gap }}{% endfor %}'
-    '{% elif x.event_title %}: {{ x.first_date }}'
-    '{% if x.last_date != x.first_date %} to {{ x.last_date }}{% endif %}{% endif %}'
-    '{% if x.reason and not reason %} ({{ x.reason }}){% endif %}.'
-    '{% if x.link and x.to_venue and not x.times and not x.replaced_by %} {{ x.link }}{% endif %}'
-    '{% if x.next_start_date %} Next: {{ x.next_start_date }} at {{ x.next_start_time }}'
-    '{% if x.next_venue and x.next_venue != x.venue %} in {{ x.next_venue }}{% endif %}.'
-    '{% endif %}{% endfor %}'
-    '{% if unlisted %}\nAnd {{ unlisted }} more in your calendar.{% endif %}')
-WHERE notification_type = 'timetable_changed';
-
--- An end that is not on the day of its start has its date.
-UPDATE attendrix_impl.stock_template
-SET body = regexp_replace(body, 'until \{\{ ([a-z_.]*)end_time \}\}',
-    'until {% if \1end_date and \1end_date != \1start_date %}{{ \1end_date }} at {% endif %}'
-    '{{ \1end_time }}', 'g')
-WHERE notification_type IN ('class_rescheduled', 'timetable_changed', 'task_changed');
-
--- An exam in a brief has the student's own hall.
-UPDATE attendrix_impl.stock_template
-SET body = replace(body, '{{ task.task_title }}',
-    '{{ task.task_title }}{% if task.venue %}, {{ task.venue }}{% endif %}')
-WHERE notification_type = 'daily_brief';
-
--- Today's holidays and other academic events come before the classes.
-UPDATE attendrix_impl.stock_template
-SET body = replace(body, '{% for class in classes %}',
-    E'{% for event in events %}\nToday: {{ event.event_title }}{% endfor %}'
-    '{% for class in classes %}')
-WHERE notification_type = 'daily_brief';

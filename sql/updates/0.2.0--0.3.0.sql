@@ -7,4 +7,4 @@
 \ir 0.3.0/push.sql
 \ir 0.3.0/calendar.sql
 \ir 0.3.0/ops.sql
-\ir 0.3.0/jobs.sql
+\ir 0.3.0/scheduled.sql

@@ -9,7 +9,7 @@ use attendrix_rules::push::group::MAX_RECIPIENTS;
 use attendrix_rules::retry::{Failure, History};
 use chrono::Utc;
 
-use super::news::Tellings;
+use super::news::BatchNews;
 use super::store::{self, FailedRow};
 use super::{MOST_ROWS, Pushes, calls_per_minute};
 use crate::error::{Blame, Result};
@@ -30,7 +30,7 @@ impl Pushes {
     ) -> Result<Vec<(Call, History)>> {
         let broadcasting = !urgent && std::mem::take(&mut self.broadcasting);
         let frozen = transaction::run("deciding pushes", || {
-            if let Some(calls) = self.freeze_crowd(turn, urgent, room)? {
+            if let Some(calls) = self.freeze_backlog(turn, urgent, room)? {
                 return Ok(calls);
             }
             let mut limit =
@@ -64,7 +64,7 @@ impl Pushes {
     }
 
     /// Words reminders without a name, if names would make them late.
-    fn freeze_crowd(
+    fn freeze_backlog(
         &self,
         turn: &Turn<Self>,
         urgent: bool,
@@ -75,7 +75,8 @@ impl Pushes {
             return Ok(None);
         }
         // A subject takes a call for each tone, and what does not fit is decided again.
-        let mut candidates = store::crowded_pushes(urgent, pace, room.div_ceil(3), MOST_ROWS)?;
+        let mut candidates =
+            store::backlogged_reminders(urgent, pace, room.div_ceil(3), MOST_ROWS)?;
         if candidates.is_empty() {
             return Ok(None);
         }
@@ -89,9 +90,9 @@ impl Pushes {
         &self,
         turn: &Turn<Self>,
         candidates: &mut Vec<Candidate>,
-    ) -> Result<(Batch, Tellings)> {
+    ) -> Result<(Batch, BatchNews)> {
         let now = Utc::now();
-        let tellings = Tellings::word(candidates, &self.catalogue, now)?;
+        let tellings = BatchNews::word(candidates, &self.catalogue, now)?;
         let subjects: HashSet<_> =
             candidates.iter().filter_map(|candidate| candidate.subject.as_ref()).collect();
         let under_way = turn.in_flight().map(|request| &request.call.1).filter_map(|call| {
@@ -155,7 +156,7 @@ impl Pushes {
     }
 }
 
-fn save(mut batch: Batch, tellings: Tellings) -> Result<Vec<Call>> {
+fn save(mut batch: Batch, tellings: BatchNews) -> Result<Vec<Call>> {
     tellings.record(&mut batch)?;
     if !batch.set_aside.is_empty() {
         store::set_aside(&batch.set_aside)?;

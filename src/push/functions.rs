@@ -192,8 +192,8 @@ fn decide_push(candidate: &str, at: TimestampWithTimeZone) -> JsonB {
         let catalogue =
             store::catalogue((!candidate.is_news()).then_some(&candidate.notification_type))?;
         if candidate.is_news() {
-            let dossier = store::dossier(&[candidate.user_id], true)?;
-            news::word(&mut candidates, &dossier, &catalogue, zone, at);
+            let input = store::news_input(&[candidate.user_id], true)?;
+            news::word(&mut candidates, &input, &catalogue, zone, at);
         }
         Ok(JsonB(match decide(&candidates[0], &catalogue, zone, at) {
             Ok(content) => json!(content),

@@ -19,9 +19,9 @@ const FEW_LISTS: usize = 8;
 const MOST_WEIGHT: usize = 1000;
 
 #[derive(Default)]
-pub(super) struct Tellings(Worded);
+pub(super) struct BatchNews(Worded);
 
-impl Tellings {
+impl BatchNews {
     /// Takes out the candidates whose news does not fit this batch. They stay due.
     pub fn word(
         candidates: &mut Vec<Candidate>,
@@ -33,10 +33,10 @@ impl Tellings {
         if students.is_empty() {
             return Ok(Self::default());
         }
-        let dossier = store::dossier(&students, false)?;
-        let left_out: HashSet<&Uuid> = dossier.left_out.iter().collect();
+        let input = store::news_input(&students, false)?;
+        let left_out: HashSet<&Uuid> = input.left_out.iter().collect();
         candidates.retain(|one| !(one.is_news() && left_out.contains(&one.user_id)));
-        Ok(Self(news::word(candidates, &dossier, catalogue, settings::default_zone()?, now)))
+        Ok(Self(news::word(candidates, &input, catalogue, settings::default_zone()?, now)))
     }
 
     /// News that waits, or that fails, stays owed. A row with nothing to tell leaves the batch.

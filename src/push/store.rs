@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use attendrix_rules::Instant;
 use attendrix_rules::message::PushMessage;
-use attendrix_rules::news::dossier::Dossier;
+use attendrix_rules::news::input::NewsInput;
 use attendrix_rules::news::{ChangeList, Telling};
 use attendrix_rules::push::batch::{Call, SetAside};
 use attendrix_rules::push::decide::{Candidate, Withheld};
@@ -50,7 +50,7 @@ pub fn quiet_hours_policy(notification_type: Option<&str>) -> Result<Option<Poli
 // From the queue to the log.
 
 pub fn log_messages(messages: &[Message<PushMessage>]) -> Result<Vec<Refusal>> {
-    db::query("SELECT attendrix_impl.split_notices($1)", &[&Json(messages)])
+    db::query("SELECT attendrix_impl.log_push_messages($1)", &[&Json(messages)])
 }
 
 // News of the timetable.
@@ -60,12 +60,12 @@ pub fn log_news() -> Result<()> {
 }
 
 /// A preview goes up to the latest change, and the worker only as far as it has logged.
-pub fn dossier(students: &[Uuid], is_preview: bool) -> Result<Dossier> {
+pub fn news_input(students: &[Uuid], is_preview: bool) -> Result<NewsInput> {
     let parts = db::rows(
-        "SELECT * FROM attendrix_impl.dossier(students => $1, is_preview => $2)",
+        "SELECT * FROM attendrix_impl.news_input(students => $1, is_preview => $2)",
         &[&students, &is_preview],
     )?;
-    Ok(Dossier::of(parts))
+    Ok(NewsInput::of(parts))
 }
 
 /// Those of these lists that are not stored yet.
@@ -122,14 +122,14 @@ pub fn due_pushes(urgent: bool, most: usize) -> Result<Vec<Candidate>> {
 }
 
 /// None, unless a call for each due push would take too long at `pace` calls a second.
-pub fn crowded_pushes(
+pub fn backlogged_reminders(
     urgent: bool,
     pace: f64,
     subjects: usize,
     most: usize,
 ) -> Result<Vec<Candidate>> {
     db::query(
-        "SELECT attendrix_impl.crowded_pushes(
+        "SELECT attendrix_impl.backlogged_reminders(
              is_urgent => $1, pace => $2, subjects => $3, most => $4)",
         &[&urgent, &pace, &subjects, &most],
     )

@@ -1,4 +1,4 @@
-//! One fetch of the picture of the day. `sql/code/jobs/apod.sql` is its other half.
+//! One fetch of the picture of the day. `sql/code/scheduled/apod.sql` is its other half.
 
 use std::ops::RangeInclusive;
 use std::time::Duration;

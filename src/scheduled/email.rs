@@ -1,4 +1,4 @@
-//! One report by e-mail. `sql/code/jobs/email_work.sql` is its other half.
+//! One report by e-mail. `sql/code/scheduled/email_work.sql` is its other half.
 
 use attendrix_clients::Provider;
 use attendrix_clients::smtp::login::KeptToken;

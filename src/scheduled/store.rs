@@ -1,4 +1,4 @@
-//! The job worker's statements. `sql/code/jobs/` is their other half.
+//! The job worker's statements. `sql/code/scheduled/` is their other half.
 
 use attendrix_report::Report;
 use attendrix_rules::apod::Picture;

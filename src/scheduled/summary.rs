@@ -1,4 +1,4 @@
-//! One run of the summary generator. `sql/code/jobs/summary_work.sql` is its other half.
+//! One run of the summary generator. `sql/code/scheduled/summary_work.sql` is its other half.
 
 use attendrix_clients::Provider;
 use attendrix_clients::summary_service::SummaryService;

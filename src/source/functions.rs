@@ -91,7 +91,7 @@ fn copy_tables(conninfo: &str, follow_id: pgrx::Uuid, shapes: JsonB) {
                 }
             };
             return Err(Error::not_ready(format!("cannot follow: {why}"))
-                .hint("Nothing has changed. Mend that, or let it pass, and try again."));
+                .hint("Nothing has changed. Fix that, or let it pass, and try again."));
         }
         Ok(())
     });

@@ -59,7 +59,7 @@ pub fn run() -> std::io::Result<()> {
         let trouble = worker.line.trouble.take();
         if let Some(why) = &trouble {
             worker.line.status.note_error(why);
-            _ = transaction::run("noting an outage", || store::note_trouble(why));
+            _ = transaction::run("noting an outage", || store::note_source_error(why));
         }
         worker.line.status.publish(turn.as_ref().err().filter(|_| trouble.is_none()), 0);
         if process::wait(turn.unwrap_or(poll), None).reloaded {
@@ -123,7 +123,7 @@ impl Worker {
         if contact.has_old_slots {
             let statements = transaction::run("wording the update", store::update_statements)?;
             self.line.value(&statements)?;
-            transaction::run("noting the update", || store::forget_old_slots(self.follow_id))?;
+            transaction::run("noting the update", || store::drop_old_slots(self.follow_id))?;
             self.follower.resurvey(Instant::now());
         }
         written.and(deleted)

@@ -71,8 +71,8 @@ pub fn contact() -> Result<Option<Contact>> {
     db::query("SELECT attendrix_impl.contact()", &[])
 }
 
-pub fn note_trouble(why: &str) -> Result<()> {
-    db::run("SELECT attendrix_impl.note_trouble(why => $1)", &[&why])
+pub fn note_source_error(why: &str) -> Result<()> {
+    db::run("SELECT attendrix_impl.note_source_error(why => $1)", &[&why])
 }
 
 pub fn survey_query() -> Result<String> {
@@ -112,8 +112,8 @@ pub fn update_statements() -> Result<String> {
     db::query("SELECT to_json(attendrix_impl.update_statements())", &[])
 }
 
-pub fn forget_old_slots(follow_id: Uuid) -> Result<()> {
-    db::run("SELECT attendrix_impl.forget_old_slots($1)", &[&follow_id])
+pub fn drop_old_slots(follow_id: Uuid) -> Result<()> {
+    db::run("SELECT attendrix_impl.drop_old_slots($1)", &[&follow_id])
 }
 
 pub fn write_statements(jobs: &[Job]) -> Result<String> {

@@ -1,5 +1,5 @@
 //! Keeping up with the app. Every worker that is not paused publishes what has changed before it
-//! plans its own work, and the calendar worker also follows students' accounts.
+//! plans its own work, and the calendar worker also refreshes students' accounts.
 
 mod functions;
 mod store;
@@ -77,11 +77,11 @@ impl Publisher {
         let mut round = Round { again_in, ..Round::default() };
         let mut is_busy = false;
         self.together_or_apart(&sources, &mut round, |part| {
-            is_busy |= !transaction::run("publishing changes", || store::try_to_follow(part))?;
+            is_busy |= !transaction::run("publishing changes", || store::try_to_refresh(part))?;
             Ok(())
         });
         self.together_or_apart(&accounts, &mut round, |part| {
-            transaction::run("following accounts", || store::follow_accounts(part))
+            transaction::run("refreshing accounts", || store::refresh_accounts(part))
         });
         self.behind_since =
             (!sources.is_empty()).then(|| self.behind_since.unwrap_or_else(Instant::now));

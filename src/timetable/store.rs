@@ -1,4 +1,4 @@
-//! The publisher's statements. `sql/code/timetable/following.sql` and `sql/code/ops/presence.sql`
+//! The publisher's statements. `sql/code/timetable/refresh.sql` and `sql/code/ops/presence.sql`
 //! are their other half.
 
 use attendrix_rules::Instant;
@@ -26,10 +26,10 @@ pub fn due(with_accounts: bool) -> Result<Due> {
 }
 
 /// False if someone else is publishing.
-pub fn try_to_follow(sources: &[String]) -> Result<bool> {
-    db::query("SELECT to_json(attendrix_impl.try_to_follow(sources => $1))", &[&sources])
+pub fn try_to_refresh(sources: &[String]) -> Result<bool> {
+    db::query("SELECT to_json(attendrix_impl.try_to_refresh(sources => $1))", &[&sources])
 }
 
-pub fn follow_accounts(due: &[String]) -> Result<()> {
-    db::run("SELECT attendrix_impl.follow_accounts(due => $1)", &[&due])
+pub fn refresh_accounts(due: &[String]) -> Result<()> {
+    db::run("SELECT attendrix_impl.refresh_accounts(due => $1)", &[&due])
 }

@@ -235,7 +235,7 @@ impl<F: Feature> Worker<F> {
         for provider in self.turn.status.providers() {
             if let Gate::OpenUntil(_) = provider.breaker.gate(Utc::now()) {
                 let why =
-                    provider.breaker.trouble.as_deref().unwrap_or("the provider's rate limit");
+                    provider.breaker.last_error.as_deref().unwrap_or("the provider's rate limit");
                 self.done.extend(
                     self.turn
                         .pool

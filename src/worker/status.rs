@@ -119,7 +119,7 @@ impl Provider {
         let now = Utc::now();
         let was_closed = self.breaker.gate(now) == Gate::Closed;
         self.breaker.record(health, now, settings::MAX_WAIT.get());
-        match (was_closed, self.breaker.gate(now) == Gate::Closed, &self.breaker.trouble) {
+        match (was_closed, self.breaker.gate(now) == Gate::Closed, &self.breaker.last_error) {
             (true, false, Some(why)) => {
                 pgrx::warning!("attendrix holds back calls to {}: {why}", self.name)
             }
@@ -149,7 +149,7 @@ impl Serialize for Provider {
                 Gate::OpenUntil(_) => "open",
             },
             "refused": self.breaker.refused,
-            "trouble": self.breaker.trouble,
+            "trouble": self.breaker.last_error,
             "last_success_at": self.breaker.worked_at,
             "calls": self.calls,
             "failures": self.failures,

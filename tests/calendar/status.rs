@@ -17,7 +17,7 @@ fn a_sync_that_changes_nothing_shown_does_not_fail_the_apps_transaction() {
     app.batch_execute("UPDATE user_google_integrations SET calendar_color_id = '5'; COMMIT")
         .or_fail();
 
-    // What is wrong or long out of date is still mended.
+    // What is wrong or long out of date is still fixed.
     for stale in ["sync_status = 'pending'", "last_synced_at = now() - interval '1 day'"] {
         world.sql(&format!("UPDATE user_google_integrations SET {stale}"));
         world.sync_now(asha);

@@ -153,3 +153,10 @@ fn an_instant_is_read_as_json_or_postgres_writes_it() {
         assert!(text.contains("on Mon 4 Jan at 9:00 AM"), "{at}: {text}");
     }
 }
+
+#[test]
+fn every_phrase_that_a_stock_template_names_exists() {
+    let unfilled = "SELECT DISTINCT notification_type FROM attendrix_impl.stock_template
+                    WHERE title || body ~ '<[a-z ]+>'";
+    assert_eq!(crate::plain().column::<String>(unfilled), [""; 0]);
+}

@@ -170,7 +170,7 @@ fn a_release_waits_for_the_last_edit_that_was_made_under_the_hold() {
         eventually("the release waits", || {
             hosted.count("pg_stat_activity WHERE wait_event = 'PgSleep'") == 1
         });
-        hosted.cable.mend();
+        hosted.cable.reconnect();
     });
     hosted.settle();
     assert_eq!(hosted.standins.counts().onesignal.deliveries, 0);

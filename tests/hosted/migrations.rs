@@ -147,7 +147,7 @@ fn the_manuals_steps_for_a_renamed_column_work_and_tell_only_what_changed() {
     hosted.cable.cut();
     let cancelled = hosted.cancel_a_class();
     hosted.at_source("ALTER TABLE classes RENAME venue TO room");
-    hosted.cable.mend();
+    hosted.cable.reconnect();
     hosted.wait_for_complaint("public.classes has no column venue");
 
     let steps = blocks("docs/hosted.md").into_iter().find(|(_, text)| text.contains("room"));

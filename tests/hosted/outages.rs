@@ -43,7 +43,7 @@ fn the_link_is_cut() {
         assert_eq!(hosted.count("attendrix.source WHERE lag_seconds > 5"), 1);
         // The worker that waits for the source stops at once all the same.
         hosted.terminate_worker("source");
-        hosted.cable.mend();
+        hosted.cable.reconnect();
     });
 }
 
@@ -73,7 +73,7 @@ fn the_source_is_restored_from_its_files_and_gives_out_the_same_transaction_ids_
         hosted.source.server.restore(&backup).or_fail();
         edit();
         (0..100).for_each(|_| hosted.at_source("UPDATE messes SET name = name"));
-        hosted.cable.mend();
+        hosted.cable.reconnect();
     });
 }
 

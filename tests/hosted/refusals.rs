@@ -5,16 +5,16 @@ use attendrix_tests::{OrFail, Shutdown};
 use crate::support::{Hosted, companion};
 
 #[track_caller]
-fn assert_refused(hosted: &Hosted, fault: &str, mend: &str) {
+fn assert_refused(hosted: &Hosted, fault: &str, fix: &str) {
     let error = hosted.assert_error(&hosted.follow_statement(""), "55000", fault);
-    assert!(error.hint.contains(mend), "{error:?}");
+    assert!(error.hint.contains(fix), "{error:?}");
     assert_eq!(hosted.source_count("pg_namespace WHERE nspname = 'attendrix_source'"), 0);
 }
 
 #[test]
 fn a_table_that_would_be_copied_in_part_is_named_with_its_mend() {
     let hosted = Hosted::with_example(companion());
-    for (harm, fault, mend, undoing) in [
+    for (harm, fault, fix, undoing) in [
         (
             "ALTER TABLE users ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY",
             "public.users has row security",
@@ -36,7 +36,7 @@ fn a_table_that_would_be_copied_in_part_is_named_with_its_mend() {
     ] {
         let mut admin = hosted.source.server.connect().or_fail();
         admin.batch_execute(harm).or_fail();
-        assert_refused(&hosted, fault, mend);
+        assert_refused(&hosted, fault, fix);
         admin.batch_execute(undoing).or_fail();
     }
     hosted.sql("CREATE TABLE tasks (mine text)");

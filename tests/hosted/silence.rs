@@ -54,7 +54,7 @@ fn an_edit_after_a_silent_release_is_told_though_one_look_brings_both() {
         }
         [HOLD, CORRECT, RELEASE].into_iter().for_each(|step| hosted.at_source(step));
         let cancelled = hosted.cancel_a_class();
-        hosted.cable.mend();
+        hosted.cable.reconnect();
         if is_restarted {
             hosted.server.start().or_fail();
         }
@@ -71,7 +71,7 @@ fn a_silent_release_that_cannot_be_told_from_other_edits_is_made_with_pushes() {
     let (class, attendees) = hosted.cancel_a_class();
     hosted.at_source(&format!("UPDATE classes SET is_cancelled = false; {HOLD}; {RELEASE}"));
     hosted.at_source(&format!("DELETE FROM classes WHERE class_id = '{class}'"));
-    hosted.cable.mend();
+    hosted.cable.reconnect();
     hosted.settle();
     hosted.assert_told_once(&(class, attendees));
     hosted.wait_for_complaint("made with pushes, because rows were deleted");
@@ -79,7 +79,7 @@ fn a_silent_release_that_cannot_be_told_from_other_edits_is_made_with_pushes() {
     hosted.cable.cut();
     let cancelled = hosted.cancel_a_class();
     [HOLD, RELEASE].into_iter().for_each(|step| hosted.at_source(step));
-    hosted.cable.mend();
+    hosted.cable.reconnect();
     hosted.settle();
     hosted.assert_told_once(&cancelled);
     hosted.wait_for_complaint("made with pushes, because other edits arrived together");
@@ -90,7 +90,7 @@ fn a_silent_release_that_cannot_be_told_from_other_edits_is_made_with_pushes() {
     hosted.sql("UPDATE attendrix_impl.source SET news_at = news_at - interval '1 hour'");
     let cancelled = hosted.cancel_a_class();
     hosted.at_source(RELEASE);
-    hosted.cable.mend();
+    hosted.cable.reconnect();
     hosted.settle();
     hosted.assert_told_once(&cancelled);
     hosted.wait_for_complaint("made with pushes, because it had no hold");

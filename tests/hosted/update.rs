@@ -135,7 +135,7 @@ fn doctor_says_what_is_left_at_a_source_that_cannot_be_reached() {
     hosted.sql(UPDATE);
     hosted.wait_for_complaint("may still have the slot attendrix_");
     let cancelled = hosted.cancel_a_class();
-    hosted.cable.mend();
+    hosted.cable.reconnect();
     hosted.settle();
     hosted.assert_told_once(&cancelled);
     assert_no_replication(&hosted);

@@ -9,7 +9,7 @@ use attendrix_tests::OrFail;
 
 /// Lowest first.
 const LAYERS: [&str; 9] =
-    ["base", "queue", "source", "app", "timetable", "calendar", "push", "jobs", "ops"];
+    ["base", "queue", "source", "app", "timetable", "calendar", "push", "scheduled", "ops"];
 
 /// Each file's text, by its path in the checkout.
 type Tree = BTreeMap<String, String>;

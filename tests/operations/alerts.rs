@@ -197,10 +197,10 @@ fn each_rule_names_known_metrics_and_has_its_mend_in_the_manual() {
     assert!(rules.len() > 10);
     for rule in rules {
         let text = |field: &Value| field.as_str().unwrap().to_owned();
-        let (name, mend) = (text(&rule["alert"]), text(&rule["annotations"]["runbook"]));
+        let (name, fix) = (text(&rule["alert"]), text(&rule["annotations"]["runbook"]));
         let row =
             manual.lines().find(|line| line.starts_with(&format!("| `{name}`"))).expect(&name);
-        assert!(row.contains(&format!("({})", mend.strip_prefix("docs/").unwrap())), "{row}");
+        assert!(row.contains(&format!("({})", fix.strip_prefix("docs/").unwrap())), "{row}");
         let expression = text(&rule["expr"]);
         let words = expression.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
         for metric in words.filter(|word| word.starts_with("attendrix_")) {

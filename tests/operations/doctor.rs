@@ -1,4 +1,4 @@
-//! Each thing that can silently stop the work: `doctor()` names it, and its mend works.
+//! Each thing that can silently stop the work: `doctor()` names it, and its fix works.
 
 use std::fs;
 
@@ -199,8 +199,8 @@ fn a_late_tick_whoever_should_call_it() {
     let (world, _) = healthy_world();
     world.sql("UPDATE attendrix_impl.tick SET ran_at = ran_at - interval '2 days', expected_since = expected_since - interval '3 days'");
     for tick in ["sweep", "evaluate_notifications", "run_due_summaries", "fetch_apod", "prune"] {
-        let mend = if world.has_cron() { "cron.alter_job" } else { tick };
-        diagnosis(&world, &format!("tick {tick}"), "error", "it is late", mend);
+        let fix = if world.has_cron() { "cron.alter_job" } else { tick };
+        diagnosis(&world, &format!("tick {tick}"), "error", "it is late", fix);
     }
     world.sql(TICKS);
     assert_healthy(&world);

@@ -87,8 +87,8 @@ fn a_function_that_reads_the_adapter_is_volatile_unless_its_callers_hold_the_loc
          WHERE pronamespace::regnamespace::text ~ '^attendrix' AND provolatile <> 'v'
            AND coalesce(pg_get_function_sqlbody(oid), prosrc) ~ '(FROM|JOIN|,) +attendrix_app\\.[a-z]' ORDER BY 1",
     );
-    let after_locks = "app_ids cleaned_classes cleaned_events cleaned_tasks course_name dossier \
-                       early_task_batches enrolment_changes enrolment_rows exam_halls suspect_classes";
+    let after_locks = "app_ids cleaned_classes cleaned_events cleaned_tasks course_name \
+                       early_task_batches enrolment_changes enrolment_rows exam_halls news_input suspect_classes";
     assert_eq!(stable.join(" "), after_locks);
 }
 

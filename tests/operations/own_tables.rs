@@ -223,7 +223,7 @@ fn features_that_a_team_does_not_use_say_nothing() {
     diagnosis(&world, "google", "ok", "not set up", "");
     assert_eq!(complaints(&world), [""; 0]);
 
-    let weekly = "attendrix_impl.daily_occasions(now(), now() + '9 days', NULL)
+    let weekly = "attendrix_impl.daily_reminders(now(), now() + '9 days', NULL)
                   WHERE notification_type = 'weekly_summary'";
     assert_eq!(world.count(weekly), 0);
     world.sql("CREATE TABLE college.missed (person_no integer, lesson_no bigint)");

@@ -25,7 +25,7 @@ fn a_deleted_student_gets_nothing_at_once_and_is_erased_after_the_delay() {
     assert!(world.value_with::<bool>("SELECT attendrix.calendar_feed($1) IS NULL", &[&secret]));
     notify(&world, &[asha], "Hello", "hello");
     world.cancel_class(story.class);
-    diagnosis(&world, "missing students", "warning", "erased after 10min", "mend");
+    diagnosis(&world, "missing students", "warning", "erased after 10min", "fix");
     world.wait_until_idle();
     assert_eq!((world.events(asha).len(), world.count("attendrix.calendars")), (1, 1));
     assert!(!world.google_account(asha).is_revoked());

@@ -97,7 +97,7 @@ pub struct Finding {
     pub hint: String,
 }
 
-/// What `doctor()` says in a session. A finding that is not `ok` must have a mend.
+/// What `doctor()` says in a session. A finding that is not `ok` must have a fix.
 #[track_caller]
 pub fn examine(session: &mut postgres::Client) -> Vec<Finding> {
     let rows = session.query("SELECT * FROM attendrix.doctor()", &[]).or_fail();

@@ -2,9 +2,9 @@
 
 mod announcements;
 mod attendance;
+mod backlogs;
 mod bad_students;
 mod class_changes;
-mod crowds;
 mod explain;
 mod floods;
 mod messages;

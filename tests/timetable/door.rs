@@ -167,7 +167,7 @@ fn a_class_that_ends_before_it_starts_stays_as_it_was_until_it_is_mended_or_canc
             class(ALGEBRA, week)
         )
     };
-    let mend = |week| {
+    let fix = |week| {
         format!(
             "UPDATE classes SET scheduled_end = scheduled_end + '5h' WHERE {}",
             class(ALGEBRA, week)
@@ -187,14 +187,14 @@ fn a_class_that_ends_before_it_starts_stays_as_it_was_until_it_is_mended_or_canc
     term.let_pass(10 * BULK);
     assert_eq!((term.why().as_str(), term.new_writes()), ("problem", 0));
     assert!(term.news(term.ravi).is_empty());
-    term.edits(&[&mend(2)]);
+    term.edits(&[&fix(2)]);
     term.hears(term.ravi, "1 moved", &["at 14:00"]);
     assert_eq!((term.why().as_str(), term.new_writes()), ("", 2));
 
     // A start and an end that are moved one after the other are one change.
     term.edits(&[&typo("classes", 3)]);
     assert!(term.news(term.ravi).is_empty());
-    term.edits(&[&mend(3)]);
+    term.edits(&[&fix(3)]);
     let push = term.hears(term.ravi, "1 moved", &["at 14:00", "at 09:00)"]);
     assert_eq!(push.data["type"], "class_rescheduled");
 }

@@ -39,7 +39,7 @@ fn a_message_is_a_dead_letter_wherever_its_bulk_is() {
         r#"('[' || repeat('{"a": null},', 200000) || '0]')::jsonb"#.to_owned(),
         format!("jsonb_build_object('user_id', '{asha}', 'next', {NUMBERS})"),
     ];
-    for field in ["user_id", "user_ids", "errand", "job", "vars", "v"] {
+    for field in ["user_id", "user_ids", "job", "vars", "v"] {
         messages.push(format!("jsonb_build_object('{field}', {NUMBERS})"));
     }
     let readers = format!(

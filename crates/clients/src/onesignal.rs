@@ -115,7 +115,7 @@ impl OneSignal {
                 None => Err(CallError::Garbled(describe())),
             },
             (400 | 413 | 422, _) => {
-                // These are faults of the set-up: every push would fail until someone mends it.
+                // These are faults of the set-up: every push would fail until someone fixes it.
                 let reason = describe();
                 let of_set_up = ["android_channel_id", "app_id", "Authorization"]
                     .iter()

@@ -5,7 +5,7 @@ pub const SYNC: &str = "/functions/v1/google-calendar-sync-worker";
 pub const DISCONNECT: &str = "/functions/v1/google-calendar-disconnect";
 pub const MANAGE_FEED: &str = "/functions/v1/calendar-feed";
 pub const FEEDS: &str = "/calendar/";
-/// `sql/code/jobs/` writes links to these two.
+/// `sql/code/scheduled/` writes links to these two.
 pub const REPORTS: &str = "/reports/";
 pub const UNSUBSCRIBE: &str = "/unsubscribe/";
 pub const HEALTH: &str = "/health";

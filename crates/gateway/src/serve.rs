@@ -55,7 +55,7 @@ pub async fn run(
                 });
             }
             Err(error) => {
-                // Usually out of file descriptors, which an immediate retry would not mend.
+                // Usually out of file descriptors, which an immediate retry would not fix.
                 warn!("cannot accept a connection: {error}");
                 sleep(Duration::from_millis(100)).await;
             }

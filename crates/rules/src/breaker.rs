@@ -37,7 +37,7 @@ pub struct Breaker {
     throttled_until: Option<Instant>,
     pub worked_at: Option<Instant>,
     /// The last sign of trouble, until a call succeeds.
-    pub trouble: Option<String>,
+    pub last_error: Option<String>,
     pub refused: bool,
 }
 
@@ -75,7 +75,7 @@ impl Breaker {
                 reason
             }
         };
-        self.trouble = Some(reason.clone());
+        self.last_error = Some(reason.clone());
         self.refused = matches!(health, Health::Refused(_));
         if self.failures >= THRESHOLD && self.open_until.is_none_or(|until| until <= now) {
             self.open_until =

@@ -5,7 +5,7 @@ use url::{Host, Url};
 /// Accepts https, or http to this machine.
 pub fn check(address: &str) -> Result<(), String> {
     let url = Url::parse(address).map_err(|error| format!("not a URL: {error}"))?;
-    // This parser mends what the HTTP client's does not, so the two could see different hosts.
+    // This parser fixes what the HTTP client's does not, so the two could see different hosts.
     let after_scheme = address.split_once("://").map(|(_, rest)| rest);
     if after_scheme.is_none_or(|rest| rest.starts_with('/'))
         || !address.chars().all(|c| c.is_ascii_graphic() && c != '\\')

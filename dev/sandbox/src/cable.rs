@@ -52,7 +52,7 @@ impl Cable {
     }
 
     /// Connections that were cut have lost bytes, and end.
-    pub fn mend(&self) {
+    pub fn reconnect(&self) {
         if self.state.is_cut.load(SeqCst) {
             self.reset();
         }

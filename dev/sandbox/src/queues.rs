@@ -44,6 +44,9 @@ pub fn due_within(db: &mut Client, span: Duration) -> Result<i64> {
 }
 
 fn count_work(db: &mut Client, later_pushes: &str) -> Result<i64> {
+    // These functions take snapshots of their own, so they are asked before what they turn into.
+    let touched = format!("SELECT {UNPUBLISHED} + cardinality(attendrix_impl.due_accounts())");
+    let touched: i32 = db.query_one(&touched, &[])?.get(0);
     // now() is older than the snapshot, so by it work that was queued in between is not yet due.
     let now = "(SELECT clock_timestamp())";
     let messages = QUEUES
@@ -65,7 +68,7 @@ fn count_work(db: &mut Client, later_pushes: &str) -> Result<i64> {
                 WHERE change > attendrix_impl.news_logged_through())
              + cardinality(attendrix_impl.due_accounts())"
     );
-    Ok(db.query_one(&count, &[])?.get(0))
+    Ok(db.query_one(&count, &[])?.get::<_, i64>(0).max(touched.into()))
 }
 
 pub fn wait_until_idle(db: &mut Client, limit: Duration) -> Result<()> {

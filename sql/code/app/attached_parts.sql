@@ -123,4 +123,4 @@ BEGIN
     RETURN false;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.recognise_part IS
-    'Mends the record of a stock part that would pass for a team''s own. True if it did.';
+    'Fixes the record of a stock part that would pass for a team''s own. True if it did.';

@@ -72,7 +72,7 @@ BEGIN
     )
     SELECT coalesce(array_agg(user_id), '{}') INTO noted FROM changed;
     -- Whoever sees them come back before this commits does not know that they were missing.
-    PERFORM attendrix_impl.look_at('presence', noted);
+    PERFORM attendrix_impl.request_scan('presence', noted);
 END $$;
 COMMENT ON FUNCTION attendrix_impl.note_missing IS
     'Notes since when these students are hidden, or deleted.';

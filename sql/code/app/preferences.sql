@@ -1,31 +1,31 @@
 -- Our copy of what students have chosen. A push goes by the app's row, and by the copy only while
 -- that row is missing, as in a reload: a missing row must not undo an opt-out.
 
-CREATE FUNCTION attendrix_impl.habit_of(
+CREATE FUNCTION attendrix_impl.routine_of(
     time_zone text, brief_time time, mess text, mess_minutes integer
 ) RETURNS jsonb
 STABLE RETURN jsonb_build_array(
     left(time_zone, 200), brief_time,
     CASE WHEN attendrix_impl.name_key(mess) <> '' THEN least(greatest(mess_minutes, 1), 180) END);
-COMMENT ON FUNCTION attendrix_impl.habit_of IS
+COMMENT ON FUNCTION attendrix_impl.routine_of IS
     'All that times a student''s daily pushes: their zone, their brief, and the lead of any meals.';
 
-CREATE FUNCTION attendrix_impl.habits() RETURNS SETOF jsonb
+CREATE FUNCTION attendrix_impl.routines() RETURNS SETOF jsonb
 LANGUAGE plpgsql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
 BEGIN
     RETURN QUERY
-    -- One look-up for each habit, however many students share it.
-    WITH RECURSIVE known (habit) AS (
-        (SELECT habit FROM attendrix_impl.preference ORDER BY habit LIMIT 1)
+    -- One look-up for each routine, however many students share it.
+    WITH RECURSIVE known (routine) AS (
+        (SELECT routine FROM attendrix_impl.preference ORDER BY routine LIMIT 1)
         UNION ALL
-        SELECT (SELECT next.habit FROM attendrix_impl.preference AS next
-                WHERE next.habit > known.habit ORDER BY next.habit LIMIT 1)
+        SELECT (SELECT next.routine FROM attendrix_impl.preference AS next
+                WHERE next.routine > known.routine ORDER BY next.routine LIMIT 1)
         FROM known
-        WHERE known.habit IS NOT NULL
+        WHERE known.routine IS NOT NULL
     )
-    SELECT habit FROM known WHERE habit IS NOT NULL;
+    SELECT routine FROM known WHERE routine IS NOT NULL;
 END $$;
-COMMENT ON FUNCTION attendrix_impl.habits IS 'Each habit that some student has.';
+COMMENT ON FUNCTION attendrix_impl.routines IS 'Each routine that some student has.';
 
 CREATE FUNCTION attendrix_impl.choices(
     switches jsonb, is_enabled boolean, time_zone text, quiet_start time, quiet_end time
@@ -57,7 +57,7 @@ BEGIN
     CROSS JOIN LATERAL (
         SELECT ROW(
             student.user_id,
-            attendrix_impl.habit_of(
+            attendrix_impl.routine_of(
                 student.time_zone, student.brief_time, student.mess, student.mess_minutes),
             CASE WHEN present.choices IS NULL AND kept.choices IS NOT NULL
                  THEN kept.attendance_target ELSE student.attendance_target
@@ -96,7 +96,7 @@ BEGIN
     ), copied AS (
         INSERT INTO attendrix_impl.preference TABLE fresh
         ON CONFLICT (user_id) DO UPDATE
-        SET habit = excluded.habit, attendance_target = excluded.attendance_target,
+        SET routine = excluded.routine, attendance_target = excluded.attendance_target,
             choices = excluded.choices, unread_at = excluded.unread_at
     )
     SELECT coalesce(array_agg(user_id), '{}') INTO retargeted
@@ -104,12 +104,12 @@ BEGIN
     WHERE attendance_target IS DISTINCT FROM (
         SELECT kept.attendance_target FROM attendrix_impl.preference AS kept
         WHERE kept.user_id = fresh.user_id);
-    PERFORM attendrix_impl.look_at('attendance', retargeted);
+    PERFORM attendrix_impl.request_scan('attendance', retargeted);
 END $$;
 COMMENT ON FUNCTION attendrix_impl.copy_preferences IS
     'Brings the copy up to date for these students. A new target has their attendance judged anew.';
 
-CREATE FUNCTION attendrix_impl.follow_preferences() RETURNS void
+CREATE FUNCTION attendrix_impl.refresh_preferences() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     written uuid[] := ARRAY(
@@ -123,7 +123,7 @@ BEGIN
         FROM (SELECT students[place:place + 1999]) AS batch (part);
     END LOOP;
 END $$;
-COMMENT ON FUNCTION attendrix_impl.follow_preferences IS 'Acts on the touches of preferences.';
+COMMENT ON FUNCTION attendrix_impl.refresh_preferences IS 'Acts on the touches of preferences.';
 
 CREATE FUNCTION attendrix_impl.switches_of(student uuid) RETURNS jsonb
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$

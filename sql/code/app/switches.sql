@@ -41,7 +41,7 @@ END $$;
 COMMENT ON FUNCTION attendrix_impl.is_lost_switch IS
     'Whether the app had this switch at the last setup(), and has it no longer.';
 
-CREATE FUNCTION attendrix_impl.switch_verdict(switches jsonb, switch text) RETURNS jsonb
+CREATE FUNCTION attendrix_impl.switch_outcome(switches jsonb, switch text) RETURNS jsonb
 STABLE RETURN CASE
     WHEN switches -> switch = 'false'
         THEN jsonb_build_object('switched_off', 'the student has switched off ' || switch)
@@ -49,5 +49,5 @@ STABLE RETURN CASE
     WHEN attendrix_impl.is_lost_switch(switch)
         THEN jsonb_build_object('unknown', format('the switch %s has gone from the app', switch))
 END;
-COMMENT ON FUNCTION attendrix_impl.switch_verdict IS
-    'Why a student''s switch stops a push, as a verdict of Facts; NULL if it does not.';
+COMMENT ON FUNCTION attendrix_impl.switch_outcome IS
+    'Why a student''s switch stops a push, as an outcome of Facts; NULL if it does not.';

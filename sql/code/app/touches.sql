@@ -6,7 +6,7 @@ COMMENT ON FUNCTION attendrix_impl.note_touch IS
     'Appends the keys that a statement wrote, and wakes a worker at commit. Its arguments are a '
     'source, a queue, the key''s column and any watched columns.';
 
-CREATE FUNCTION attendrix_impl.look_at(of_source text, ids uuid[] DEFAULT NULL) RETURNS void
+CREATE FUNCTION attendrix_impl.request_scan(of_source text, ids uuid[] DEFAULT NULL) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF ids IS DISTINCT FROM '{}' THEN
@@ -15,8 +15,8 @@ BEGIN
         WHERE of_source <> 'attendance';
     END IF;
 END $$;
-COMMENT ON FUNCTION attendrix_impl.look_at IS
-    'Has a worker look at these rows of a source, or at all, as if a trigger had seen them change.';
+COMMENT ON FUNCTION attendrix_impl.request_scan IS
+    'Has a worker scan these rows of a source, or at all, as if a trigger had seen them change.';
 
 CREATE FUNCTION attendrix_impl.touched(sources text[]) RETURNS text[]
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$

@@ -34,7 +34,7 @@ BEGIN
     ON CONFLICT (schema_name, table_name, part) DO UPDATE SET key_name = excluded.key_name;
     IF attendrix_impl.renew_triggers() THEN
         -- It may have changed since the last sweep.
-        PERFORM attendrix_impl.look_at(source) FROM attendrix_impl.followed_view
+        PERFORM attendrix_impl.request_scan(source) FROM attendrix_impl.followed_view
         WHERE part = view_name AND 'UPDATE' = ANY (events);
     END IF;
 END $$;

@@ -7,7 +7,7 @@
 \ir tokens.sql
 \ir revocations.sql
 \ir connections.sql
-\ir following.sql
+\ir choices.sql
 \ir consent.sql
 \ir intake.sql
 \ir pass_plans.sql

@@ -1,7 +1,7 @@
 -- A student's sync is a series of passes. Each takes the lease, makes one step at Google, saves
 -- what came of it (pass_results.sql), and continues the student's job if more is left.
 
-CREATE FUNCTION attendrix_impl.calendar_wishes(student uuid)
+CREATE FUNCTION attendrix_impl.calendar_choices(student uuid)
 RETURNS TABLE (is_enabled boolean, time_zone text, colour text)
 LANGUAGE plpgsql ROWS 1 SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -16,7 +16,7 @@ BEGIN
     LEFT JOIN attendrix_app.google_integrations AS integration USING (user_id)
     WHERE person.user_id = student;
 END $$;
-COMMENT ON FUNCTION attendrix_impl.calendar_wishes IS
+COMMENT ON FUNCTION attendrix_impl.calendar_choices IS
     'What a student has chosen in the app; no row if the app does not know them.';
 
 CREATE FUNCTION attendrix_impl.step_before_writes(
@@ -40,7 +40,7 @@ DECLARE
     student uuid := sync.subject;
     lease_seconds integer := ceil(extract(epoch FROM attendrix_impl.setting('lease_ttl')));
     link attendrix_impl.connection;
-    wishes record;
+    choices record;
     step json;
     changes json;
     rest_at timestamptz;
@@ -58,14 +58,14 @@ BEGIN
     END IF;
 
     SELECT * INTO link FROM attendrix_impl.connection WHERE user_id = student AND status = 'active';
-    SELECT * INTO wishes FROM attendrix_impl.calendar_wishes(student);
-    IF link.is_paused = wishes.is_enabled AND NOT EXISTS (
+    SELECT * INTO choices FROM attendrix_impl.calendar_choices(student);
+    IF link.is_paused = choices.is_enabled AND NOT EXISTS (
         SELECT FROM attendrix_impl.jobs_of('show_google_status', sync.subject)
         WHERE args ? 'connecting'
     ) THEN
         UPDATE attendrix_impl.connection SET is_paused = NOT is_paused WHERE user_id = student;
     END IF;
-    IF link.user_id IS NULL OR wishes.is_enabled IS NOT TRUE THEN
+    IF link.user_id IS NULL OR choices.is_enabled IS NOT TRUE THEN
         PERFORM attendrix_impl.finish_job(sync.id, sync.claim);
         RETURN json_build_object('plan', 'nothing');
     ELSIF link.paused_until > clock_timestamp() THEN
@@ -73,7 +73,7 @@ BEGIN
         RETURN json_build_object('plan', 'nothing');
     END IF;
 
-    step := attendrix_impl.step_before_writes(link, wishes.time_zone, wishes.colour);
+    step := attendrix_impl.step_before_writes(link, choices.time_zone, choices.colour);
     IF step IS NULL THEN
         SELECT batch.changes, batch.rest_at INTO changes, rest_at
         FROM attendrix_impl.begin_writes(

@@ -73,7 +73,7 @@ BEGIN
         SELECT *
         FROM attendrix_impl.lock_dead_letters(queue, reason, user_id, ids, died_after, died_before)
     LOOP
-        blocker := attendrix_impl.revive(letter);
+        blocker := attendrix_impl.requeue(letter);
         IF blocker IS NULL THEN
             PERFORM attendrix_impl.delete_dead_letters(ARRAY[letter.id]);
             PERFORM attendrix_impl.wake(letter.queue);

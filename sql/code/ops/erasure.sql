@@ -1,6 +1,6 @@
 -- What goes when a student is erased. presence.sql says when.
 
-CREATE FUNCTION attendrix_impl.forget_in_messages(queue text, students uuid[], archived boolean)
+CREATE FUNCTION attendrix_impl.erase_from_messages(queue text, students uuid[], archived boolean)
 RETURNS bigint[]
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -36,16 +36,16 @@ BEGIN
     PERFORM attendrix_impl.delete_messages(queue, deleted, archived);
     RETURN deleted;
 END $$;
-COMMENT ON FUNCTION attendrix_impl.forget_in_messages IS
+COMMENT ON FUNCTION attendrix_impl.erase_from_messages IS
     'Takes students out of the messages of a queue or an archive. Returns the messages that '
     'were theirs alone, which it deletes.';
 
-CREATE FUNCTION attendrix_impl.forget_pushes(students uuid[]) RETURNS void
+CREATE FUNCTION attendrix_impl.erase_pushes(students uuid[]) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_custom_plan AS $$
 DECLARE
     unfinished constant text[] := '{pending,held,sending,failed}';
 BEGIN
-    PERFORM attendrix_impl.forget_in_messages('notification_queue', students, false);
+    PERFORM attendrix_impl.erase_from_messages('notification_queue', students, false);
     -- The rows stay, without their text, to say why nothing was sent. A provider's error may
     -- quote the text.
     UPDATE attendrix.notification_log
@@ -73,10 +73,10 @@ BEGIN
     DELETE FROM attendrix_impl.told WHERE user_id = ANY (students);
     DELETE FROM attendrix_impl.notice WHERE user_id = ANY (students);
 END $$;
-COMMENT ON FUNCTION attendrix_impl.forget_pushes IS
+COMMENT ON FUNCTION attendrix_impl.erase_pushes IS
     'Erases the text of these students'' pushes, sent or not, and stops those that wait.';
 
-CREATE FUNCTION attendrix_impl.forget_students(students uuid[]) RETURNS void
+CREATE FUNCTION attendrix_impl.erase_students(students uuid[]) RETURNS void
 LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
     archive record;
@@ -110,17 +110,17 @@ BEGIN
     DELETE FROM attendrix_impl.report WHERE user_id = ANY (students);
     DELETE FROM attendrix_impl.email_choice WHERE user_id = ANY (students);
     DELETE FROM attendrix.email_log WHERE user_id = ANY (students);
-    PERFORM attendrix_impl.forget_pushes(students);
+    PERFORM attendrix_impl.erase_pushes(students);
     PERFORM attendrix_impl.delete_dead_letters(
         ARRAY(SELECT id FROM attendrix_impl.dead_letter WHERE user_id = ANY (students)));
     FOR archive IN
-        SELECT name, attendrix_impl.forget_in_messages(name, students, archived => true) AS deleted
+        SELECT name, attendrix_impl.erase_from_messages(name, students, archived => true) AS deleted
         FROM attendrix_impl.known_queue
     LOOP
         DELETE FROM attendrix_impl.dead_letter
         WHERE queue = archive.name AND msg_id = ANY (archive.deleted);
     END LOOP;
 END $$;
-COMMENT ON FUNCTION attendrix_impl.forget_students IS
+COMMENT ON FUNCTION attendrix_impl.erase_students IS
     'Erases these students'' tokens, events, enrolments, summaries, mail, dead letters and '
     'rendered text, and revokes their grants.';

@@ -74,7 +74,7 @@ END $$;
 COMMENT ON FUNCTION attendrix_impl.note_presence IS
     'Notes which of these students are missing. The others carry on as they were.';
 
-CREATE FUNCTION attendrix_impl.follow_presence() RETURNS void
+CREATE FUNCTION attendrix_impl.refresh_presence() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     students uuid[];
@@ -89,7 +89,7 @@ BEGIN
     )
     SELECT ARRAY(SELECT DISTINCT id FROM touch WHERE source = 'presence'),
            ARRAY(
-               -- Many at once are no student's own wish. They show in attendrix.problems.
+               -- Many at once are no student's own choice. They show in attendrix.problems.
                SELECT id FROM touch
                WHERE source = 'integration' AND id IS NOT NULL AND together <= 20
                EXCEPT
@@ -103,12 +103,12 @@ BEGIN
             SELECT user_id FROM attendrix_impl.missing_student);
     END IF;
     PERFORM attendrix_impl.note_presence(students);
-    PERFORM attendrix_impl.follow_deleted_integrations(ARRAY(
+    PERFORM attendrix_impl.disconnect_deleted_rows(ARRAY(
         SELECT unnest(disconnecting)
         EXCEPT
         SELECT unnest(attendrix_impl.absent_among(disconnecting))));
 END $$;
-COMMENT ON FUNCTION attendrix_impl.follow_presence IS
+COMMENT ON FUNCTION attendrix_impl.refresh_presence IS
     'Acts on the touches of deleted users and of deleted Google rows.';
 
 CREATE FUNCTION attendrix_impl.overdue_students(most integer) RETURNS uuid[]
@@ -129,7 +129,7 @@ BEGIN
     -- A last look at everyone: these may be back, or be the first of many to be noted.
     PERFORM attendrix_impl.note_presence(attendrix_impl.presence_changes());
     IF NOT attendrix_impl.too_many_are_missing() THEN
-        PERFORM attendrix_impl.forget_students(ARRAY(
+        PERFORM attendrix_impl.erase_students(ARRAY(
             SELECT user_id FROM attendrix_impl.missing_student
             WHERE user_id = ANY (overdue) AND is_deleted));
     END IF;
@@ -147,7 +147,7 @@ BEGIN
         SELECT user_id FROM attendrix_impl.missing_student
         UNION
         SELECT id FROM attendrix_impl.touches('{presence}') WHERE id IS NOT NULL));
-    PERFORM attendrix_impl.forget_students(missing);
+    PERFORM attendrix_impl.erase_students(missing);
     RETURN cardinality(missing);
 END $$;
 COMMENT ON FUNCTION attendrix.erase_missing_students IS
@@ -169,11 +169,11 @@ END $$;
 COMMENT ON FUNCTION attendrix_impl.due_accounts IS
     'What there is to do about students'' accounts: sources with a touch, and "erasure".';
 
-CREATE FUNCTION attendrix_impl.follow_accounts(due text[]) RETURNS void
+CREATE FUNCTION attendrix_impl.refresh_accounts(due text[]) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    PERFORM attendrix_impl.follow_presence() WHERE due && '{presence,integration}';
-    PERFORM attendrix_impl.follow_wishes() WHERE 'wishes' = ANY (due);
+    PERFORM attendrix_impl.refresh_presence() WHERE due && '{presence,integration}';
+    PERFORM attendrix_impl.refresh_choices() WHERE 'wishes' = ANY (due);
     PERFORM attendrix_impl.add_job('erase_students', '') WHERE 'erasure' = ANY (due);
 END $$;
-COMMENT ON FUNCTION attendrix_impl.follow_accounts IS 'Does what due_accounts() found.';
+COMMENT ON FUNCTION attendrix_impl.refresh_accounts IS 'Does what due_accounts() found.';

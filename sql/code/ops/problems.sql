@@ -1,4 +1,4 @@
--- Rows that attendrix works around, and that someone should mend.
+-- Rows that attendrix works around, and that someone should fix.
 
 CREATE FUNCTION attendrix_impl.time_range_fault(
     what text, starts_at timestamptz, ends_at timestamptz
@@ -220,4 +220,4 @@ CREATE VIEW attendrix.problems AS
 SELECT kind, subject, detail FROM attendrix_impl.find_problems();
 COMMENT ON VIEW attendrix.problems IS
     'Students, classes and other rows that cannot be served as they are, each by its id. They '
-    'leave the view once mended. Only one of the kind "unreadable" can hold up anyone else.';
+    'leave the view once fixed. Only one of the kind "unreadable" can hold up anyone else.';

@@ -15,9 +15,9 @@ BEGIN
     students := coalesce(
         user_ids, ARRAY(SELECT user_id FROM attendrix_impl.connection WHERE status = 'active'));
 
-    PERFORM attendrix_impl.look_at(source)
+    PERFORM attendrix_impl.request_scan(source)
     FROM unnest('{course}' || attendrix_impl.item_kinds()) AS source;
-    PERFORM attendrix_impl.look_at('student', students);
+    PERFORM attendrix_impl.request_scan('student', students);
     -- An event that Google refused is otherwise offered again only when its class changes.
     UPDATE attendrix_impl.calendar_event
     SET content_hash = NULL, refusal = NULL, detours = 0

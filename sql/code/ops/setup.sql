@@ -5,10 +5,10 @@
 CREATE FUNCTION attendrix_impl.catch_up_with_app() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    PERFORM attendrix_impl.look_at(source)
+    PERFORM attendrix_impl.request_scan(source)
     FROM unnest(attendrix_impl.sources() || '{attendance}') AS source;
     PERFORM attendrix_impl.lock_publishing();
-    PERFORM attendrix_impl.follow(attendrix_impl.sources());
+    PERFORM attendrix_impl.refresh(attendrix_impl.sources());
     PERFORM attendrix_impl.note_resynced();
     IF EXISTS (SELECT FROM attendrix_impl.connection) THEN
         PERFORM attendrix_impl.queue_audience('{"everyone": true}');
@@ -50,7 +50,7 @@ COMMENT ON FUNCTION attendrix_impl.lacks_time_zone IS
 CREATE FUNCTION attendrix_impl.time_zone_hint() RETURNS text
 IMMUTABLE RETURN 'Run ALTER SYSTEM SET attendrix.default_time_zone = ''Europe/London'', with your '
                  'own zone, and then SELECT pg_reload_conf().';
-COMMENT ON FUNCTION attendrix_impl.time_zone_hint IS 'The mend for lacks_time_zone().';
+COMMENT ON FUNCTION attendrix_impl.time_zone_hint IS 'The fix for lacks_time_zone().';
 
 CREATE FUNCTION attendrix.setup(app_schema text DEFAULT NULL) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$

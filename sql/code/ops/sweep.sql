@@ -5,11 +5,11 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     kind text;
 BEGIN
-    PERFORM attendrix_impl.look_at('course')
+    PERFORM attendrix_impl.request_scan('course')
     WHERE EXISTS (SELECT attendrix_impl.offering_changes());
     FOREACH kind IN ARRAY attendrix_impl.item_kinds() LOOP
         BEGIN
-            PERFORM attendrix_impl.look_at(kind)
+            PERFORM attendrix_impl.request_scan(kind)
             WHERE EXISTS (SELECT FROM attendrix_impl.fresh_differences(kind, NULL));
         EXCEPTION WHEN data_exception OR lock_not_available THEN
             RAISE WARNING 'attendrix could not sweep the % rows: %', kind, SQLERRM;
@@ -71,17 +71,17 @@ DECLARE
     round uuid[] := attendrix_impl.next_round_of_students();
 BEGIN
     BEGIN
-        PERFORM attendrix_impl.look_at(
+        PERFORM attendrix_impl.request_scan(
             'student', ARRAY(SELECT user_id FROM attendrix_impl.fresh_seat_differences(round)));
     EXCEPTION WHEN data_exception THEN
         -- The worker finds whose row it is.
-        PERFORM attendrix_impl.look_at('student', round);
+        PERFORM attendrix_impl.request_scan('student', round);
     END;
-    PERFORM attendrix_impl.look_at(
+    PERFORM attendrix_impl.request_scan(
         'preference', ARRAY(SELECT user_id FROM attendrix_impl.preference_changes(round, '{}')));
-    PERFORM attendrix_impl.look_at(
+    PERFORM attendrix_impl.request_scan(
         'attendance', ARRAY(SELECT user_id FROM attendrix_impl.absence_changes(round)));
-    PERFORM attendrix_impl.look_at('presence', attendrix_impl.presence_changes());
+    PERFORM attendrix_impl.request_scan('presence', attendrix_impl.presence_changes());
 END $$;
 COMMENT ON FUNCTION attendrix_impl.touch_missed_students IS
     'Has the workers look at students who have changed, gone or come back with no trigger firing.';
@@ -94,7 +94,7 @@ BEGIN
     UPDATE attendrix_impl.sweep_cursor SET attendance_rules = rules
     WHERE attendance_rules IS DISTINCT FROM rules;
     IF FOUND THEN
-        PERFORM attendrix_impl.look_at(
+        PERFORM attendrix_impl.request_scan(
             'attendance', ARRAY(SELECT user_id FROM attendrix_impl.attendance_check));
     END IF;
 END $$;
@@ -162,7 +162,7 @@ END $$;
 COMMENT ON FUNCTION attendrix_impl.may_sweep IS
     'Whether the app''s tables are there to be believed, and no other sweep is running.';
 
-CREATE FUNCTION attendrix_impl.follow_swapped_tables() RETURNS void
+CREATE FUNCTION attendrix_impl.attach_swapped_tables() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '250ms' AS $$
 BEGIN
     PERFORM FROM attendrix_impl.attachment FOR UPDATE;
@@ -171,7 +171,7 @@ BEGIN
 EXCEPTION WHEN lock_not_available OR syntax_error_or_access_rule_violation THEN
     RAISE WARNING 'attendrix still reads a table that has been renamed: %', SQLERRM;
 END $$;
-COMMENT ON FUNCTION attendrix_impl.follow_swapped_tables IS
+COMMENT ON FUNCTION attendrix_impl.attach_swapped_tables IS
     'Moves the stock views and the triggers to the tables that bear the names now.';
 
 CREATE FUNCTION attendrix.sweep(at timestamptz DEFAULT now()) RETURNS void
@@ -188,7 +188,7 @@ BEGIN
         RETURN;
     END IF;
     IF attendrix_impl.has_swapped_table() THEN
-        PERFORM attendrix_impl.follow_swapped_tables();
+        PERFORM attendrix_impl.attach_swapped_tables();
         -- That has looked at everything, and holds locks that the app waits for.
         RETURN;
     END IF;

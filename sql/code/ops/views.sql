@@ -146,7 +146,7 @@ SELECT connection.user_id,
        connection.next_repair_at
 FROM attendrix_impl.connection;
 COMMENT ON VIEW attendrix.calendars IS
-    'Each student who has connected Google: active, error (only the student can mend it) or '
+    'Each student who has connected Google: active, error (only the student can fix it) or '
     'disconnected, and how their sync stands.';
 
 CREATE VIEW attendrix.locks AS

@@ -87,7 +87,7 @@ BEGIN
     RETURN made.id;
 END $$;
 COMMENT ON FUNCTION attendrix.announce IS
-    'Queues a notice to a course, group or batch, whose students are read when it leaves. Returns '
+    'Queues a push to a course, group or batch, whose students are read when it leaves. Returns '
     'its id.';
 
 CREATE FUNCTION attendrix_impl.locked_announcement(wanted bigint, may_have_left boolean)

@@ -64,7 +64,7 @@ BEGIN
                left(student.time_format, 200) AS time_format,
                date_part('epoch', chosen.quiet_start)::integer AS quiet_start,
                date_part('epoch', chosen.quiet_end)::integer AS quiet_end,
-               CASE WHEN NOT chosen.notifications_enabled THEN attendrix_impl.switch_verdict(
+               CASE WHEN NOT chosen.notifications_enabled THEN attendrix_impl.switch_outcome(
                         '{"notifications_enabled": false}', 'notifications_enabled')
                     WHEN lost.unread_at > now() - attendrix_impl.setting('erasure_delay')
                         THEN '{"unknown": "the student''s preferences are missing from the app"}'
@@ -72,7 +72,7 @@ BEGIN
                     WHEN push.change IS NOT NULL THEN CASE WHEN push.idempotency_key IS NOT NULL
                         THEN attendrix_impl.frozen_news_switch(push, preferences)
                     END
-                    WHEN preferences ? push.notification_type THEN attendrix_impl.switch_verdict(
+                    WHEN preferences ? push.notification_type THEN attendrix_impl.switch_outcome(
                         attendrix_impl.switches_of(push.user_id),
                         preferences ->> push.notification_type)
                END AS switch

@@ -1,4 +1,4 @@
--- The minute tick. Each looks afresh at all occasions that are due soon or still worth sending, and
+-- The minute tick. Each looks afresh at all reminders that are due soon or still worth sending, and
 -- the dedup key keeps one from being logged twice.
 
 CREATE FUNCTION attendrix_impl.is_logged(student uuid, key text, kind text) RETURNS boolean
@@ -14,27 +14,27 @@ BEGIN
     );
 END $$;
 COMMENT ON FUNCTION attendrix_impl.is_logged IS
-    'Whether an occasion has its log row. It is looked up by key even if the log was last '
+    'Whether a reminder has its log row. It is looked up by key even if the log was last '
     'analysed as empty.';
 
-CREATE FUNCTION attendrix_impl.occasions(at timestamptz, until timestamptz, only_for uuid)
-RETURNS SETOF attendrix_impl.occasion
+CREATE FUNCTION attendrix_impl.due_reminders(at timestamptz, until timestamptz, only_for uuid)
+RETURNS SETOF attendrix_impl.reminder
 STABLE BEGIN ATOMIC
     SELECT near.user_id, near.notification_type, near.dedup_key, near.due_at,
            least(near.ends_at, near.due_at + kind.lifetime), near.subject, near.subject_at
     FROM (
-        SELECT * FROM attendrix_impl.class_occasions(at, until, only_for)
+        SELECT * FROM attendrix_impl.class_reminders(at, until, only_for)
         UNION ALL
-        SELECT * FROM attendrix_impl.task_occasions(at, until, only_for)
+        SELECT * FROM attendrix_impl.task_reminders(at, until, only_for)
         UNION ALL
-        SELECT * FROM attendrix_impl.daily_occasions(at, until, only_for)
+        SELECT * FROM attendrix_impl.daily_reminders(at, until, only_for)
     ) AS near
     JOIN attendrix.active_notification_types AS kind USING (notification_type)
     WHERE near.due_at <= until
       AND least(near.ends_at, near.due_at + kind.lifetime) > at
       AND NOT attendrix_impl.is_logged(near.user_id, near.dedup_key, near.notification_type);
 END;
-COMMENT ON FUNCTION attendrix_impl.occasions IS
+COMMENT ON FUNCTION attendrix_impl.due_reminders IS
     'All that falls due by "until", is still worth sending at "at", and is not in the log; for '
     'one student, or NULL for all.';
 
@@ -55,7 +55,8 @@ BEGIN
 
     WITH due AS (
         -- Two ticks ahead, so that one lost tick makes nothing late.
-        SELECT * FROM attendrix_impl.occasions(at, at + interval '150 seconds', only_for => NULL)
+        SELECT *
+        FROM attendrix_impl.due_reminders(at, at + interval '150 seconds', only_for => NULL)
         UNION ALL
         -- Absences are only known as they are now, so a late or an early tick must not judge
         -- another time by them.

@@ -1,8 +1,8 @@
 -- The answer to "why didn't I get it?".
 
-CREATE FUNCTION attendrix_impl.is_notice_for(body jsonb, student uuid) RETURNS boolean
+CREATE FUNCTION attendrix_impl.is_message_for(body jsonb, student uuid) RETURNS boolean
 IMMUTABLE RETURN strpos(lower(body ->> 'user_ids'), student::text) > 0;
-COMMENT ON FUNCTION attendrix_impl.is_notice_for IS
+COMMENT ON FUNCTION attendrix_impl.is_message_for IS
     'Whether a message, even a malformed one, names a student among its recipients.';
 
 CREATE FUNCTION attendrix_impl.queued_for(student uuid)
@@ -10,7 +10,7 @@ RETURNS TABLE (due_at timestamptz, notification_type text, dedup_key text)
 STABLE BEGIN ATOMIC
     SELECT vt, attendrix_impl.name_key(body ->> 'notification_type'), body ->> 'dedup_key'
     FROM attendrix_impl.messages('notification_queue')
-    WHERE attendrix_impl.is_notice_for(body, student)
+    WHERE attendrix_impl.is_message_for(body, student)
     UNION ALL
     SELECT changed_at, notification_type,
            'class_change:' || (SELECT change FROM attendrix_impl.publishing)
@@ -26,7 +26,7 @@ END;
 COMMENT ON FUNCTION attendrix_impl.queued_for IS
     'What the messages, changes and announcements that have no log rows yet hold for a student.';
 
-CREATE FUNCTION attendrix_impl.dead_notices_for(student uuid, since timestamptz)
+CREATE FUNCTION attendrix_impl.dead_messages_for(student uuid, since timestamptz)
 RETURNS TABLE (died_at timestamptz, notification_type text, dedup_key text, reason text)
 STABLE BEGIN ATOMIC
     WITH letter AS (
@@ -39,9 +39,9 @@ STABLE BEGIN ATOMIC
     JOIN attendrix_impl.messages(
         'notification_queue', ARRAY(SELECT msg_id FROM letter), archived => true
     ) AS message USING (msg_id)
-    WHERE attendrix_impl.is_notice_for(message.body, student);
+    WHERE attendrix_impl.is_message_for(message.body, student);
 END;
-COMMENT ON FUNCTION attendrix_impl.dead_notices_for IS
+COMMENT ON FUNCTION attendrix_impl.dead_messages_for IS
     'The messages for a student that were given up before they reached the log.';
 
 CREATE FUNCTION attendrix.explain_notifications(
@@ -80,9 +80,9 @@ BEGIN
         WHERE log.user_id = student
           AND (log.due_at IS NOT NULL OR coalesce(log.decided_at, log.created_at) >= earliest)
     ), upcoming AS (
-        SELECT DISTINCT ON (occasion.notification_type) occasion.*
-        FROM attendrix_impl.occasions(now(), now() + interval '14 days', student) AS occasion
-        ORDER BY occasion.notification_type, occasion.due_at
+        SELECT DISTINCT ON (reminder.notification_type) reminder.*
+        FROM attendrix_impl.due_reminders(now(), now() + interval '14 days', student) AS reminder
+        ORDER BY reminder.notification_type, reminder.due_at
     ), story (at, notification_type, outcome, reason, title, body, dedup_key) AS (
         SELECT logged.shown_at, logged.notification_type, logged.outcome,
                concat(logged.reason, CASE WHEN logged.due_at <= as_of THEN why_late END),
@@ -103,7 +103,7 @@ BEGIN
         SELECT dead.died_at, dead.notification_type, 'failed',
                attendrix_impl.failure_reason(dead.reason, is_final => true),
                NULL, NULL, dead.dedup_key
-        FROM attendrix_impl.dead_notices_for(student, earliest) AS dead
+        FROM attendrix_impl.dead_messages_for(student, earliest) AS dead
         UNION ALL
         SELECT upcoming.due_at, upcoming.notification_type, 'upcoming',
                'due next; switches and quiet hours are looked at then',

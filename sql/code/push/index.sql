@@ -9,7 +9,7 @@
 -- How a push gets its row in the log.
 \ir intake.sql
 \ir news_owed.sql
-\ir occasions.sql
+\ir reminders.sql
 \ir evaluator.sql
 \ir audience.sql
 \ir announcements.sql
@@ -18,12 +18,13 @@
 -- What is looked up when it is due.
 \ir timetable_facts.sql
 \ir routine_facts.sql
-\ir news_telling.sql
+\ir news_input.sql
+\ir news_told.sql
 \ir candidates.sql
 
 -- Its call to OneSignal.
 \ir tally.sql
-\ir crowds.sql
+\ir backlog.sql
 \ir sending.sql
 \ir claims.sql
 \ir retries.sql

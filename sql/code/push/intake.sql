@@ -1,4 +1,4 @@
--- How a notice reaches the log: notify() queues it, and the worker splits it by student.
+-- How a message reaches the log: notify() queues it, and the worker splits it by student.
 
 CREATE FUNCTION attendrix_impl.push_message_fault(message text) RETURNS text
 LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'push_message_fault_wrapper';
@@ -49,15 +49,16 @@ END $$;
 COMMENT ON FUNCTION attendrix.notify IS
     'Queues a push in the caller''s transaction. A student gets each dedup_key once.';
 
-CREATE FUNCTION attendrix_impl.count_duplicates(notices jsonb, msg_ids bigint[]) RETURNS void
+CREATE FUNCTION attendrix_impl.count_duplicates(messages jsonb, msg_ids bigint[]) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     WITH asked AS (
-        SELECT user_id, notice.dedup_key, count(*) AS times
-        FROM jsonb_to_recordset(notices) AS notice (msg_id bigint, user_ids uuid[], dedup_key text),
-             unnest(notice.user_ids) AS user_id
-        WHERE notice.msg_id = ANY (msg_ids)
-        GROUP BY user_id, notice.dedup_key
+        SELECT user_id, message.dedup_key, count(*) AS times
+        FROM jsonb_to_recordset(messages)
+                 AS message (msg_id bigint, user_ids uuid[], dedup_key text),
+             unnest(message.user_ids) AS user_id
+        WHERE message.msg_id = ANY (msg_ids)
+        GROUP BY user_id, message.dedup_key
     )
     -- If the row is new, one of the requests made it.
     UPDATE attendrix.notification_log AS log
@@ -67,21 +68,21 @@ BEGIN
       AND asked.times > (log.created_at = now())::integer;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.count_duplicates IS
-    'Notes on log rows how many of these notices, just split, were ignored in their favour.';
+    'Notes on log rows how many of these messages, just split, were ignored in their favour.';
 
-CREATE FUNCTION attendrix_impl.split_notices(notices jsonb) RETURNS json
+CREATE FUNCTION attendrix_impl.log_push_messages(messages jsonb) RETURNS json
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     refused json;
     with_duplicates bigint[];
 BEGIN
     WITH typed AS MATERIALIZED (
-        SELECT notice.*, kind.notification_type IS NOT NULL AS is_known, kind.urgent, kind.lifetime
-        FROM jsonb_to_recordset(notices) AS notice (
+        SELECT message.*, kind.notification_type IS NOT NULL AS is_known, kind.urgent, kind.lifetime
+        FROM jsonb_to_recordset(messages) AS message (
             msg_id bigint, user_ids uuid[], notification_type text, vars jsonb, dedup_key text)
         LEFT JOIN LATERAL (
             SELECT * FROM attendrix.active_notification_types AS active
-            WHERE active.notification_type = notice.notification_type OFFSET 0
+            WHERE active.notification_type = message.notification_type OFFSET 0
         ) AS kind ON true
     ), taken AS MATERIALIZED (
         -- A map, since a join would compare each message with every other, or lose their order.
@@ -120,9 +121,9 @@ BEGIN
     INTO refused, with_duplicates;
     -- They are rare, so only now is it worked out whose they were.
     IF with_duplicates IS NOT NULL THEN
-        PERFORM attendrix_impl.count_duplicates(notices, with_duplicates);
+        PERFORM attendrix_impl.count_duplicates(messages, with_duplicates);
     END IF;
     RETURN coalesce(refused, '[]');
 END $$;
-COMMENT ON FUNCTION attendrix_impl.split_notices IS
+COMMENT ON FUNCTION attendrix_impl.log_push_messages IS
     'Deletes messages and makes their log rows. Returns those of an unknown type, which it leaves.';

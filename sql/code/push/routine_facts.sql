@@ -7,7 +7,7 @@ DECLARE
     serving record;
 BEGIN
     SELECT mess.name AS mess_name, meal.name AS meal,
-           attendrix_impl.switch_verdict(attendrix_impl.switches_of(push.user_id), meal.preference)
+           attendrix_impl.switch_outcome(attendrix_impl.switches_of(push.user_id), meal.preference)
                AS switch,
            (SELECT string_agg(left(menu.menu, 1000), ', ' ORDER BY left(menu.menu, 1000))
             FROM attendrix_app.menus AS menu

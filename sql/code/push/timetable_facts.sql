@@ -1,6 +1,6 @@
 -- The facts of a reminder of a class or a task, looked up at send time: {"vars": {...}} if it still
--- stands, and otherwise a verdict with its reason, such as {"obsolete": "..."}. Facts in
--- crates/rules/src/push/decide.rs lists the verdicts.
+-- stands, and otherwise an outcome with its reason, such as {"obsolete": "..."}. Facts in
+-- crates/rules/src/push/decide.rs lists the outcomes.
 
 CREATE FUNCTION attendrix_impl.subject_id(subject text) RETURNS text
 IMMUTABLE RETURN substr(subject, strpos(subject, ':') + 1);

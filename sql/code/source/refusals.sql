@@ -1,9 +1,9 @@
--- What would go wrong silently if we followed a source: each with its mend.
+-- What would go wrong silently if we followed a source: each with its fix.
 
 CREATE FUNCTION attendrix_impl.server_refusals(server jsonb, our_slots text[], is_new boolean)
-RETURNS TABLE (fault text, mend text)
+RETURNS TABLE (fault text, fix text)
 STABLE BEGIN ATOMIC
-    SELECT fault, mend
+    SELECT fault, fix
     FROM (VALUES
         ((server ->> 'version')::integer < 130000,
          'the source is older than PostgreSQL 13',
@@ -22,17 +22,17 @@ STABLE BEGIN ATOMIC
          format('another companion has followed the source as %s', server ->> 'others_login'),
          'Run attendrix.unfollow() on that one. If it is gone, use its login, or at the source: '
          'DROP SCHEMA attendrix, attendrix_source CASCADE.')
-    ) AS checked (is_so, fault, mend)
+    ) AS checked (is_so, fault, fix)
     WHERE is_so;
 END;
 COMMENT ON FUNCTION attendrix_impl.server_refusals IS 'What is wrong with the source as a whole.';
 
 CREATE FUNCTION attendrix_impl.table_fault(
     found attendrix_impl.surveyed_table, columns text[], lost text[], role text,
-    OUT fault text, OUT mend text
+    OUT fault text, OUT fix text
 )
 STABLE BEGIN ATOMIC
-    SELECT fault, mend
+    SELECT fault, fix
     FROM format('%I.%I', (found).schema_name, (found).table_name) AS name
     CROSS JOIN LATERAL (VALUES
         (1, (found).kind IS NULL OR (found).kind NOT IN ('r', 'p', 'v', 'm', 'f'),
@@ -55,7 +55,7 @@ STABLE BEGIN ATOMIC
          'has row security that binds our role, so its mirror would silently lack rows',
          format('At the source: ALTER ROLE %I BYPASSRLS. Or use a member of the role that owns the '
                 'table, with NO FORCE ROW LEVEL SECURITY.', role))
-    ) AS listed (place, is_so, fault, mend)
+    ) AS listed (place, is_so, fault, fix)
     WHERE is_so
     ORDER BY place
     LIMIT 1;

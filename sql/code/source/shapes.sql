@@ -13,7 +13,7 @@ CREATE TYPE attendrix_impl.shape AS (
     indexes jsonb,
     is_utf8 boolean,
     fault text,
-    mend text,
+    fix text,
     -- Shape in crates/rules/src/source/mod.rs says what the rest are.
     signature text,
     is_slow boolean,

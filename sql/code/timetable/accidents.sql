@@ -82,9 +82,9 @@ BEGIN
         WHERE since <= accident_at AND (was_entry IN (SELECT unnest(entries))) IS TRUE);
 END $$;
 COMMENT ON FUNCTION attendrix_impl.refills_accident IS
-    'Whether a row of the latest look is one that the accident took, under another id.';
+    'Whether a row of the latest scan is one that the accident took, under another id.';
 
-CREATE FUNCTION attendrix_impl.judge_accident(
+CREATE FUNCTION attendrix_impl.detect_accident(
     INOUT door attendrix_impl.publishing, at timestamptz, changed bigint, is_of_accident boolean
 )
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -141,8 +141,8 @@ BEGIN
         door.stands_since := at;
     END IF;
 END $$;
-COMMENT ON FUNCTION attendrix_impl.judge_accident IS
-    'The door after a look that found this many rows changed, or seats or settings.';
+COMMENT ON FUNCTION attendrix_impl.detect_accident IS
+    'The door after a scan that found this many rows changed, or seats or settings.';
 
 CREATE FUNCTION attendrix_impl.after_bulk_delay(at timestamptz) RETURNS timestamptz
 STABLE RETURN CASE

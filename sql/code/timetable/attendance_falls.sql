@@ -23,7 +23,7 @@ END $$;
 COMMENT ON FUNCTION attendrix_impl.absence_changes IS
     'Those of these students, or of all, whose absences are not as last noted, with their hash.';
 
-CREATE FUNCTION attendrix_impl.follow_attendance() RETURNS void
+CREATE FUNCTION attendrix_impl.refresh_attendance() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     touched uuid[];
@@ -45,7 +45,7 @@ BEGIN
     UPDATE attendrix_impl.attendance_check SET due_at = now()
     WHERE user_id = ANY (touched) AND (due_at <= now()) IS NOT TRUE AND absences IS NOT NULL;
 END $$;
-COMMENT ON FUNCTION attendrix_impl.follow_attendance IS
+COMMENT ON FUNCTION attendrix_impl.refresh_attendance IS
     'Makes a count due for each student with a touch, unless they have no absence.';
 
 CREATE FUNCTION attendrix_impl.absences_may_return(students uuid[]) RETURNS boolean
@@ -63,7 +63,7 @@ DECLARE
     targets jsonb;
     below attendrix_impl.attendance[];
 BEGIN
-    PERFORM attendrix_impl.follow_attendance();
+    PERFORM attendrix_impl.refresh_attendance();
     students := ARRAY(
         SELECT user_id FROM attendrix_impl.attendance_check
         WHERE due_at <= now() ORDER BY due_at LIMIT most);

@@ -145,7 +145,7 @@ COMMENT ON FUNCTION attendrix_impl.seat_waits IS
     'just been published.';
 
 CREATE FUNCTION attendrix_impl.publish(
-    INOUT door attendrix_impl.publishing, passage attendrix_impl.passage, may_announce boolean,
+    INOUT door attendrix_impl.publishing, selection attendrix_impl.selection, may_announce boolean,
     OUT changed bigint, OUT passed jsonb
 )
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
@@ -158,9 +158,9 @@ BEGIN
     passed := '{}';
     FOREACH of_kind IN ARRAY ARRAY(
         SELECT DISTINCT kind FROM attendrix_impl.waiting
-        WHERE attendrix_impl.is_leaving(waiting, passage)
+        WHERE attendrix_impl.is_leaving(waiting, selection)
     ) LOOP
-        result := attendrix_impl.publish_items(of_kind, passage, number, may_announce);
+        result := attendrix_impl.publish_items(of_kind, selection, number, may_announce);
         changed := changed + result.changed;
         passed := passed || coalesce(result.courses, '{}');
         IF result.has_revisions THEN
@@ -180,41 +180,41 @@ DECLARE
     number bigint := door.change + 1;
     -- What waits may be half of an edit whose other half has not been read.
     has_classes boolean := NOT unread && '{course,student,class}';
-    passage attendrix_impl.passage;
+    selection attendrix_impl.selection;
     result record;
     students uuid[];
     seats_due_at timestamptz;
 BEGIN
-    passage.kinds := array_remove(ARRAY[
+    selection.kinds := array_remove(ARRAY[
         CASE WHEN has_classes THEN 'class' END,
         CASE WHEN NOT unread && '{course,task}' THEN 'task' END,
         CASE WHEN NOT unread && '{academic_event}' THEN 'academic_event' END], NULL);
-    passage.accident_at := door.accident_at;
-    passage.with_accident := false;
+    selection.accident_at := door.accident_at;
+    selection.with_accident := false;
     IF has_classes AND attendrix_impl.accident_ends_at(door) <= at THEN
-        passage.with_accident := door.is_alarming OR is_still;
-        IF NOT passage.with_accident THEN
+        selection.with_accident := door.is_alarming OR is_still;
+        IF NOT selection.with_accident THEN
             -- What is left of it counts as a new edit.
             UPDATE attendrix_impl.waiting SET since = door.changed_at
             WHERE since <= door.accident_at;
-            passage.accident_at := NULL;
+            selection.accident_at := NULL;
         END IF;
         door := attendrix_impl.end_accident(door);
     END IF;
     IF is_still THEN
-        passage.busy := '{}';
+        selection.busy := '{}';
     ELSIF attendrix_impl.overdue_at(door) <= at THEN
-        passage.busy := attendrix_impl.busy_courses(passage.accident_at, at - settle);
+        selection.busy := attendrix_impl.busy_courses(selection.accident_at, at - settle);
     END IF;
 
-    result := attendrix_impl.publish(door, passage, may_announce => true);
+    result := attendrix_impl.publish(door, selection, may_announce => true);
     door := result.door;
     IF has_classes AND EXISTS (SELECT FROM attendrix_impl.waiting_seat) THEN
         SELECT array_agg(user_id) FILTER (WHERE leaves), min(leaves_at) FILTER (WHERE NOT leaves)
         INTO students, seats_due_at
         FROM attendrix_impl.seat_waits(door, result.passed), LATERAL (
             SELECT CASE WHEN why <> 'settling' THEN leaves_at <= at
-                        ELSE result.passed ?| courses OR NOT passage.busy ?| courses
+                        ELSE result.passed ?| courses OR NOT selection.busy ?| courses
                    END IS TRUE
         ) AS judged (leaves);
         IF students IS NOT NULL THEN
@@ -234,5 +234,5 @@ BEGIN
     END IF;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.open_door IS
-    'Publishes all that has waited long enough, and notes when to look again. "unread" has the '
-    'sources that the last look left out.';
+    'Publishes all that has waited long enough, and notes when to scan again. "unread" has the '
+    'sources that the last scan left out.';

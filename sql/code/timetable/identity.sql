@@ -57,7 +57,7 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION attendrix_impl.pair_up IS 'Which new row is which vanished one.';
 
-CREATE TYPE attendrix_impl.passage AS (
+CREATE TYPE attendrix_impl.selection AS (
     kinds text[],
     -- Rows that have waited since then or before are the accident's.
     accident_at timestamptz,
@@ -65,21 +65,21 @@ CREATE TYPE attendrix_impl.passage AS (
     -- The courses whose other rows stay, as keys; NULL if all do.
     busy jsonb
 );
-COMMENT ON TYPE attendrix_impl.passage IS 'Which of the waiting rows leave.';
+COMMENT ON TYPE attendrix_impl.selection IS 'Which of the waiting rows leave.';
 
 CREATE FUNCTION attendrix_impl.is_leaving(
-    waiting attendrix_impl.waiting, passage attendrix_impl.passage
+    waiting attendrix_impl.waiting, selection attendrix_impl.selection
 ) RETURNS boolean
 IMMUTABLE RETURN (waiting).since > CASE
-    WHEN (passage).with_accident THEN '-infinity'
-    ELSE coalesce((passage).accident_at, '-infinity')
+    WHEN (selection).with_accident THEN '-infinity'
+    ELSE coalesce((selection).accident_at, '-infinity')
 END AND (
-    (waiting).state NOT IN ('faulty', 'kept') AND (waiting).kind = ANY ((passage).kinds)
-    AND ((waiting).since <= (passage).accident_at OR NOT (passage).busy ?| (waiting).courses)
+    (waiting).state NOT IN ('faulty', 'kept') AND (waiting).kind = ANY ((selection).kinds)
+    AND ((waiting).since <= (selection).accident_at OR NOT (selection).busy ?| (waiting).courses)
 ) IS TRUE;
-COMMENT ON FUNCTION attendrix_impl.is_leaving IS 'Whether a passage takes this row.';
+COMMENT ON FUNCTION attendrix_impl.is_leaving IS 'Whether a selection takes this row.';
 
-CREATE FUNCTION attendrix_impl.steps(of_kind text, passage attendrix_impl.passage)
+CREATE FUNCTION attendrix_impl.steps(of_kind text, selection attendrix_impl.selection)
 RETURNS TABLE (
     was attendrix_impl.published, becomes attendrix_impl.published, announce boolean,
     since timestamptz
@@ -93,13 +93,13 @@ DECLARE
         SELECT side.entry
         FROM attendrix_impl.waiting,
              LATERAL (VALUES (was_entry, true), (waiting.entry, false)) AS side (entry, is_old)
-        WHERE attendrix_impl.is_leaving(waiting, passage)
+        WHERE attendrix_impl.is_leaving(waiting, selection)
           AND waiting.entry IS DISTINCT FROM waiting.was_entry
         GROUP BY side.entry
         HAVING bool_or(is_old) AND bool_or(NOT is_old) AND side.entry IS NOT NULL);
     marked jsonb := (
         SELECT jsonb_object_agg(courses[1], true) FROM attendrix_impl.waiting
-        WHERE attendrix_impl.is_leaving(waiting, passage)
+        WHERE attendrix_impl.is_leaving(waiting, selection)
           AND (kind = of_kind AND attendrix_impl.is_marker(waiting)) IS TRUE);
 BEGIN
     RETURN QUERY
@@ -115,7 +115,7 @@ BEGIN
                     AND entry NOT IN (SELECT unnest(traded))
                     AND was_entry NOT IN (SELECT unnest(traded))) IS TRUE AS keeps_its_item
         FROM attendrix_impl.waiting
-        WHERE attendrix_impl.is_leaving(waiting, passage)
+        WHERE attendrix_impl.is_leaving(waiting, selection)
           AND (kind = of_kind AND state <> 'undone') IS TRUE
     ), come AS MATERIALIZED (
         SELECT becomes, announce OR is_marked AS announce, since FROM leaving
@@ -148,4 +148,4 @@ BEGIN
     WHERE (come.becomes).kind IS NOT NULL OR NOT (gone.was).is_gone;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.steps IS
-    'Each published item that a passage changes, or NULL for a new one, and what it becomes.';
+    'Each published item that a selection changes, or NULL for a new one, and what it becomes.';

@@ -3,7 +3,7 @@
 -- How the app's rows and seats differ from what is published.
 \ir cleaning.sql
 \ir versions.sql
-\ir looking.sql
+\ir scanning.sql
 \ir seats.sql
 
 -- Which differences are published, and when.
@@ -11,7 +11,7 @@
 \ir identity.sql
 \ir publishing.sql
 \ir door.sql
-\ir following.sql
+\ir refresh.sql
 \ir review.sql
 
 -- What a student has.

@@ -56,7 +56,7 @@ COMMENT ON FUNCTION attendrix_impl.had_students IS
     'Whether anyone had a seat in a class''s course and group at its time.';
 
 CREATE FUNCTION attendrix_impl.publish_items(
-    of_kind text, passage attendrix_impl.passage, number bigint, may_announce boolean,
+    of_kind text, selection attendrix_impl.selection, number bigint, may_announce boolean,
     OUT changed bigint, OUT has_revisions boolean, OUT courses jsonb
 )
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET timezone = 'UTC'
@@ -78,10 +78,10 @@ BEGIN
                           WHERE item_id = (becomes).app_id) THEN gen_random_uuid()
                     ELSE (becomes).app_id
                END AS item_id
-        FROM attendrix_impl.steps(of_kind, passage)
+        FROM attendrix_impl.steps(of_kind, selection)
     ), passed AS (
         DELETE FROM attendrix_impl.waiting
-        WHERE attendrix_impl.is_leaving(waiting, passage) AND (kind = of_kind) IS TRUE
+        WHERE attendrix_impl.is_leaving(waiting, selection) AND (kind = of_kind) IS TRUE
         RETURNING waiting.courses, state, audience, was_audience
     ), stored AS (
         INSERT INTO attendrix_impl.published
@@ -154,13 +154,13 @@ BEGIN
     INTO changed, has_revisions, courses, calendars, recounted;
     PERFORM attendrix_impl.resync(calendars);
     IF recounted <> '{}' THEN
-        PERFORM attendrix_impl.look_at('attendance', ARRAY(
+        PERFORM attendrix_impl.request_scan('attendance', ARRAY(
             SELECT DISTINCT user_id FROM attendrix_impl.enrolment
             WHERE course_id = ANY (recounted)));
     END IF;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.publish_items IS
-    'Publishes the rows of a kind that a passage takes, as the change of this number. Returns how '
+    'Publishes the selected rows of a kind, as the change of this number. Returns how '
     'many items changed, and for each of their courses whether a group of it gained a class.';
 
 CREATE FUNCTION attendrix_impl.publish_seats(students uuid[], number bigint, may_announce boolean)
@@ -207,7 +207,7 @@ BEGIN
     ON CONFLICT DO NOTHING;
 
     PERFORM attendrix_impl.resync(jsonb_build_object('user_ids', students[place:place + 1999])),
-            attendrix_impl.look_at('attendance', students[place:place + 1999])
+            attendrix_impl.request_scan('attendance', students[place:place + 1999])
     FROM generate_series(1, cardinality(students), 2000) AS place;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.publish_seats IS

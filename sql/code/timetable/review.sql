@@ -19,29 +19,30 @@ COMMENT ON FUNCTION attendrix.hold_changes IS
     'Publishes no change to a class, seat, task or academic event until release_changes(). A '
     'restart keeps the hold.';
 
-CREATE FUNCTION attendrix_impl.whole_passage() RETURNS attendrix_impl.passage
-IMMUTABLE RETURN ROW(attendrix_impl.item_kinds(), NULL, true, '{}')::attendrix_impl.passage;
-COMMENT ON FUNCTION attendrix_impl.whole_passage IS 'The passage that takes all that can be right.';
+CREATE FUNCTION attendrix_impl.whole_selection() RETURNS attendrix_impl.selection
+IMMUTABLE RETURN ROW(attendrix_impl.item_kinds(), NULL, true, '{}')::attendrix_impl.selection;
+COMMENT ON FUNCTION attendrix_impl.whole_selection IS
+    'The selection that takes all that can be right.';
 
 CREATE FUNCTION attendrix_impl.release_all(announce boolean, silent_from timestamptz DEFAULT NULL)
 RETURNS bigint
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
-    looked record;
+    scanned record;
     result record;
     door attendrix_impl.publishing;
     students uuid[];
 BEGIN
     PERFORM attendrix_impl.require('announce', announce IS NOT NULL);
     PERFORM attendrix_impl.lock_publishing();
-    looked := attendrix_impl.look(attendrix_impl.sources(), everywhere => true);
+    scanned := attendrix_impl.scan(attendrix_impl.sources(), everywhere => true);
     UPDATE attendrix_impl.waiting SET announce = false WHERE since >= silent_from;
     UPDATE attendrix_impl.waiting_seat SET announce = false WHERE since >= silent_from;
-    result := attendrix_impl.publish(looked.door, attendrix_impl.whole_passage(), announce);
+    result := attendrix_impl.publish(scanned.door, attendrix_impl.whole_selection(), announce);
     door := attendrix_impl.end_accident(result.door);
     students := ARRAY(SELECT user_id FROM attendrix_impl.waiting_seat);
     IF students <> '{}' THEN
-        door.change := (looked.door).change + 1;
+        door.change := (scanned.door).change + 1;
         PERFORM attendrix_impl.publish_seats(students, door.change, announce);
     END IF;
     door.held_at := NULL;
@@ -98,7 +99,7 @@ BEGIN
                    ELSE 'settling'
                END AS why
         FROM unnest(attendrix_impl.item_kinds()) AS kind,
-             attendrix_impl.steps(kind, attendrix_impl.whole_passage())
+             attendrix_impl.steps(kind, attendrix_impl.whole_selection())
         WHERE attendrix_impl.content_hash(was) IS DISTINCT FROM attendrix_impl.content_hash(becomes)
         UNION ALL
         SELECT (SELECT item FROM attendrix_impl.published_rows(waiting.kind, ARRAY[waiting.app_id])
@@ -174,9 +175,9 @@ BEGIN
     THEN
         BEGIN
             PERFORM FROM attendrix_impl.publishing FOR UPDATE;
-            door := (attendrix_impl.look(attendrix_impl.sources(), everywhere => has_written)).door;
+            door := (attendrix_impl.scan(attendrix_impl.sources(), everywhere => has_written)).door;
         EXCEPTION WHEN lock_not_available OR serialization_failure THEN
-            -- Someone is publishing, and the last look is the best there is.
+            -- Someone is publishing, and the last scan is the best there is.
             NULL;
         END;
     END IF;

@@ -12,7 +12,7 @@ SELECT entry.*
 FROM attendrix_impl.waiting_seat,
      jsonb_populate_recordset(NULL::attendrix_impl.enrolment, begun) AS entry;
 COMMENT ON VIEW attendrix_impl.present_enrolment IS
-    'Enrolments as the app had them at the last look, published or not.';
+    'Enrolments as the app had them at the last scan, published or not.';
 
 CREATE FUNCTION attendrix_impl.seat_version(seat attendrix_impl.seat) RETURNS jsonb
 STABLE RETURN jsonb_build_object(
@@ -22,7 +22,7 @@ STABLE RETURN jsonb_build_object(
     'groups', array_remove((seat).lab_group || (seat).further_groups, NULL),
     'is_teacher', (seat).is_teacher);
 COMMENT ON FUNCTION attendrix_impl.seat_version IS
-    'A seat as news sees it: Seat in crates/rules/src/news/dossier.rs.';
+    'A seat as news sees it: Seat in crates/rules/src/news/input.rs.';
 
 CREATE FUNCTION attendrix_impl.seat_differences(students uuid[])
 RETURNS TABLE (
@@ -89,10 +89,10 @@ BEGIN
     WHERE (found.ended, found.begun) IS DISTINCT FROM (held.ended, held.begun);
 END $$;
 COMMENT ON FUNCTION attendrix_impl.fresh_seat_differences IS
-    'Those of them that have changed since the last look. "ended" is NULL for a student who is '
+    'Those of them that have changed since the last scan. "ended" is NULL for a student who is '
     'back at their published seats.';
 
-CREATE FUNCTION attendrix_impl.look_at_seats_of(
+CREATE FUNCTION attendrix_impl.scan_seats_of(
     students uuid[], causes jsonb, at timestamptz, OUT changed bigint, OUT returned bigint
 )
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -123,16 +123,16 @@ EXCEPTION WHEN data_exception OR program_limit_exceeded THEN
     ELSE
         SELECT first.changed + second.changed, first.returned + second.returned
         INTO changed, returned
-        FROM attendrix_impl.look_at_seats_of(students[:cardinality(students) / 2], causes, at)
+        FROM attendrix_impl.scan_seats_of(students[:cardinality(students) / 2], causes, at)
                  AS first,
-             attendrix_impl.look_at_seats_of(students[cardinality(students) / 2 + 1:], causes, at)
+             attendrix_impl.scan_seats_of(students[cardinality(students) / 2 + 1:], causes, at)
                  AS second;
     END IF;
 END $$;
-COMMENT ON FUNCTION attendrix_impl.look_at_seats_of IS
+COMMENT ON FUNCTION attendrix_impl.scan_seats_of IS
     'Brings "waiting_seat" up to date for these students, but for those whose rows cannot be read.';
 
-CREATE FUNCTION attendrix_impl.look_at_seats(
+CREATE FUNCTION attendrix_impl.scan_seats(
     at timestamptz, OUT changed boolean, OUT returned boolean
 )
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
@@ -146,19 +146,20 @@ BEGIN
     -- A part at a time, which bounds the memory.
     FOR place IN 1..cardinality(taken.students) BY 2000 LOOP
         part := taken.students[place:place + 1999];
-        SELECT look_at_seats.changed OR found.changed > 0,
-               look_at_seats.returned OR found.returned > 0
+        SELECT scan_seats.changed OR found.changed > 0,
+               scan_seats.returned OR found.returned > 0
         INTO changed, returned
-        FROM attendrix_impl.look_at_seats_of(part, taken.causes, at) AS found;
-        PERFORM attendrix_impl.copy_preferences(part), attendrix_impl.look_at('attendance', part);
+        FROM attendrix_impl.scan_seats_of(part, taken.causes, at) AS found;
+        PERFORM attendrix_impl.copy_preferences(part);
+        PERFORM attendrix_impl.request_scan('attendance', part);
         -- A new batch brings other academic events, also to a student who has no courses.
         PERFORM attendrix_impl.resync(jsonb_build_object('user_ids', ARRAY(
             SELECT unnest(part)
             EXCEPT
             SELECT user_id FROM attendrix_impl.waiting_seat WHERE user_id = ANY (part))));
-        PERFORM attendrix_impl.look_at('presence', ARRAY(
+        PERFORM attendrix_impl.request_scan('presence', ARRAY(
             SELECT user_id FROM attendrix_impl.missing_student WHERE user_id = ANY (part)));
     END LOOP;
 END $$;
-COMMENT ON FUNCTION attendrix_impl.look_at_seats IS
+COMMENT ON FUNCTION attendrix_impl.scan_seats IS
     'Acts on the touches of students. Says whether any seats changed, and whether any came back.';

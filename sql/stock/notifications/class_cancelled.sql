@@ -8,84 +8,84 @@ INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, tit
      '{{ course_name | default(''Your class'') }} is cancelled',
      -- body
      '{% if first_name %}{{ first_name }}: {% endif %}'
-     '{{ course_name | default(''Your class'') }}'
+     '{{ course_name | default(''Your class'') }}<class title>'
      '{% if start_date %} on {{ start_date }}{% endif %}'
      '{% if start_time %} at {{ start_time }}{% endif %}'
      ' is cancelled.'
-     '{% if reason %} Reason: {{ reason }}{% endif %}'),
+     '<next class>{% if reason %} Reason: {{ reason }}{% endif %}'),
 
     ('class_cancelled', 'direct', 2,
      'Cancelled: {{ course_name | default(''your class'') }}',
      -- body
      '{% if first_name %}{{ first_name }}: {% endif %}'
-     '{{ course_name | default(''Your class'') }}'
+     '{{ course_name | default(''Your class'') }}<class title>'
      '{% if start_date %} on {{ start_date }}{% endif %}'
      '{% if start_time %} at {{ start_time }}{% endif %}'
      ' has been cancelled. You do not need to attend.'
-     '{% if reason %} Reason: {{ reason }}{% endif %}'),
+     '<next class>{% if reason %} Reason: {{ reason }}{% endif %}'),
 
     ('class_cancelled', 'playful', 1,
      '🎉 {{ course_name | default(''Your class'') }} is cancelled',
      -- body
      'Surprise free time'
      '{% if first_name %}, {{ first_name }}{% endif %}'
-     '! {{ course_name | default(''Your class'') }}'
+     '! {{ course_name | default(''Your class'') }}<class title>'
      '{% if start_date %} on {{ start_date }}{% endif %}'
      '{% if start_time %} at {{ start_time }}{% endif %}'
      ' is cancelled 🛋️'
-     '{% if reason %} Reason: {{ reason }}{% endif %}'),
+     '<next class>{% if reason %} Reason: {{ reason }}{% endif %}'),
 
     ('class_cancelled', 'playful', 2,
      '☕ Cancelled: {{ course_name | default(''your class'') }}',
      -- body
      'Good news'
      '{% if first_name %}, {{ first_name }}{% endif %}'
-     ': {{ course_name | default(''your class'') }}'
+     ': {{ course_name | default(''your class'') }}<class title>'
      '{% if start_date %} on {{ start_date }}{% endif %}'
      '{% if start_time %} at {{ start_time }}{% endif %}'
      ' is cancelled. Chai break? ☕'
-     '{% if reason %} Reason: {{ reason }}{% endif %}'),
+     '<next class>{% if reason %} Reason: {{ reason }}{% endif %}'),
 
     ('class_cancelled', 'roast', 1,
      '{{ course_name | default(''Your class'') }} is cancelled',
      -- body
-     '{{ course_name | default(''Your class'') }}'
+     '{{ course_name | default(''Your class'') }}<class title>'
      '{% if start_date %} on {{ start_date }}{% endif %}'
      '{% if start_time %} at {{ start_time }}{% endif %}'
      ' is cancelled'
      '{% if first_name %}, {{ first_name }}{% endif %}'
      '. For once, not showing up is the right answer.'
-     '{% if reason %} Reason: {{ reason }}{% endif %}'),
+     '<next class>{% if reason %} Reason: {{ reason }}{% endif %}'),
 
     ('class_cancelled', 'roast', 2,
      'Cancelled before you could skip it',
      -- body
      'They beat you to it'
      '{% if first_name %}, {{ first_name }}{% endif %}'
-     ': {{ course_name | default(''your class'') }}'
+     ': {{ course_name | default(''your class'') }}<class title>'
      '{% if start_date %} on {{ start_date }}{% endif %}'
      '{% if start_time %} at {{ start_time }}{% endif %}'
      ' is cancelled. Your percentage thanks them.'
-     '{% if reason %} Reason: {{ reason }}{% endif %}'),
+     '<next class>{% if reason %} Reason: {{ reason }}{% endif %}'),
 
     ('class_cancelled', 'motivational', 1,
      '{{ course_name | default(''Your class'') }} is cancelled',
      -- body
-     '{{ course_name | default(''Your class'') }}'
+     '{{ course_name | default(''Your class'') }}<class title>'
      '{% if start_date %} on {{ start_date }}{% endif %}'
      '{% if start_time %} at {{ start_time }}{% endif %}'
      ' is cancelled'
      '{% if first_name %}, {{ first_name }}{% endif %}'
      '. That time is yours now: make it count.'
-     '{% if reason %} Reason: {{ reason }}{% endif %}'),
+     '<next class>{% if reason %} Reason: {{ reason }}{% endif %}'),
 
     ('class_cancelled', 'motivational', 2,
      'Time gained: {{ course_name | default(''your class'') }} is cancelled',
      -- body
      'You just got time back'
      '{% if first_name %}, {{ first_name }}{% endif %}'
-     '. {{ course_name | default(''Your class'') }}'
+     '. {{ course_name | default(''Your class'') }}<class title>'
      '{% if start_date %} on {{ start_date }}{% endif %}'
      '{% if start_time %} at {{ start_time }}{% endif %}'
      ' is cancelled, so get a step ahead.'
-     '{% if reason %} Reason: {{ reason }}{% endif %}');
+     '<next class>{% if reason %} Reason: {{ reason }}{% endif %}');

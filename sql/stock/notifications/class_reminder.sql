@@ -13,27 +13,29 @@ INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, tit
      '{% endif %}',
      -- body
      '{% if first_name %}{{ first_name }}: {% endif %}'
-     '{{ course_name | default(''Your class'') }} starts '
+     '{{ course_name | default(''Your class'') }}<class title> starts '
      '{% if minutes %}'
          'in {{ minutes }} minute{% if minutes != 1 %}s{% endif %}'
      '{% else %}'
          'soon'
      '{% endif %}'
      '{% if start_time %}, at {{ start_time }}{% if venue %},{% endif %}{% endif %}'
-     '{% if venue %} in {{ venue }}{% endif %}.'),
+     '{% if venue %} in {{ venue }}{% endif %}.'
+     '<class details>'),
 
     ('class_reminder', 'direct', 2,
      'Next class: {{ course_name | default(''your class'') }}',
      -- body
      '{% if first_name %}{{ first_name }}: {% endif %}'
-     '{{ course_name | default(''Your class'') }} begins '
+     '{{ course_name | default(''Your class'') }}<class title> begins '
      '{% if minutes %}'
          'in {{ minutes }} minute{% if minutes != 1 %}s{% endif %}'
      '{% else %}'
          'soon'
      '{% endif %}'
      '{% if venue %} in {{ venue }}{% endif %}.'
-     '{% if start_time %} Start time: {{ start_time }}.{% endif %}'),
+     '{% if start_time %} Start time: {{ start_time }}.{% endif %}'
+     '<class details>'),
 
     ('class_reminder', 'playful', 1,
      '⏰ {{ course_name | default(''Your class'') }} '
@@ -45,21 +47,22 @@ INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, tit
      -- body
      'Time to roll'
      '{% if first_name %}, {{ first_name }}{% endif %}'
-     '! {{ course_name | default(''Your class'') }} kicks off '
+     '! {{ course_name | default(''Your class'') }}<class title> kicks off '
      '{% if minutes %}'
          'in {{ minutes }} minute{% if minutes != 1 %}s{% endif %}'
      '{% else %}'
          'soon'
      '{% endif %}'
      '{% if start_time %} ({{ start_time }}){% endif %}'
-     '{% if venue %} in {{ venue }}{% endif %} 🎒'),
+     '{% if venue %} in {{ venue }}{% endif %} 🎒'
+     '<class details>'),
 
     ('class_reminder', 'playful', 2,
      '🎒 Bag, pen, {{ course_name | default(''your class'') }}!',
      -- body
      'Psst'
      '{% if first_name %}, {{ first_name }}{% endif %}'
-     ', {{ course_name | default(''your class'') }} starts '
+     ', {{ course_name | default(''your class'') }}<class title> starts '
      '{% if minutes %}'
          'in {{ minutes }} minute{% if minutes != 1 %}s{% endif %}'
      '{% else %}'
@@ -67,7 +70,8 @@ INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, tit
      '{% endif %}'
      '{% if start_time %} ({{ start_time }}){% endif %}'
      '{% if venue %} in {{ venue }}{% endif %}'
-     '. Your favourite seat misses you 💺'),
+     '. Your favourite seat misses you 💺'
+     '<class details>'),
 
     ('class_reminder', 'roast', 1,
      '{{ course_name | default(''Your class'') }} '
@@ -80,7 +84,7 @@ INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, tit
      -- body
      'Bold of you to still be here'
      '{% if first_name %}, {{ first_name }}{% endif %}'
-     '. {{ course_name | default(''Your class'') }} starts '
+     '. {{ course_name | default(''Your class'') }}<class title> starts '
      '{% if minutes %}'
          'in {{ minutes }} minute{% if minutes != 1 %}s{% endif %}'
      '{% else %}'
@@ -88,14 +92,15 @@ INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, tit
      '{% endif %}'
      '{% if start_time %} ({{ start_time }}){% endif %}'
      '{% if venue %} in {{ venue }}{% endif %}'
-     ', and attendance does not mark itself.'),
+     ', and attendance does not mark itself.'
+     '<class details>'),
 
     ('class_reminder', 'roast', 2,
      'Your attendance called',
      -- body
      'It sounded worried'
      '{% if first_name %}, {{ first_name }}{% endif %}'
-     '. {{ course_name | default(''Your class'') }} is '
+     '. {{ course_name | default(''Your class'') }}<class title> is '
      '{% if minutes %}'
          'in {{ minutes }} minute{% if minutes != 1 %}s{% endif %}'
      '{% else %}'
@@ -103,14 +108,15 @@ INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, tit
      '{% endif %}'
      '{% if start_time %} ({{ start_time }}){% endif %}'
      '{% if venue %} in {{ venue }}{% endif %}'
-     '. Surprise everyone and turn up.'),
+     '. Surprise everyone and turn up.'
+     '<class details>'),
 
     ('class_reminder', 'motivational', 1,
      'Show up for {{ course_name | default(''your class'') }}',
      -- body
      'You''ve got this'
      '{% if first_name %}, {{ first_name }}{% endif %}'
-     '. {{ course_name | default(''Your class'') }} starts '
+     '. {{ course_name | default(''Your class'') }}<class title> starts '
      '{% if minutes %}'
          'in {{ minutes }} minute{% if minutes != 1 %}s{% endif %}'
      '{% else %}'
@@ -118,12 +124,13 @@ INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, tit
      '{% endif %}'
      '{% if start_time %} ({{ start_time }}){% endif %}'
      '{% if venue %} in {{ venue }}{% endif %}'
-     '. Every class you attend counts.'),
+     '. Every class you attend counts.'
+     '<class details>'),
 
     ('class_reminder', 'motivational', 2,
      'One class closer',
      -- body
-     '{{ course_name | default(''Your class'') }} begins '
+     '{{ course_name | default(''Your class'') }}<class title> begins '
      '{% if minutes %}'
          'in {{ minutes }} minute{% if minutes != 1 %}s{% endif %}'
      '{% else %}'
@@ -133,4 +140,5 @@ INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, tit
      '{% if venue %} in {{ venue }}{% endif %}'
      '. Walk in ready'
      '{% if first_name %}, {{ first_name }}{% endif %}'
-     ': small steps build big semesters.');
+     ': small steps build big semesters.'
+     '<class details>');

@@ -17,11 +17,11 @@ INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, tit
      -- body
     E'Your day'
      '{% if first_name %}, {{ first_name }}{% endif %}:'
-     '{% for class in classes %}'
+     '<events>{% for class in classes %}'
          '\n{{ class.start_time }} {{ class.course_name }}'
          '{% if class.venue %}, {{ class.venue }}{% endif %}'
      '{% endfor %}'
-     '{% for task in tasks %}\n{{ task.due_time }} {{ task.task_title }}{% endfor %}'),
+     '{% for task in tasks %}\n{{ task.due_time }} {{ task.task_title }}<exam hall>{% endfor %}'),
 
     ('daily_brief', 'direct', 2,
      'Your schedule: '
@@ -36,11 +36,11 @@ INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, tit
      -- body
     E'Today''s plan'
      '{% if first_name %}, {{ first_name }}{% endif %}:'
-     '{% for class in classes %}'
+     '<events>{% for class in classes %}'
          '\n{{ class.start_time }} {{ class.course_name }}'
          '{% if class.venue %}, {{ class.venue }}{% endif %}'
      '{% endfor %}'
-     '{% for task in tasks %}\n{{ task.due_time }} {{ task.task_title }}{% endfor %}'),
+     '{% for task in tasks %}\n{{ task.due_time }} {{ task.task_title }}<exam hall>{% endfor %}'),
 
     ('daily_brief', 'playful', 1,
      '☀️ Today: '
@@ -55,11 +55,11 @@ INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, tit
      -- body
     E'Here''s today''s adventure'
      '{% if first_name %}, {{ first_name }}{% endif %} 🗺️'
-     '{% for class in classes %}'
+     '<events>{% for class in classes %}'
          '\n{{ class.start_time }} {{ class.course_name }}'
          '{% if class.venue %}, {{ class.venue }}{% endif %}'
      '{% endfor %}'
-     '{% for task in tasks %}\n{{ task.due_time }} {{ task.task_title }}{% endfor %}'),
+     '{% for task in tasks %}\n{{ task.due_time }} {{ task.task_title }}<exam hall>{% endfor %}'),
 
     ('daily_brief', 'playful', 2,
      '🌤️ On today''s menu: '
@@ -75,11 +75,11 @@ INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, tit
     E'Hello'
      '{% if first_name %}, {{ first_name }}{% endif %}'
      '! Coming up 👇'
-     '{% for class in classes %}'
+     '<events>{% for class in classes %}'
          '\n{{ class.start_time }} {{ class.course_name }}'
          '{% if class.venue %}, {{ class.venue }}{% endif %}'
      '{% endfor %}'
-     '{% for task in tasks %}\n{{ task.due_time }} {{ task.task_title }}{% endfor %}'),
+     '{% for task in tasks %}\n{{ task.due_time }} {{ task.task_title }}<exam hall>{% endfor %}'),
 
     ('daily_brief', 'roast', 1,
      'Today: '
@@ -95,11 +95,11 @@ INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, tit
      -- body
     E'Here''s what you''ll be tempted to skip'
      '{% if first_name %}, {{ first_name }}{% endif %}:'
-     '{% for class in classes %}'
+     '<events>{% for class in classes %}'
          '\n{{ class.start_time }} {{ class.course_name }}'
          '{% if class.venue %}, {{ class.venue }}{% endif %}'
      '{% endfor %}'
-     '{% for task in tasks %}\n{{ task.due_time }} {{ task.task_title }}{% endfor %}'),
+     '{% for task in tasks %}\n{{ task.due_time }} {{ task.task_title }}<exam hall>{% endfor %}'),
 
     ('daily_brief', 'roast', 2,
      'You have '
@@ -115,11 +115,11 @@ INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, tit
      -- body
     E'Your bed will cope without you'
      '{% if first_name %}, {{ first_name }}{% endif %}:'
-     '{% for class in classes %}'
+     '<events>{% for class in classes %}'
          '\n{{ class.start_time }} {{ class.course_name }}'
          '{% if class.venue %}, {{ class.venue }}{% endif %}'
      '{% endfor %}'
-     '{% for task in tasks %}\n{{ task.due_time }} {{ task.task_title }}{% endfor %}'),
+     '{% for task in tasks %}\n{{ task.due_time }} {{ task.task_title }}<exam hall>{% endfor %}'),
 
     ('daily_brief', 'motivational', 1,
      'Own today: '
@@ -134,11 +134,11 @@ INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, tit
      -- body
     E'One thing at a time'
      '{% if first_name %}, {{ first_name }}{% endif %}:'
-     '{% for class in classes %}'
+     '<events>{% for class in classes %}'
          '\n{{ class.start_time }} {{ class.course_name }}'
          '{% if class.venue %}, {{ class.venue }}{% endif %}'
      '{% endfor %}'
-     '{% for task in tasks %}\n{{ task.due_time }} {{ task.task_title }}{% endfor %}'),
+     '{% for task in tasks %}\n{{ task.due_time }} {{ task.task_title }}<exam hall>{% endfor %}'),
 
     ('daily_brief', 'motivational', 2,
      'A new day: '
@@ -153,8 +153,8 @@ INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, tit
      -- body
     E'Make it a good one'
      '{% if first_name %}, {{ first_name }}{% endif %}:'
-     '{% for class in classes %}'
+     '<events>{% for class in classes %}'
          '\n{{ class.start_time }} {{ class.course_name }}'
          '{% if class.venue %}, {{ class.venue }}{% endif %}'
      '{% endfor %}'
-     '{% for task in tasks %}\n{{ task.due_time }} {{ task.task_title }}{% endfor %}');
+     '{% for task in tasks %}\n{{ task.due_time }} {{ task.task_title }}<exam hall>{% endfor %}');

@@ -9,22 +9,24 @@ INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, tit
      -- body
      '{% if first_name %}{{ first_name }}: {% endif %}'
      'There is an extra '
-     '{% if course_name %}{{ course_name }} {% endif %}'
+     '{% if course_name %}{{ course_name }}<class title> {% endif %}'
      'class'
      '{% if start_date %} on {{ start_date }}{% endif %}'
      '{% if start_time %} at {{ start_time }}{% endif %}'
-     '{% if venue %} in {{ venue }}{% endif %}.'),
+     '{% if venue %} in {{ venue }}{% endif %}.'
+     '<class details>'),
 
     ('extra_class_added', 'direct', 2,
      'Class added{% if course_name %}: {{ course_name }}{% endif %}',
      -- body
      '{% if first_name %}{{ first_name }}: {% endif %}'
      'Your timetable now has an extra '
-     '{% if course_name %}{{ course_name }} {% endif %}'
+     '{% if course_name %}{{ course_name }}<class title> {% endif %}'
      'class'
      '{% if start_date %} on {{ start_date }}{% endif %}'
      '{% if start_time %} at {{ start_time }}{% endif %}'
-     '{% if venue %} in {{ venue }}{% endif %}.'),
+     '{% if venue %} in {{ venue }}{% endif %}.'
+     '<class details>'),
 
     ('extra_class_added', 'playful', 1,
      '✨ Bonus round{% if course_name %}: {{ course_name }}{% endif %}',
@@ -32,11 +34,12 @@ INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, tit
      'Guess what'
      '{% if first_name %}, {{ first_name }}{% endif %}'
      '? There''s an extra '
-     '{% if course_name %}{{ course_name }} {% endif %}'
+     '{% if course_name %}{{ course_name }}<class title> {% endif %}'
      'class'
      '{% if start_date %} on {{ start_date }}{% endif %}'
      '{% if start_time %} at {{ start_time }}{% endif %}'
-     '{% if venue %} in {{ venue }}{% endif %} 📚'),
+     '{% if venue %} in {{ venue }}{% endif %} 📚'
+     '<class details>'),
 
     ('extra_class_added', 'playful', 2,
      '🎁 Encore{% if course_name %}: {{ course_name }}{% endif %}',
@@ -44,23 +47,25 @@ INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, tit
      'Back by popular demand'
      '{% if first_name %}, {{ first_name }}{% endif %}'
      ': an extra '
-     '{% if course_name %}{{ course_name }} {% endif %}'
+     '{% if course_name %}{{ course_name }}<class title> {% endif %}'
      'class'
      '{% if start_date %} on {{ start_date }}{% endif %}'
      '{% if start_time %} at {{ start_time }}{% endif %}'
-     '{% if venue %} in {{ venue }}{% endif %} 🎤'),
+     '{% if venue %} in {{ venue }}{% endif %} 🎤'
+     '<class details>'),
 
     ('extra_class_added', 'roast', 1,
      'Extra class{% if course_name %}: {{ course_name }}{% endif %}',
      -- body
      'There''s an extra '
-     '{% if course_name %}{{ course_name }} {% endif %}'
+     '{% if course_name %}{{ course_name }}<class title> {% endif %}'
      'class'
      '{% if start_date %} on {{ start_date }}{% endif %}'
      '{% if start_time %} at {{ start_time }}{% endif %}'
      '{% if venue %} in {{ venue }}{% endif %}'
      '{% if first_name %}, {{ first_name }}{% endif %}'
-     '. One more for your collection of near misses.'),
+     '. One more for your collection of near misses.'
+     '<class details>'),
 
     ('extra_class_added', 'roast', 2,
      'A chance to fix that percentage',
@@ -68,23 +73,25 @@ INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, tit
      'Someone saw your attendance'
      '{% if first_name %}, {{ first_name }}{% endif %}'
      ', and scheduled an extra '
-     '{% if course_name %}{{ course_name }} {% endif %}'
+     '{% if course_name %}{{ course_name }}<class title> {% endif %}'
      'class'
      '{% if start_date %} on {{ start_date }}{% endif %}'
      '{% if start_time %} at {{ start_time }}{% endif %}'
-     '{% if venue %} in {{ venue }}{% endif %}.'),
+     '{% if venue %} in {{ venue }}{% endif %}.'
+     '<class details>'),
 
     ('extra_class_added', 'motivational', 1,
      'An extra chance{% if course_name %}: {{ course_name }}{% endif %}',
      -- body
      'There''s an extra '
-     '{% if course_name %}{{ course_name }} {% endif %}'
+     '{% if course_name %}{{ course_name }}<class title> {% endif %}'
      'class'
      '{% if start_date %} on {{ start_date }}{% endif %}'
      '{% if start_time %} at {{ start_time }}{% endif %}'
      '{% if venue %} in {{ venue }}{% endif %}'
      '{% if first_name %}, {{ first_name }}{% endif %}'
-     '. It''s one more chance to get ahead.'),
+     '. It''s one more chance to get ahead.'
+     '<class details>'),
 
     ('extra_class_added', 'motivational', 2,
      'Go the extra class{% if course_name %}: {{ course_name }}{% endif %}',
@@ -92,9 +99,10 @@ INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, tit
      'Take the opportunity'
      '{% if first_name %}, {{ first_name }}{% endif %}'
      ': an extra '
-     '{% if course_name %}{{ course_name }} {% endif %}'
+     '{% if course_name %}{{ course_name }}<class title> {% endif %}'
      'class'
      '{% if start_date %} on {{ start_date }}{% endif %}'
      '{% if start_time %} at {{ start_time }}{% endif %}'
      '{% if venue %} in {{ venue }}{% endif %}'
-     '. Effort adds up.');
+     '. Effort adds up.'
+     '<class details>');

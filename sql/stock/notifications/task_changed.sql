@@ -21,7 +21,9 @@ WITH phrase AS (
     ' at {{ one.old_due_time }})'
     '{% elif one.time_changed and one.old_start_date %} (was {{ one.old_start_date }}'
     ' at {{ one.old_start_time }})'
-    '{% elif one.length_changed %} (now until {{ one.end_time }})'
+    '{% elif one.length_changed %} (now until '
+    '{% if one.end_date and one.end_date != one.start_date %}{{ one.end_date }} at {% endif %}'
+    '{{ one.end_time }})'
     '{% elif one.venue %} (now in {{ one.venue }}){% endif %}'
     '{% if loop.last %}{% if more %}; and {{ more }} more{% endif %}.{% endif %}'
     '{% endfor %}'
@@ -35,7 +37,7 @@ WITH phrase AS (
     '{% elif start_time or due_time %} is now{% else %} has changed{% endif %}'
     '{% if start_time %}{% if withdrawn %}. It was{% endif %}'
     ' on {{ start_date }} at {{ start_time }}'
-    '{% if length_changed %} until {{ end_time }}{% endif %}'
+    '{% if length_changed %} until <end>{% endif %}'
     '{% elif due_time %}{% if withdrawn %}. It was{% endif %}'
     ' due on {{ due_date }} at {{ due_time }}{% endif %}'
     '{% if venue %} in {{ venue }}{% endif %}'
@@ -43,7 +45,7 @@ WITH phrase AS (
     '{% if time_changed and old_start_date %} on {{ old_start_date }} at {{ old_start_time }}'
     '{% elif time_changed and old_due_date %} due on {{ old_due_date }} at {{ old_due_time }}'
     '{% elif time_changed %} without a date{% endif %}'
-    '{% if length_changed %} until {{ old_end_time }}{% endif %}'
+    '{% if length_changed %} until <old end>{% endif %}'
     '{% if venue_changed and old_venue %} in {{ old_venue }}{% endif %}'
     '){% endif %}.{% endif %}' AS change
 ), wording (notification_type, tone, variant, title, body) AS (

@@ -118,6 +118,6 @@ DROP FUNCTION attendrix_retired.change_of, attendrix_retired.version_after,
 DO $$
 BEGIN
     -- The next look finds what waited, and the rows that cannot be right.
-    PERFORM attendrix_impl.look_at(kind) FROM unnest(attendrix_impl.item_kinds()) AS kind
+    PERFORM attendrix_impl.request_scan(kind) FROM unnest(attendrix_impl.item_kinds()) AS kind
     WHERE EXISTS (SELECT FROM attendrix_impl.publishing WHERE has_begun);
 END $$;

@@ -45,3 +45,6 @@ UPDATE attendrix_impl.push_call
 SET content = content || pg_catalog.jsonb_build_object(
     'collapses', content ->> 'subject' IS NOT NULL AND content ->> 'notification_type'
         IN ('class_reminder', 'mess_reminder', 'daily_brief', 'weekly_summary'));
+
+COMMENT ON TABLE attendrix_impl.announcement IS
+    'A push to a course, a group or a batch. It has log rows from the moment that it leaves.';

@@ -137,13 +137,13 @@ fn cause(error: tokio_postgres::Error) -> String {
         return format!("{} (SQLSTATE {})", error.message(), error.code().code());
     }
     let error = anyhow::Error::new(error);
-    let mend = if error.chain().any(is_refused_certificate) {
+    let fix = if error.chain().any(is_refused_certificate) {
         "; give --database-ca-file and a host name that the certificate has, or use a Unix socket, \
          or sslmode=disable on a private network"
     } else {
         ""
     };
-    format!("{error:#}{mend}")
+    format!("{error:#}{fix}")
 }
 
 fn is_refused_certificate(error: &(dyn Error + 'static)) -> bool {

@@ -43,7 +43,7 @@ fn five_failures_open_it_and_failed_probes_double_the_pause_up_to_the_limit() {
         assert_eq!(breaker.gate(now), Gate::Probe);
     }
     breaker.record(&Health::Up, now, MAX_WAIT);
-    assert_eq!((breaker.gate(now), breaker.trouble), (Gate::Closed, None));
+    assert_eq!((breaker.gate(now), breaker.last_error), (Gate::Closed, None));
 }
 
 proptest! {
@@ -81,7 +81,7 @@ proptest! {
             };
             let much_later = now + TimeDelta::hours(1);
             prop_assert_eq!(breaker.gate(much_later), if trouble < 5 { Gate::Closed } else { Gate::Probe });
-            prop_assert_eq!(breaker.trouble.is_some(), trouble > 0);
+            prop_assert_eq!(breaker.last_error.is_some(), trouble > 0);
         }
     }
 }

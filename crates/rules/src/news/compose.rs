@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
-use super::dossier::{Dossier, Memory, Outcome, Person, Timetable};
+use super::input::{Memory, NewsInput, Outcome, Person, Timetable};
 use super::vars::Reader;
 use super::{Change, Difference, Kind, Off, Verb};
 use crate::Instant;
@@ -104,17 +104,17 @@ impl Knowledge {
 /// reason why it has none.
 pub fn word(
     candidates: &mut [Candidate],
-    dossier: &Dossier,
+    input: &NewsInput,
     catalogue: &Catalogue,
     zone: Zone,
     now: Instant,
 ) -> Worded {
-    let timetable = Timetable::new(dossier, zone, now);
+    let timetable = Timetable::new(input, zone, now);
     let people: HashMap<Uuid, &Person> =
-        dossier.people.iter().map(|person| (person.user_id, person)).collect();
+        input.people.iter().map(|person| (person.user_id, person)).collect();
     let mut desk = Desk {
         timetable: &timetable,
-        through: dossier.through,
+        through: input.through,
         catalogue,
         zone,
         now,

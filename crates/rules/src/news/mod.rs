@@ -1,12 +1,12 @@
 //! News of the timetable: a pure function of the agenda that a student last knew, and the true one.
 //!
-//! `dossier` makes the two agendas from what SQL fetched, `classes` and `coursework` compare them,
+//! `input` makes the two agendas from what SQL fetched, `classes` and `coursework` compare them,
 //! `compose` makes one push of the differences, and `patterns` and `vars` put that into words.
 
 pub mod classes;
 mod compose;
 mod coursework;
-pub mod dossier;
+pub mod input;
 mod patterns;
 #[cfg(test)]
 mod tests;

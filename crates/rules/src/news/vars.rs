@@ -6,7 +6,7 @@ use chrono::{Datelike, NaiveDate, TimeDelta};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::dossier::Item;
+use super::input::Item;
 use super::patterns::{self, Line, Pattern};
 use super::{Difference, Kind, Verb, Version};
 use crate::Instant;

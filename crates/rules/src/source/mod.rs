@@ -42,7 +42,7 @@ pub struct Shape {
     pub signature: String,
     /// No news depends on it.
     pub is_slow: bool,
-    /// It cannot be read as planned, until someone mends it.
+    /// It cannot be read as planned, until someone fixes it.
     pub is_stopped: bool,
     /// Its mirror is new, or must take another shape.
     pub needs_copy: bool,

@@ -118,7 +118,7 @@ impl<'a> Saboteur<'a> {
     ) -> Result<()> {
         let fault = match self.rng.u32(0..200) {
             0..60 => {
-                cable.mend();
+                cable.reconnect();
                 return Ok(());
             }
             _ if victims == Victims::None => return Ok(()),

@@ -9,7 +9,7 @@ use postgres::error::SqlState;
 
 use super::STALL;
 
-/// The ticks stay off: a sweep every minute would mend a lost message, and so hide it.
+/// The ticks stay off: a sweep every minute would fix a lost message, and so hide it.
 const STOP_TICKS: &str = "DO $$ BEGIN
     IF to_regclass('cron.job') IS NOT NULL THEN
         UPDATE cron.job SET active = false WHERE active;
@@ -51,7 +51,7 @@ impl Site {
     pub fn set_up(&self) -> Result<()> {
         let call = match &self.hosted {
             Some(Hosted { cable, source }) => {
-                cable.mend();
+                cable.reconnect();
                 format!("follow('{}')", source.url_at(cable.port()))
             }
             None => "setup()".to_owned(),
@@ -62,7 +62,7 @@ impl Site {
     /// Waits until attendrix can see all that the app has committed.
     pub fn catch_up(&self) -> Result<()> {
         let Some(hosted) = &self.hosted else { return Ok(()) };
-        hosted.cable.mend();
+        hosted.cable.reconnect();
         source::wait_until_current(&mut self.ours()?, STALL)
     }
 

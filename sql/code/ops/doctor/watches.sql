@@ -19,7 +19,7 @@ STABLE RETURN (
 COMMENT ON FUNCTION attendrix_impl.missing_id_index IS
     'The index that would find a large table''s rows by their uuid, unless it has one; or NULL.';
 
-CREATE FUNCTION attendrix_impl.examine_watches() RETURNS SETOF attendrix_impl.finding
+CREATE FUNCTION attendrix_impl.check_75_watches() RETURNS SETOF attendrix_impl.finding
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     watched attendrix_impl.watch;
@@ -33,19 +33,19 @@ BEGIN
         title := format('watch of %s for %s', watched.table_name, watched.part);
         wanted_index := attendrix_impl.missing_id_index(watched.relation, watched.key_name);
         IF watched.relation IS NULL THEN
-            RETURN NEXT attendrix_impl.doubtful(title,
+            RETURN NEXT attendrix_impl.warning(title,
                 'no table has this name any more',
                 format('Run SELECT attendrix.unwatch(%L), and watch() the table that has taken its '
                        'place.', watched.table_name));
         ELSIF watched.key_name NOT IN (
             SELECT name FROM attendrix_impl.columns_of(watched.relation)
         ) THEN
-            RETURN NEXT attendrix_impl.doubtful(title,
+            RETURN NEXT attendrix_impl.warning(title,
                 format('its key "%s" has gone, so each change has the whole view compared',
                        watched.key_name),
                 'Run watch() again with the column''s new name.');
         ELSIF wanted_index IS NOT NULL AND watched.part NOT IN ('courses', 'offerings') THEN
-            RETURN NEXT attendrix_impl.doubtful(title,
+            RETURN NEXT attendrix_impl.warning(title,
                 'each look-up by id reads the whole table', format('Run %s.', wanted_index));
         END IF;
     END LOOP;
@@ -64,10 +64,10 @@ BEGIN
             JOIN attendrix_impl.followed_view AS followed ON followed.source = listed.arguments[1]
             WHERE listed.relation = used.relation AND followed.part = part.name))
     ) AS unwatched
-    CROSS JOIN attendrix_impl.doubtful('view ' || unwatched.name,
+    CROSS JOIN attendrix_impl.warning('view ' || unwatched.name,
         'no table of it is watched, so its changes wait for the sweep: ' || unwatched.tables,
         format('Run SELECT attendrix.watch(TABLE, %L, ID_COLUMN).', unwatched.name)) AS finding
     ORDER BY unwatched.name;
 END $$;
-COMMENT ON FUNCTION attendrix_impl.examine_watches IS
+COMMENT ON FUNCTION attendrix_impl.check_75_watches IS
     'Whether a team''s own views have watched tables, and those can be read quickly.';

@@ -1,6 +1,6 @@
 -- Giving the work behind a dead letter new attempts. Each function returns NULL, or why it cannot.
 
-CREATE FUNCTION attendrix_impl.revive_summary(message jsonb, time_zone text) RETURNS text
+CREATE FUNCTION attendrix_impl.requeue_summary(message jsonb, time_zone text) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     run jsonb := attendrix_impl.summary_message(
@@ -11,10 +11,10 @@ BEGIN
     END IF;
     RETURN NULL;
 END $$;
-COMMENT ON FUNCTION attendrix_impl.revive_summary IS
+COMMENT ON FUNCTION attendrix_impl.requeue_summary IS
     'Queues the summary run that a message names, or returns why it cannot.';
 
-CREATE FUNCTION attendrix_impl.revive_message(letter attendrix_impl.dead_letter) RETURNS text
+CREATE FUNCTION attendrix_impl.requeue_message(letter attendrix_impl.dead_letter) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     queue text := letter.queue;
@@ -38,7 +38,7 @@ BEGIN
     SELECT run.time_zone INTO zone FROM attendrix.summary_runs AS run
     WHERE attendrix_impl.is_run(run, message.body) AND queue = 'scheduled_job_queue';
     IF FOUND THEN
-        RETURN attendrix_impl.revive_summary(message.body, zone);
+        RETURN attendrix_impl.requeue_summary(message.body, zone);
     ELSIF letter.job IN ('connect_google', 'revoke_grant') AND NOT EXISTS (
         SELECT FROM attendrix_impl.revocation
         WHERE id::text = letter.subject AND refresh_token IS NOT NULL
@@ -60,10 +60,10 @@ BEGIN
         queue, ARRAY[message.body], least(message.vt, letter.died_at), senders_headers);
     RETURN NULL;
 END $$;
-COMMENT ON FUNCTION attendrix_impl.revive_message IS
+COMMENT ON FUNCTION attendrix_impl.requeue_message IS
     'Queues an archived message or job again with no history, or returns why it cannot.';
 
-CREATE FUNCTION attendrix_impl.revive_pushes(user_ids uuid[], dedup_keys text[], call_key uuid)
+CREATE FUNCTION attendrix_impl.requeue_pushes(user_ids uuid[], dedup_keys text[], call_key uuid)
 RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -83,10 +83,10 @@ BEGIN
       AND push.idempotency_key IS NOT DISTINCT FROM call_key;
     RETURN CASE WHEN NOT FOUND THEN 'the log no longer holds it as failed' END;
 END $$;
-COMMENT ON FUNCTION attendrix_impl.revive_pushes IS
+COMMENT ON FUNCTION attendrix_impl.requeue_pushes IS
     'Has failed pushes that reached nobody decided and worded afresh, or returns why it cannot.';
 
-CREATE FUNCTION attendrix_impl.revive_call(call_key uuid) RETURNS text
+CREATE FUNCTION attendrix_impl.requeue_call(call_key uuid) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     dead attendrix_impl.push_call;
@@ -101,7 +101,7 @@ BEGIN
     -- Only a call whose one attempt was rejected is known to have reached nobody. Any other keeps
     -- its key.
     IF dead.history -> 'rejected' = 'true' AND dead.tried_at = dead.frozen_at THEN
-        RETURN attendrix_impl.revive_pushes(dead.user_ids, dead.dedup_keys, call_key);
+        RETURN attendrix_impl.requeue_pushes(dead.user_ids, dead.dedup_keys, call_key);
     END IF;
 
     UPDATE attendrix_impl.push_call
@@ -118,18 +118,18 @@ BEGIN
       AND push.outcome = 'failed';
     RETURN NULL;
 END $$;
-COMMENT ON FUNCTION attendrix_impl.revive_call IS
+COMMENT ON FUNCTION attendrix_impl.requeue_call IS
     'Gives a dead call to OneSignal new attempts, or returns why it cannot.';
 
-CREATE FUNCTION attendrix_impl.revive(letter attendrix_impl.dead_letter) RETURNS text
+CREATE FUNCTION attendrix_impl.requeue(letter attendrix_impl.dead_letter) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF letter.msg_id IS NOT NULL THEN
-        RETURN attendrix_impl.revive_message(letter);
+        RETURN attendrix_impl.requeue_message(letter);
     ELSIF letter.idempotency_key IS NOT NULL THEN
-        RETURN attendrix_impl.revive_call(letter.idempotency_key);
+        RETURN attendrix_impl.requeue_call(letter.idempotency_key);
     END IF;
-    RETURN attendrix_impl.revive_pushes(ARRAY[letter.user_id], ARRAY[letter.dedup_key], NULL);
+    RETURN attendrix_impl.requeue_pushes(ARRAY[letter.user_id], ARRAY[letter.dedup_key], NULL);
 END $$;
-COMMENT ON FUNCTION attendrix_impl.revive IS
-    'Revives the work of a dead letter of any kind, or returns why it cannot.';
+COMMENT ON FUNCTION attendrix_impl.requeue IS
+    'Requeues the work of a dead letter of any kind, or returns why it cannot.';

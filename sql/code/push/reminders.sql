@@ -1,7 +1,7 @@
 -- Pushes that follow from the clock. Each function gives those around the span from "at" to
 -- "until", for one student or, with NULL, for all.
 
-CREATE TYPE attendrix_impl.occasion AS (
+CREATE TYPE attendrix_impl.reminder AS (
     user_id uuid,
     notification_type text,
     dedup_key text,
@@ -10,11 +10,11 @@ CREATE TYPE attendrix_impl.occasion AS (
     subject text,
     subject_at timestamptz
 );
-COMMENT ON TYPE attendrix_impl.occasion IS
+COMMENT ON TYPE attendrix_impl.reminder IS
     'A push that a student should get from due_at, and no later than ends_at.';
 
-CREATE FUNCTION attendrix_impl.class_occasions(at timestamptz, until timestamptz, only_for uuid)
-RETURNS SETOF attendrix_impl.occasion
+CREATE FUNCTION attendrix_impl.class_reminders(at timestamptz, until timestamptz, only_for uuid)
+RETURNS SETOF attendrix_impl.reminder
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 SET plan_cache_mode = force_custom_plan AS $$
 BEGIN
@@ -48,11 +48,11 @@ BEGIN
     JOIN attendrix_app.students AS student USING (user_id)
     WHERE only_for IS NULL OR attending.user_id = only_for;
 END $$;
-COMMENT ON FUNCTION attendrix_impl.class_occasions IS
+COMMENT ON FUNCTION attendrix_impl.class_reminders IS
     'Class reminders, each with the student''s own lead of 1 to 60 minutes.';
 
-CREATE FUNCTION attendrix_impl.task_occasions(at timestamptz, until timestamptz, only_for uuid)
-RETURNS SETOF attendrix_impl.occasion
+CREATE FUNCTION attendrix_impl.task_reminders(at timestamptz, until timestamptz, only_for uuid)
+RETURNS SETOF attendrix_impl.reminder
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 SET plan_cache_mode = force_custom_plan AS $$
 BEGIN
@@ -90,7 +90,7 @@ BEGIN
      AND attendrix_impl.has_task(seat, task.lab_group, task.batch_ids)
     WHERE only_for IS NULL OR seat.user_id = only_for;
 END $$;
-COMMENT ON FUNCTION attendrix_impl.task_occasions IS
+COMMENT ON FUNCTION attendrix_impl.task_reminders IS
     'Reminders a day before a deadline, and three days, a day and an hour before an exam.';
 
 CREATE FUNCTION attendrix_impl.is_holiday(at timestamptz, until timestamptz) RETURNS boolean
@@ -113,8 +113,8 @@ END $$;
 COMMENT ON FUNCTION attendrix_impl.is_holiday IS
     'Whether no class or task is near enough for a brief or a weekly summary, in any zone.';
 
-CREATE FUNCTION attendrix_impl.daily_occasions(at timestamptz, until timestamptz, only_for uuid)
-RETURNS SETOF attendrix_impl.occasion
+CREATE FUNCTION attendrix_impl.daily_reminders(at timestamptz, until timestamptz, only_for uuid)
+RETURNS SETOF attendrix_impl.reminder
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 SET plan_cache_mode = force_custom_plan AS $$
 BEGIN
@@ -124,27 +124,27 @@ BEGIN
     RETURN QUERY
     -- Students who share their settings share the working out of local times. None is read unless
     -- one of those times has come.
-    WITH habit AS MATERIALIZED (
+    WITH routine AS MATERIALIZED (
         SELECT id, id ->> 0 AS time_zone, (id ->> 1)::time AS brief_time,
                (id ->> 2)::integer AS meal_lead
-        FROM (SELECT * FROM attendrix_impl.habits() WHERE only_for IS NULL
+        FROM (SELECT * FROM attendrix_impl.routines() WHERE only_for IS NULL
               UNION ALL
-              SELECT attendrix_impl.habit_of(time_zone, brief_time, mess, mess_minutes)
+              SELECT attendrix_impl.routine_of(time_zone, brief_time, mess, mess_minutes)
               FROM attendrix_app.students WHERE user_id = only_for) AS known (id)
     ), nearby AS (
         SELECT (at AT TIME ZONE 'UTC')::date + shift AS day
         FROM generate_series(-2, until::date - at::date + 2) AS shift
     ), slot AS MATERIALIZED (
-        SELECT habit.id AS habit, daily.*, nearby.day,
-               attendrix_impl.local_instant(nearby.day + daily.local_time, habit.time_zone)
+        SELECT routine.id AS routine, daily.*, nearby.day,
+               attendrix_impl.local_instant(nearby.day + daily.local_time, routine.time_zone)
                    AS happens_at,
-               attendrix_impl.local_instant(nearby.day + 1, habit.time_zone) AS midnight
-        FROM habit, nearby, LATERAL (
-            SELECT 'mess_reminder', 'meal:' || meal.meal, meal.served_at, habit.meal_lead
+               attendrix_impl.local_instant(nearby.day + 1, routine.time_zone) AS midnight
+        FROM routine, nearby, LATERAL (
+            SELECT 'mess_reminder', 'meal:' || meal.meal, meal.served_at, routine.meal_lead
             FROM attendrix_impl.meal
-            WHERE habit.meal_lead IS NOT NULL
+            WHERE routine.meal_lead IS NOT NULL
             UNION ALL
-            SELECT 'daily_brief', 'day', habit.brief_time, 0
+            SELECT 'daily_brief', 'day', routine.brief_time, 0
             UNION ALL
             SELECT 'weekly_summary', 'week', '18:00', 0
             WHERE extract(isodow FROM nearby.day) = 7
@@ -180,7 +180,7 @@ BEGIN
               ELSE true
           END
     ), sharing AS MATERIALIZED (
-        SELECT attendrix_impl.habit_of(time_zone, brief_time, mess, mess_minutes) AS habit,
+        SELECT attendrix_impl.routine_of(time_zone, brief_time, mess, mess_minutes) AS routine,
                array_agg(user_id) AS user_ids
         FROM attendrix_app.students
         WHERE EXISTS (SELECT FROM due) AND (only_for IS NULL OR user_id = only_for)
@@ -198,7 +198,7 @@ BEGIN
            slot.subject,
            slot.happens_at
     FROM due AS slot
-    JOIN sharing USING (habit);
+    JOIN sharing USING (routine);
 END $$;
-COMMENT ON FUNCTION attendrix_impl.daily_occasions IS
+COMMENT ON FUNCTION attendrix_impl.daily_reminders IS
     'Meals, daily briefs and Sunday evening''s summary, in each student''s zone.';

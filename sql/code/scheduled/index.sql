@@ -16,6 +16,6 @@
 \ir report_contents.sql
 \ir report_links.sql
 \ir email_choices.sql
-\ir report_telling.sql
+\ir report_delivery.sql
 \ir email_work.sql
 \ir apod.sql

@@ -79,19 +79,19 @@ COMMENT ON FUNCTION attendrix_impl.update_statements IS
     'Drops what 0.2.0 had at the source for replication, and gives its outbox this version''s '
     'calls.';
 
-CREATE FUNCTION attendrix_impl.forget_old_slots(id uuid) RETURNS void
+CREATE FUNCTION attendrix_impl.drop_old_slots(id uuid) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     UPDATE attendrix_impl.source SET old_slots = NULL WHERE follow_id = id;
 END $$;
-COMMENT ON FUNCTION attendrix_impl.forget_old_slots IS 'Once update_statements() have been run.';
+COMMENT ON FUNCTION attendrix_impl.drop_old_slots IS 'Once update_statements() have been run.';
 
-CREATE FUNCTION attendrix_impl.note_trouble(why text) RETURNS void
+CREATE FUNCTION attendrix_impl.note_source_error(why text) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     UPDATE attendrix_impl.source SET trouble = why WHERE trouble IS DISTINCT FROM why;
 END $$;
-COMMENT ON FUNCTION attendrix_impl.note_trouble IS 'Records why the source did not answer.';
+COMMENT ON FUNCTION attendrix_impl.note_source_error IS 'Records why the source did not answer.';
 
 CREATE FUNCTION attendrix_impl.note_report(id uuid, report jsonb) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$

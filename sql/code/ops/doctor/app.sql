@@ -24,7 +24,7 @@ END $$;
 COMMENT ON FUNCTION attendrix_impl.missed_columns IS
     'The columns that a table lacks, and that its trigger or these definitions read; or NULL.';
 
-CREATE FUNCTION attendrix_impl.examine_app_tables() RETURNS SETOF attendrix_impl.finding
+CREATE FUNCTION attendrix_impl.check_60_app_tables() RETURNS SETOF attendrix_impl.finding
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     schema text := coalesce((SELECT app_schema FROM attendrix_impl.attachment), 'public');
@@ -50,7 +50,7 @@ BEGIN
         IF relation IS NOT NULL THEN
             missed := attendrix_impl.missed_columns(wanted, relation, readers);
             CONTINUE WHEN missed IS NULL;
-            RETURN NEXT attendrix_impl.broken(title,
+            RETURN NEXT attendrix_impl.error(title,
                 format('%s lacks a column that attendrix reads: %s', relation, missed),
                 'Add the column or give it back its name, then run SELECT attendrix.setup().');
         ELSIF has_own_tables OR wanted.required AND NOT EXISTS (
@@ -60,18 +60,18 @@ BEGIN
         ) THEN
             CONTINUE;
         ELSIF wanted.required THEN
-            RETURN NEXT attendrix_impl.broken(title,
+            RETURN NEXT attendrix_impl.error(title,
                 format('it is not in schema "%s"', schema),
                 'Create the app''s tables, or name their schema: '
                 'SELECT attendrix.setup(''my_schema'').');
         ELSIF readers IS NOT NULL THEN
-            RETURN NEXT attendrix_impl.doubtful(title,
+            RETURN NEXT attendrix_impl.warning(title,
                 format('it is missing, which switches off %s', wanted.feature),
                 'If you want that, create the table and run SELECT attendrix.setup().');
         END IF;
     END LOOP;
 END $$;
-COMMENT ON FUNCTION attendrix_impl.examine_app_tables IS
+COMMENT ON FUNCTION attendrix_impl.check_60_app_tables IS
     'The app''s tables and columns that are missed.';
 
 CREATE FUNCTION attendrix_impl.predates_its_table(part attendrix_impl.adapter_part) RETURNS boolean
@@ -88,7 +88,7 @@ END $$;
 COMMENT ON FUNCTION attendrix_impl.predates_its_table IS
     'Whether a stock part of the adapter was made without a table that exists now.';
 
-CREATE FUNCTION attendrix_impl.examine_adapter() RETURNS SETOF attendrix_impl.finding
+CREATE FUNCTION attendrix_impl.check_65_adapter() RETURNS SETOF attendrix_impl.finding
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     absent_parts text := (
@@ -101,26 +101,26 @@ DECLARE
     fault text;
 BEGIN
     IF NOT attendrix_impl.is_attached() THEN
-        RETURN NEXT attendrix_impl.broken('adapter',
+        RETURN NEXT attendrix_impl.error('adapter',
             'the app''s tables are not attached',
             'Run SELECT attendrix.setup().');
         RETURN;
     ELSIF absent_parts IS NOT NULL THEN
-        RETURN NEXT attendrix_impl.broken('adapter',
+        RETURN NEXT attendrix_impl.error('adapter',
             'attendrix_app lacks ' || absent_parts,
             'Run SELECT attendrix.setup().');
         RETURN;
     END IF;
 
     IF attendrix_impl.lacks_time_zone() THEN
-        RETURN NEXT attendrix_impl.broken('time zone',
+        RETURN NEXT attendrix_impl.error('time zone',
             'attendrix.default_time_zone is not set, so times are told in Asia/Kolkata',
             attendrix_impl.time_zone_hint());
     END IF;
     FOR part IN SELECT * FROM attendrix_impl.adapter_part ORDER BY name LOOP
         fault := attendrix_impl.view_fault(part);
         IF fault IS NOT NULL THEN
-            RETURN NEXT attendrix_impl.broken('adapter ' || part.name,
+            RETURN NEXT attendrix_impl.error('adapter ' || part.name,
                 fault,
                 'Give the view its stock columns and an owner whom row security does not bind, or '
                 'drop it and run SELECT attendrix.setup().');
@@ -128,18 +128,18 @@ BEGIN
         IF attendrix_impl.is_own(part) THEN
             own_parts := own_parts || part.name;
         ELSIF attendrix_impl.predates_its_table(part) AND NOT attendrix_impl.may_be_empty(part) THEN
-            RETURN NEXT attendrix_impl.doubtful('adapter ' || part.name,
+            RETURN NEXT attendrix_impl.warning('adapter ' || part.name,
                 'its table was created after setup(), and is not read yet',
                 'Run SELECT attendrix.setup().');
         END IF;
     END LOOP;
-    RETURN NEXT attendrix_impl.fine('adapter',
+    RETURN NEXT attendrix_impl.ok('adapter',
         concat_ws('; your own: ', 'attached', array_to_string(own_parts, ', ')));
 END $$;
-COMMENT ON FUNCTION attendrix_impl.examine_adapter IS
+COMMENT ON FUNCTION attendrix_impl.check_65_adapter IS
     'Whether each part of attendrix_app is there and can be read.';
 
-CREATE FUNCTION attendrix_impl.examine_triggers() RETURNS SETOF attendrix_impl.finding
+CREATE FUNCTION attendrix_impl.check_70_triggers() RETURNS SETOF attendrix_impl.finding
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     total bigint := (SELECT count(*) FROM attendrix_impl.wanted_trigger);
@@ -157,18 +157,18 @@ BEGIN
         ORDER BY table_name
     LOOP
         IF silent.any_missing THEN
-            RETURN NEXT attendrix_impl.broken(silent.title,
+            RETURN NEXT attendrix_impl.error(silent.title,
                 'missing, so changes wait for the sweep: ' || silent.names,
                 'Run SELECT attendrix.setup().');
         ELSE
-            RETURN NEXT attendrix_impl.broken(silent.title,
+            RETURN NEXT attendrix_impl.error(silent.title,
                 'disabled, so changes wait for the sweep: ' || silent.names,
                 format('Run ALTER TABLE %s %s.', silent.relation, silent.enabling));
         END IF;
     END LOOP;
     IF NOT FOUND AND total > 0 THEN
-        RETURN NEXT attendrix_impl.fine('triggers', format('all %s are enabled', total));
+        RETURN NEXT attendrix_impl.ok('triggers', format('all %s are enabled', total));
     END IF;
 END $$;
-COMMENT ON FUNCTION attendrix_impl.examine_triggers IS
+COMMENT ON FUNCTION attendrix_impl.check_70_triggers IS
     'Whether every trigger on the app''s tables exists and fires.';

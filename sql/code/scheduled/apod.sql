@@ -1,4 +1,4 @@
--- NASA's picture of the day: the tick, and storing what src/jobs/apod.rs fetched.
+-- NASA's picture of the day: the tick, and storing what src/scheduled/apod.rs fetched.
 
 CREATE FUNCTION attendrix_impl.apod_today() RETURNS text
 LANGUAGE c AS 'MODULE_PATHNAME', 'apod_today_wrapper';

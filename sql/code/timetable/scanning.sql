@@ -1,4 +1,4 @@
--- Looking at the app's rows. Each that differs from its published item gets a row in "waiting".
+-- Scanning the app's rows. Each that differs from its published item gets a row in "waiting".
 -- Sets meet in a FULL JOIN, which Postgres can only hash or merge: a plan that was made for one row
 -- then stays linear for a whole semester.
 
@@ -53,7 +53,7 @@ BEGIN
     RETURN CASE WHEN array_position(ids, NULL) IS NULL THEN ids END;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.touched_ids IS
-    'The ids of a kind that have a touch; NULL if it is better to look at all.';
+    'The ids of a kind that have a touch; NULL if it is better to scan all.';
 
 CREATE FUNCTION attendrix_impl.audience_key(class attendrix_impl.published) RETURNS text
 IMMUTABLE RETURN CASE WHEN attendrix_impl.is_served(class) THEN
@@ -112,14 +112,14 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION attendrix_impl.fresh_differences IS
     'The rows of a kind, among those with these ids or all, that have changed since they were last '
-    'looked at. The state is NULL for one that has come and gone.';
+    'scanned. The state is NULL for one that has come and gone.';
 
 CREATE FUNCTION attendrix_impl.mark_courses(
     of_kind text, marked text[], causes jsonb, silent jsonb, at timestamptz
 ) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    -- A row that came and went between two looks may have been of any course.
+    -- A row that came and went between two scans may have been of any course.
     IF EXISTS (
         SELECT FROM jsonb_each_text(causes - '') AS cause (id, announce)
         WHERE announce::boolean AND silent ?| ARRAY[id, '']
@@ -139,7 +139,7 @@ COMMENT ON FUNCTION attendrix_impl.mark_courses IS
     'Notes the courses, or "*" for all, in which a silent edit has overwritten an ordinary one. It '
     'may have given that row another id, so the new rows that leave with the marker are announced.';
 
-CREATE FUNCTION attendrix_impl.look_at_items(
+CREATE FUNCTION attendrix_impl.scan_items(
     of_kind text, everywhere boolean, at timestamptz, accident_at timestamptz,
     OUT changed bigint, OUT is_real boolean, OUT is_of_accident boolean, OUT xacts bigint[]
 )
@@ -230,7 +230,7 @@ BEGIN
         PERFORM attendrix_impl.mark_courses(of_kind, overwritten, touches, silent, at);
     END IF;
 END $$;
-COMMENT ON FUNCTION attendrix_impl.look_at_items IS
+COMMENT ON FUNCTION attendrix_impl.scan_items IS
     'Brings "waiting" up to date with the touched rows of a kind, or with all. Returns how many '
     'had changed, whether any of those is part of the accident, and whose touches it took.';
 

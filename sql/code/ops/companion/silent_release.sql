@@ -28,7 +28,7 @@ BEGIN
         PERFORM FROM attendrix_impl.publishing FOR UPDATE;
         -- So that what has arrived already has waited since before the hold.
         PERFORM attendrix_impl.save_door(
-            (attendrix_impl.look(attendrix_impl.sources(), everywhere => false)).door)
+            (attendrix_impl.scan(attendrix_impl.sources(), everywhere => false)).door)
         WHERE attendrix_impl.may_relay();
         UPDATE attendrix_impl.publishing SET held_at = clock_timestamp(), due_at = NULL;
     END IF;

@@ -1,5 +1,5 @@
--- The job worker's side of a run: beginning it, and recording how it ended. src/jobs/summary.rs
--- calls the generator in between.
+-- The job worker's side of a run: beginning it, and recording how it ended.
+-- src/scheduled/summary.rs calls the generator in between.
 
 CREATE FUNCTION attendrix_impl.generator_call(recorded attendrix.summary_runs) RETURNS json
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -79,7 +79,7 @@ DECLARE
         SELECT DISTINCT user_id FROM attendrix_impl.enrolment WHERE batch_id = run.organisation_id);
     absent uuid[] := attendrix_impl.absent_among(students);
 BEGIN
-    PERFORM attendrix_impl.note_missing(absent), attendrix_impl.follow_attendance();
+    PERFORM attendrix_impl.note_missing(absent), attendrix_impl.refresh_attendance();
     RETURN CASE
         WHEN attendrix_impl.has_swapped_table()
             THEN 'a table has been swapped, and the sweep has yet to follow it'

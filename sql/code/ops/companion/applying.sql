@@ -26,7 +26,7 @@ COMMENT ON FUNCTION attendrix_impl.finish_copy IS
     'Lets work go on. The first copy is published in silence; after an unfollow(), what differs.';
 
 -- Users who are deleted and inserted between two looks seem never to have gone, while their Google
--- rows, which went with them, seem deleted by their own wish.
+-- rows, which went with them, seem deleted by their own choice.
 CREATE FUNCTION attendrix_impl.note_reloaded_users(of_lane text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -52,7 +52,7 @@ BEGIN
         $query$, users.key_column, users.name) USING of_lane;
     END LOOP;
     -- After a bulk change it is not known which users were written.
-    PERFORM attendrix_impl.look_at('presence', deleted)
+    PERFORM attendrix_impl.request_scan('presence', deleted)
     WHERE cardinality(deleted)
         > greatest(1, (SELECT count(*) FROM attendrix_app.google_integrations));
 END $$;

@@ -1,22 +1,22 @@
 -- What students change about their Google connection in the app's own table.
 
-CREATE FUNCTION attendrix_impl.follow_wishes() RETURNS void
+CREATE FUNCTION attendrix_impl.refresh_choices() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM attendrix_impl.queue_syncs(students)
     FROM attendrix_impl.take_touched_students('wishes');
 END $$;
-COMMENT ON FUNCTION attendrix_impl.follow_wishes IS
+COMMENT ON FUNCTION attendrix_impl.refresh_choices IS
     'Syncs the students who have changed their colour or their sync switch.';
 
-CREATE FUNCTION attendrix_impl.follow_deleted_integrations(students uuid[]) RETURNS void
+CREATE FUNCTION attendrix_impl.disconnect_deleted_rows(students uuid[]) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM attendrix.disconnect_google(student)
     FROM unnest(students) AS student
     WHERE NOT EXISTS (SELECT FROM attendrix_app.google_integrations WHERE user_id = student);
 END $$;
-COMMENT ON FUNCTION attendrix_impl.follow_deleted_integrations IS
+COMMENT ON FUNCTION attendrix_impl.disconnect_deleted_rows IS
     'Disconnects those of these students whose row in the app has not come back.';
 
 CREATE FUNCTION attendrix_impl.restore_integrations(students uuid[]) RETURNS void

@@ -1,4 +1,4 @@
--- The tables of install/jobs.sql, from 0.2.0.
+-- The tables of install/scheduled.sql, from 0.2.0.
 
 -- Lines that are stored stay as they were judged.
 ALTER TABLE attendrix.summary_courses

@@ -90,7 +90,7 @@ BEGIN
     IF (server ->> 'version')::integer >= 130000 THEN
         survey := attendrix_impl.ask_source(conninfo, attendrix_impl.survey_query(followed.wanted));
     END IF;
-    SELECT string_agg(fault, '; ') AS faults, string_agg(DISTINCT mend, E'\n') AS mends INTO refused
+    SELECT string_agg(fault, '; ') AS faults, string_agg(DISTINCT fix, E'\n') AS fixes INTO refused
     FROM (
         SELECT * FROM attendrix_impl.server_refusals(
             server, followed.old_slots, is_new => followed.conninfo IS NULL)
@@ -101,7 +101,7 @@ BEGIN
                'for attendrix.lease_ttl.'
         FROM attendrix_impl.lease_holder(conninfo, server) AS holder WHERE holder IS NOT NULL
         UNION ALL
-        SELECT name || ' ' || fault, mend
+        SELECT name || ' ' || fault, fix
         FROM attendrix_impl.planned_shapes(survey, followed.wanted, is_new_plan => true)
         WHERE is_stopped
         UNION ALL
@@ -113,12 +113,12 @@ BEGIN
     ) AS refusal;
     IF refused.faults IS NOT NULL THEN
         RAISE object_not_in_prerequisite_state USING
-            MESSAGE = 'cannot follow: ' || refused.faults, HINT = refused.mends;
+            MESSAGE = 'cannot follow: ' || refused.faults, HINT = refused.fixes;
     END IF;
     RETURN survey;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.followable_survey IS
-    'A survey of the source, or one error that names all that is wrong, with the mends.';
+    'A survey of the source, or one error that names all that is wrong, with the fixes.';
 
 CREATE FUNCTION attendrix_impl.copy_tables(conninfo text, follow_id uuid, shapes jsonb) RETURNS void
 -- So that printing_settings() do not outlast it.

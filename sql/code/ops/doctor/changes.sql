@@ -39,7 +39,7 @@ END $$;
 COMMENT ON FUNCTION attendrix_impl.reading_fault IS
     'The error that some value raises in the view of a kind of item, or NULL.';
 
-CREATE FUNCTION attendrix_impl.examine_changes() RETURNS SETOF attendrix_impl.finding
+CREATE FUNCTION attendrix_impl.check_80_changes() RETURNS SETOF attendrix_impl.finding
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     figures attendrix_impl.waiting_figures := (
@@ -51,7 +51,7 @@ DECLARE
 BEGIN
     IF attendrix_impl.is_attached() THEN
         RETURN QUERY
-        SELECT (attendrix_impl.broken('changes',
+        SELECT (attendrix_impl.error('changes',
             format('a value makes attendrix_app.%s fail, so changes to it are not published: %s',
                    listed.part, fault),
             'Correct that value, or make the view cope with it. What waits then leaves.')).*
@@ -70,27 +70,27 @@ BEGIN
     END IF;
 
     IF figures.held_at IS NOT NULL THEN
-        RETURN NEXT attendrix_impl.doubtful('changes',
+        RETURN NEXT attendrix_impl.warning('changes',
             format('held since %s, with %s pending',
                    date_trunc('second', figures.held_at), pending),
             review);
     ELSIF figures.vanished + figures.changed + figures.students > 0 THEN
-        RETURN NEXT attendrix_impl.doubtful('changes',
+        RETURN NEXT attendrix_impl.warning('changes',
             format('a change looks like an accident: %s vanished and %s changed items, and the '
                    'seats of %s students, wait %s',
                    figures.vanished, figures.changed, figures.students,
                    coalesce('until ' || date_trunc('second', figures.settles_at), 'for a person')),
             review);
     ELSIF pending > 0 THEN
-        RETURN NEXT attendrix_impl.fine('changes', format('%s about to be published', pending));
+        RETURN NEXT attendrix_impl.ok('changes', format('%s about to be published', pending));
     ELSE
-        RETURN NEXT attendrix_impl.fine('changes', 'none waits');
+        RETURN NEXT attendrix_impl.ok('changes', 'none waits');
     END IF;
 END $$;
-COMMENT ON FUNCTION attendrix_impl.examine_changes IS
+COMMENT ON FUNCTION attendrix_impl.check_80_changes IS
     'Whether changes to the timetable cannot be read, are held, or wait as an accident.';
 
-CREATE FUNCTION attendrix_impl.examine_students() RETURNS SETOF attendrix_impl.finding
+CREATE FUNCTION attendrix_impl.check_85_students() RETURNS SETOF attendrix_impl.finding
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     missing bigint := (SELECT count(*) FROM attendrix_impl.missing_student);
@@ -103,7 +103,7 @@ DECLARE
     );
 BEGIN
     IF lost_switches IS NOT NULL THEN
-        RETURN NEXT attendrix_impl.broken('switches',
+        RETURN NEXT attendrix_impl.error('switches',
             format('user_preferences has lost %s, so pushes under it wait', lost_switches),
             'Give the column back its name, or name the new one in attendrix.notification_types. '
             'If the switch is gone for good, run SELECT attendrix.setup().');
@@ -111,26 +111,26 @@ BEGIN
     IF missing = 0 OR NOT attendrix_impl.is_attached() THEN
         RETURN;
     ELSIF attendrix_impl.too_many_are_missing(only_deleted => false) THEN
-        RETURN NEXT attendrix_impl.broken('missing students',
+        RETURN NEXT attendrix_impl.error('missing students',
             format('%s students are missing from attendrix_app.students, which is too many to '
                    'believe: they get nothing, and are not erased', missing),
-            'Mend the view or the table. If they have really left, run SELECT '
+            'Fix the view or the table. If they have really left, run SELECT '
             'attendrix.erase_missing_students().');
         RETURN;
     END IF;
     IF deleted > 0 THEN
-        RETURN NEXT attendrix_impl.doubtful('missing students',
+        RETURN NEXT attendrix_impl.warning('missing students',
             format('%s deleted from the app, to be erased after %s',
                    deleted, current_setting('attendrix.erasure_delay')),
-            'If that was a mistake, mend the table before then.');
+            'If that was a mistake, fix the table before then.');
     END IF;
     IF missing > deleted THEN
-        RETURN NEXT attendrix_impl.doubtful('missing students',
+        RETURN NEXT attendrix_impl.warning('missing students',
             format('%s hidden by attendrix_app.students: they get nothing, and are not erased',
                    missing - deleted),
-            'Mend the view, or run SELECT attendrix.erase_missing_students() if they have left. If '
+            'Fix the view, or run SELECT attendrix.erase_missing_students() if they have left. If '
             'they were deleted, watch() their table with its id column.');
     END IF;
 END $$;
-COMMENT ON FUNCTION attendrix_impl.examine_students IS
+COMMENT ON FUNCTION attendrix_impl.check_85_students IS
     'Whether students, or their switches, have gone from the app.';

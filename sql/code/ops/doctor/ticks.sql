@@ -1,7 +1,7 @@
 -- doctor()'s look at the ticks, and at pg_cron or whatever else calls them.
 
-CREATE FUNCTION attendrix_impl.cron_trouble(
-    tick attendrix.ticks, OUT fault text, OUT mend text, OUT has_failed boolean
+CREATE FUNCTION attendrix_impl.cron_fault(
+    tick attendrix.ticks, OUT fault text, OUT fix text, OUT has_failed boolean
 )
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -21,24 +21,24 @@ BEGIN
     has_failed := failure IS NOT NULL;
     IF is_active IS NULL THEN
         fault := 'pg_cron has no job for it';
-        mend := 'Run SELECT attendrix.setup().';
+        fix := 'Run SELECT attendrix.setup().';
     ELSIF NOT is_active THEN
         fault := 'its pg_cron job is inactive';
-        mend := format(
+        fix := format(
             'Run SELECT cron.alter_job(jobid, active => true) FROM cron.job WHERE jobname = %L.',
             tick.job_name);
     ELSIF has_failed THEN
         fault := 'its last run failed: ' || failure;
-        mend := format(
+        fix := format(
             'Run %s by hand. If that works, pg_cron cannot start it: set '
             'cron.use_background_workers = on, or let it in through pg_hba.conf.',
             tick.command);
     ELSE
-        mend := 'See cron.job_run_details, and whether pg_stat_activity shows the pg_cron launcher '
+        fix := 'See cron.job_run_details, and whether pg_stat_activity shows the pg_cron launcher '
                 'or an earlier run that hangs.';
     END IF;
 END $$;
-COMMENT ON FUNCTION attendrix_impl.cron_trouble IS
+COMMENT ON FUNCTION attendrix_impl.cron_fault IS
     'What is wrong with a tick''s pg_cron job, if anything is, and what to do if the tick is late.';
 
 CREATE FUNCTION attendrix_impl.tick_finding(tick attendrix.ticks, runs_cron boolean)
@@ -49,31 +49,31 @@ DECLARE
     last_run text := coalesce(
         'it last ran at ' || date_trunc('second', tick.ran_at), 'it has not run yet');
     fault text;
-    mend text;
+    fix text;
     has_failed boolean := false;
 BEGIN
     IF runs_cron THEN
-        SELECT trouble.fault, trouble.mend, trouble.has_failed INTO fault, mend, has_failed
-        FROM attendrix_impl.cron_trouble(tick) AS trouble;
+        SELECT trouble.fault, trouble.fix, trouble.has_failed INTO fault, fix, has_failed
+        FROM attendrix_impl.cron_fault(tick) AS trouble;
     ELSE
-        mend := format('Have a scheduler run %s on the schedule %s.', tick.command, tick.schedule);
+        fix := format('Have a scheduler run %s on the schedule %s.', tick.command, tick.schedule);
     END IF;
 
     IF tick.late THEN
-        RETURN attendrix_impl.broken(title,
+        RETURN attendrix_impl.error(title,
             concat_ws('; ', 'it is late: ' || last_run, fault),
-            mend);
+            fix);
     ELSIF fault IS NULL THEN
-        RETURN attendrix_impl.fine(title, last_run);
+        RETURN attendrix_impl.ok(title, last_run);
     ELSIF NOT has_failed AND tick.ran_at IS NOT NULL THEN
         -- Another scheduler has taken it over.
-        RETURN attendrix_impl.fine(title, last_run || '; ' || fault);
+        RETURN attendrix_impl.ok(title, last_run || '; ' || fault);
     END IF;
-    RETURN attendrix_impl.doubtful(title, fault, mend);
+    RETURN attendrix_impl.warning(title, fault, fix);
 END $$;
 COMMENT ON FUNCTION attendrix_impl.tick_finding IS 'Whether something calls this tick on time.';
 
-CREATE FUNCTION attendrix_impl.examine_ticks() RETURNS SETOF attendrix_impl.finding
+CREATE FUNCTION attendrix_impl.check_40_ticks() RETURNS SETOF attendrix_impl.finding
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     has_cron boolean := to_regclass('cron.job') IS NOT NULL;
@@ -83,12 +83,12 @@ DECLARE
     tick attendrix.ticks;
 BEGIN
     IF runs_cron THEN
-        RETURN NEXT attendrix_impl.fine('pg_cron',
+        RETURN NEXT attendrix_impl.ok('pg_cron',
             (SELECT extversion FROM pg_extension WHERE extname = 'pg_cron'));
     ELSIF (SELECT bool_and(ran_at IS NOT NULL AND NOT late) FROM attendrix.ticks) THEN
-        RETURN NEXT attendrix_impl.fine('pg_cron', 'another scheduler runs the ticks');
+        RETURN NEXT attendrix_impl.ok('pg_cron', 'another scheduler runs the ticks');
     ELSE
-        RETURN NEXT attendrix_impl.doubtful('pg_cron',
+        RETURN NEXT attendrix_impl.warning('pg_cron',
             CASE
                 WHEN has_cron THEN 'pg_cron does not run for this database'
                 ELSE 'pg_cron is missing from this database'
@@ -102,4 +102,4 @@ BEGIN
         RETURN NEXT attendrix_impl.tick_finding(tick, runs_cron);
     END LOOP;
 END $$;
-COMMENT ON FUNCTION attendrix_impl.examine_ticks IS 'Whether something calls each tick on time.';
+COMMENT ON FUNCTION attendrix_impl.check_40_ticks IS 'Whether something calls each tick on time.';

@@ -20,9 +20,9 @@ BEGIN
       AND NOT worker.rolsuper;
 
     IF guarded IS NULL THEN
-        RETURN attendrix_impl.fine('row security', 'it keeps the workers from no table');
+        RETURN attendrix_impl.ok('row security', 'it keeps the workers from no table');
     END IF;
-    RETURN attendrix_impl.broken('row security',
+    RETURN attendrix_impl.error('row security',
         format('row security keeps the workers from %s, whatever its policies', guarded),
         'Run ALTER ROLE attendrix_worker BYPASSRLS, which leaves it on for everyone else. Or '
         'switch it off with ALTER TABLE ... DISABLE ROW LEVEL SECURITY.');
@@ -49,9 +49,9 @@ BEGIN
     );
 
     IF exposed.queues IS NULL THEN
-        RETURN attendrix_impl.fine('queue rights', 'the queues are closed to other roles');
+        RETURN attendrix_impl.ok('queue rights', 'the queues are closed to other roles');
     END IF;
-    RETURN attendrix_impl.doubtful('queue rights',
+    RETURN attendrix_impl.warning('queue rights',
         format('%s can reach %s, and so may read or send what students get',
                exposed.grantees, exposed.queues),
         format('Run REVOKE ALL ON %s FROM %s CASCADE, which closes them. If a role is meant to '
@@ -60,13 +60,13 @@ END $$;
 COMMENT ON FUNCTION attendrix_impl.open_queues_finding IS
     'Whether a role outside attendrix_app and attendrix_worker has a right on a queue.';
 
-CREATE FUNCTION attendrix_impl.examine_access() RETURNS SETOF attendrix_impl.finding
+CREATE FUNCTION attendrix_impl.check_20_access() RETURNS SETOF attendrix_impl.finding
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN NEXT attendrix_impl.row_security_finding();
     RETURN NEXT attendrix_impl.open_queues_finding();
 END $$;
-COMMENT ON FUNCTION attendrix_impl.examine_access IS
+COMMENT ON FUNCTION attendrix_impl.check_20_access IS
     'Whether the workers can reach the queues, and nobody else.';
 
 CREATE FUNCTION attendrix_impl.warn_of_access() RETURNS void
@@ -74,9 +74,9 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     fault attendrix_impl.finding;
 BEGIN
-    FOR fault IN SELECT * FROM attendrix_impl.examine_access() WHERE status <> 'ok' LOOP
+    FOR fault IN SELECT * FROM attendrix_impl.check_20_access() WHERE status <> 'ok' LOOP
         RAISE WARNING USING MESSAGE = fault.detail, HINT = fault.hint;
     END LOOP;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.warn_of_access IS
-    'Warns of what setup() does not mend, because an administrator may have meant it.';
+    'Warns of what setup() does not fix, because an administrator may have meant it.';

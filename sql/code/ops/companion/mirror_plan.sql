@@ -80,7 +80,7 @@ BEGIN
             FROM unnest(shape.columns) AS name);
         shape.key := coalesce(found.key, '{}');
         shape.indexes := found.indexes;
-        SELECT fault, mend INTO shape.fault, shape.mend
+        SELECT fault, fix INTO shape.fault, shape.fix
         FROM attendrix_impl.table_fault(
             found, shape.columns, planned.lost, survey #>> '{server,role}');
 
@@ -88,7 +88,7 @@ BEGIN
             SELECT 'has lost the time zone of ' || name,
                    'If those times are in UTC, run attendrix.follow() again. Otherwise first '
                    'detach(), and afterwards replace its view with one that says AT TIME ZONE.'
-            INTO shape.fault, shape.mend
+            INTO shape.fault, shape.fix
             FROM attendrix_impl.mirror_columns(relation)
             WHERE type = 'timestamptz' AND shape.types[array_position(shape.columns, name)]
                 IN ('timestamp', 'date');

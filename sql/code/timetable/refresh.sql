@@ -1,12 +1,12 @@
--- Keeping up with the app: a look at what it has written, and then the door. Every worker that is
+-- Keeping up with the app: a scan of what it has written, and then the door. Every worker that is
 -- not paused does this, and so does a tick that must see its caller's own writes.
 
 CREATE FUNCTION attendrix_impl.sources() RETURNS text[]
 IMMUTABLE RETURN '{preference,course,student}' || attendrix_impl.item_kinds();
 COMMENT ON FUNCTION attendrix_impl.sources IS
-    'The sources whose touches the timetable follows, in the order in which they are read.';
+    'The sources whose touches the timetable reads, in the order in which they are read.';
 
-CREATE FUNCTION attendrix_impl.follow_courses() RETURNS void
+CREATE FUNCTION attendrix_impl.refresh_courses() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     -- Classes and tasks carry their course's code and name.
@@ -20,7 +20,7 @@ BEGIN
         jsonb_build_object('groups', jsonb_agg(jsonb_build_array(course_id, NULL))))
     FROM unnest(attendrix_impl.refresh_offerings()) AS course_id;
 END $$;
-COMMENT ON FUNCTION attendrix_impl.follow_courses IS
+COMMENT ON FUNCTION attendrix_impl.refresh_courses IS
     'Acts on the touches of courses and offerings.';
 
 CREATE FUNCTION attendrix_impl.keeps_cancelled() RETURNS boolean
@@ -42,9 +42,9 @@ BEGIN
     END;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.due_sources IS
-    'The sources that there is reason to look at now, and "door" if something may leave.';
+    'The sources that there is reason to scan now, and "door" if something may leave.';
 
-CREATE FUNCTION attendrix_impl.look(
+CREATE FUNCTION attendrix_impl.scan(
     sources text[], everywhere boolean, OUT door attendrix_impl.publishing, OUT unread text[]
 )
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -59,14 +59,14 @@ DECLARE
 BEGIN
     SELECT * INTO door FROM attendrix_impl.publishing;
     IF 'preference' = ANY (due) THEN
-        PERFORM attendrix_impl.follow_preferences();
+        PERFORM attendrix_impl.refresh_preferences();
     END IF;
     IF 'course' = ANY (due) THEN
-        PERFORM attendrix_impl.follow_courses();
+        PERFORM attendrix_impl.refresh_courses();
         due := attendrix_impl.touched(sources);
     END IF;
     IF 'student' = ANY (due) THEN
-        seen := attendrix_impl.look_at_seats(at);
+        seen := attendrix_impl.scan_seats(at);
         IF seen.changed THEN
             door.changed_at := at;
             door.seats_changed_at := at;
@@ -77,7 +77,7 @@ BEGIN
     END IF;
     FOREACH kind IN ARRAY attendrix_impl.item_kinds() LOOP
         CONTINUE WHEN NOT (everywhere OR kind = ANY (due));
-        seen := attendrix_impl.look_at_items(kind, everywhere, at, door.accident_at);
+        seen := attendrix_impl.scan_items(kind, everywhere, at, door.accident_at);
         changed := changed + seen.changed;
         is_of_accident := is_of_accident OR seen.is_of_accident;
         xacts := xacts || seen.xacts;
@@ -90,58 +90,58 @@ BEGIN
     IF changed > 0 OR door.changed_at = at
        OR door.settings IS DISTINCT FROM attendrix_impl.door_settings()
     THEN
-        door := attendrix_impl.judge_accident(door, at, changed, is_of_accident);
+        door := attendrix_impl.detect_accident(door, at, changed, is_of_accident);
         door.settings := attendrix_impl.door_settings();
     END IF;
-    -- A transaction may have committed between the looks at two of its tables.
+    -- A transaction may have committed between the scans of two of its tables.
     unread := ARRAY(
         SELECT DISTINCT source FROM attendrix_impl.touch
         WHERE source = ANY (attendrix_impl.sources())
           AND (source <> ALL (due) OR xact = ANY (xacts)));
 END $$;
-COMMENT ON FUNCTION attendrix_impl.look IS
+COMMENT ON FUNCTION attendrix_impl.scan IS
     'Notes what has changed in these sources or, with everywhere, in any item. Returns the door as '
     'it then stands, for the caller to save, and the sources that are still to be read.';
 
-CREATE FUNCTION attendrix_impl.follow(sources text[], skips_settling boolean DEFAULT false)
+CREATE FUNCTION attendrix_impl.refresh(sources text[], skips_settling boolean DEFAULT false)
 RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    looked record := attendrix_impl.look(sources, everywhere => false);
-    door attendrix_impl.publishing := looked.door;
+    scanned record := attendrix_impl.scan(sources, everywhere => false);
+    door attendrix_impl.publishing := scanned.door;
 BEGIN
     door.due_at := NULL;
     IF door.held_at IS NULL THEN
         door := attendrix_impl.open_door(
             door,
             clock_timestamp() + attendrix_impl.setting('settle_delay') * skips_settling::integer,
-            looked.unread);
+            scanned.unread);
     END IF;
     IF door.keeps_cancelled <> attendrix_impl.keeps_cancelled() THEN
         door.keeps_cancelled := NOT door.keeps_cancelled;
         PERFORM attendrix_impl.resync('{"everyone": true}');
     END IF;
     PERFORM attendrix_impl.save_door(door);
-    IF door.change > (looked.door).change THEN
+    IF door.change > (scanned.door).change THEN
         PERFORM attendrix_impl.wake('notification_queue');
     END IF;
 END $$;
-COMMENT ON FUNCTION attendrix_impl.follow IS
-    'Looks at these sources, and publishes what is due. The caller has locked '
+COMMENT ON FUNCTION attendrix_impl.refresh IS
+    'Scans these sources, and publishes what is due. The caller has locked '
     'attendrix_impl.publishing.';
 
-CREATE FUNCTION attendrix_impl.try_to_follow(sources text[]) RETURNS boolean
+CREATE FUNCTION attendrix_impl.try_to_refresh(sources text[]) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM FROM attendrix_impl.publishing FOR UPDATE SKIP LOCKED;
     IF NOT FOUND THEN
         RETURN false;
     END IF;
-    PERFORM attendrix_impl.follow(sources);
+    PERFORM attendrix_impl.refresh(sources);
     RETURN true;
 END $$;
-COMMENT ON FUNCTION attendrix_impl.try_to_follow IS
-    'follow() for a worker. False at once if someone else is publishing.';
+COMMENT ON FUNCTION attendrix_impl.try_to_refresh IS
+    'refresh() for a worker. False at once if someone else is publishing.';
 
 CREATE FUNCTION attendrix_impl.may_look() RETURNS boolean
 VOLATILE RETURN attendrix_impl.is_attached()
@@ -162,7 +162,7 @@ BEGIN
     END IF;
     BEGIN
         PERFORM FROM attendrix_impl.publishing FOR UPDATE;
-        PERFORM attendrix_impl.follow(attendrix_impl.sources(), skips_settling => is_preview);
+        PERFORM attendrix_impl.refresh(attendrix_impl.sources(), skips_settling => is_preview);
     EXCEPTION WHEN OTHERS THEN
         -- The workers will publish it, and report what stops them.
         RAISE LOG 'attendrix goes by the timetable as last published: %', SQLERRM;
@@ -189,9 +189,9 @@ BEGIN
     IF NOT FOUND THEN
         RETURN;
     END IF;
-    PERFORM attendrix_impl.follow_courses();
-    PERFORM attendrix_impl.look_at('student');
-    PERFORM attendrix_impl.look_at_seats(clock_timestamp());
+    PERFORM attendrix_impl.refresh_courses();
+    PERFORM attendrix_impl.request_scan('student');
+    PERFORM attendrix_impl.scan_seats(clock_timestamp());
     PERFORM attendrix_impl.publish_seats(
         ARRAY(SELECT user_id FROM attendrix_impl.waiting_seat), NULL, may_announce => false);
     FOR place IN 1..cardinality(attendrix_impl.item_kinds()) LOOP

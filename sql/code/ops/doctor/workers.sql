@@ -31,15 +31,15 @@ BEGIN
     )
     WHERE process.name = 'launcher';
     IF launcher.pid IS NULL THEN
-        RETURN attendrix_impl.broken(title,
+        RETURN attendrix_impl.error(title,
             'neither it nor the launcher is running, as when no worker slot was free at the start',
             more_slots);
     END IF;
-    RETURN attendrix_impl.broken(title,
+    RETURN attendrix_impl.error(title,
         concat_ws(': ', 'it is not running', launcher.waiting_for),
         CASE
             WHEN launcher.waiting_sqlstate = configuration_limit_exceeded THEN more_slots
-            ELSE 'Mend the findings above; the launcher then starts it within 10 seconds. The '
+            ELSE 'Fix the findings above; the launcher then starts it within 10 seconds. The '
                  'server log says why it ended.'
         END);
 END $$;
@@ -55,7 +55,7 @@ STABLE RETURN attendrix_impl.setting('poll_interval')
 COMMENT ON FUNCTION attendrix_impl.longest_silence IS
     'How long a healthy worker may go without a heartbeat.';
 
-CREATE FUNCTION attendrix_impl.examine_workers() RETURNS SETOF attendrix_impl.finding
+CREATE FUNCTION attendrix_impl.check_25_workers() RETURNS SETOF attendrix_impl.finding
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     worker record;
@@ -76,34 +76,34 @@ BEGIN
     LOOP
         title := worker.name || ' worker';
         IF attendrix_impl.worker_status() -> 'preloaded' = 'false' THEN
-            RETURN NEXT attendrix_impl.broken(title,
+            RETURN NEXT attendrix_impl.error(title,
                 'it is not running',
                 'Add attendrix_ext to shared_preload_libraries, and restart the server.');
         ELSIF pg_is_in_recovery() THEN
-            RETURN NEXT attendrix_impl.doubtful(title,
+            RETURN NEXT attendrix_impl.warning(title,
                 'it does not run on a standby',
                 'Examine the primary.');
         ELSIF worker.pid IS NULL THEN
             RETURN NEXT attendrix_impl.stopped_worker_finding(title);
         ELSIF worker.heartbeat < clock_timestamp() - attendrix_impl.longest_silence(worker.name)
         THEN
-            RETURN NEXT attendrix_impl.broken(title,
+            RETURN NEXT attendrix_impl.error(title,
                 format('it has not reported since %s', date_trunc('second', worker.heartbeat)),
                 format('pg_stat_activity shows what it waits for, such as a synchronous standby. '
                        'SELECT pg_terminate_backend(%s) restarts it, and loses nothing.',
                        worker.pid));
         ELSIF worker.is_only_paused THEN
-            RETURN NEXT attendrix_impl.fine(title, 'running, and its queue is paused');
+            RETURN NEXT attendrix_impl.ok(title, 'running, and its queue is paused');
         ELSIF worker.waiting_for = attendrix_impl.source_blocker() THEN
-            RETURN NEXT attendrix_impl.fine(title, 'running, and waiting for the source');
+            RETURN NEXT attendrix_impl.ok(title, 'running, and waiting for the source');
         ELSIF worker.state = 'waiting' THEN
-            RETURN NEXT attendrix_impl.doubtful(title,
+            RETURN NEXT attendrix_impl.warning(title,
                 'it is waiting: ' || worker.waiting_for,
-                'Mend that. The worker then goes on by itself, and no attempt is spent meanwhile.');
+                'Fix that. The worker then goes on by itself, and no attempt is spent meanwhile.');
         ELSE
-            RETURN NEXT attendrix_impl.fine(title,
+            RETURN NEXT attendrix_impl.ok(title,
                 format('running, with %s in flight', worker.in_flight));
         END IF;
     END LOOP;
 END $$;
-COMMENT ON FUNCTION attendrix_impl.examine_workers IS 'Whether each worker runs and reports.';
+COMMENT ON FUNCTION attendrix_impl.check_25_workers IS 'Whether each worker runs and reports.';

@@ -91,7 +91,7 @@ BEGIN
     EXCEPTION WHEN connection_failure OR external_routine_exception THEN
         IF force IS NOT TRUE THEN
             RAISE USING ERRCODE = SQLSTATE, MESSAGE = SQLERRM, HINT =
-                'Mend that and try again. unfollow(force => true) leaves the source as it is.';
+                'Fix that and try again. unfollow(force => true) leaves the source as it is.';
         END IF;
         RAISE WARNING 'the source may still have our outbox, whose calls nobody will make: %',
             SQLERRM

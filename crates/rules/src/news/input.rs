@@ -14,7 +14,7 @@ use crate::push::decide::Facts;
 use crate::push::vars::Vars;
 use crate::zone::Zone;
 
-/// A row of `attendrix_impl.dossier()`.
+/// A row of `attendrix_impl.news_input()`.
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Part {
@@ -25,7 +25,7 @@ pub enum Part {
 
 /// Changes are known by their numbers.
 #[derive(Debug, Default)]
-pub struct Dossier {
+pub struct NewsInput {
     /// The change up to which this news goes.
     pub through: i64,
     pub people: Vec<Person>,
@@ -115,7 +115,7 @@ pub struct Notice {
     pub is_claimed: bool,
 }
 
-impl Dossier {
+impl NewsInput {
     pub fn of(parts: Vec<Part>) -> Self {
         let mut whole = Self::default();
         for part in parts {
@@ -192,7 +192,7 @@ impl Standing {
     }
 }
 
-/// A dossier's items, by course and by id.
+/// A input's items, by course and by id.
 pub(super) struct Timetable<'a> {
     through: i64,
     by_course: HashMap<&'a str, Vec<&'a Item>>,
@@ -211,9 +211,9 @@ pub(super) struct Outcome<'a> {
 }
 
 impl<'a> Timetable<'a> {
-    pub fn new(dossier: &'a Dossier, zone: Zone, now: Instant) -> Self {
+    pub fn new(input: &'a NewsInput, zone: Zone, now: Instant) -> Self {
         let (mut by_course, mut named) = (HashMap::<_, Vec<&Item>>::new(), HashSet::new());
-        for item in &dossier.items {
+        for item in &input.items {
             for version in item.versions() {
                 let of_course = by_course.entry(version.course.as_str()).or_default();
                 if of_course.last().is_none_or(|last| !std::ptr::eq(*last, item)) {
@@ -222,8 +222,8 @@ impl<'a> Timetable<'a> {
                 named.extend(version.teacher_id.iter().chain(version.halls.keys()));
             }
         }
-        let items = dossier.items.iter().map(|item| (item.now.item_id, item)).collect();
-        Self { through: dossier.through, by_course, items, named, zone, now }
+        let items = input.items.iter().map(|item| (item.now.item_id, item)).collect();
+        Self { through: input.through, by_course, items, named, zone, now }
     }
 
     /// The person's id if it matters to their news, which nobody else can then share.

@@ -1,4 +1,4 @@
--- Reminders in a crowd. A name in each text makes each push a call of its own, and pacing limits
+-- Reminders in a backlog. A name in each text makes each push a call of its own, and pacing limits
 -- calls. Without the name, a class shares one call for each tone.
 
 CREATE FUNCTION attendrix_impl.is_shareable(push attendrix.notification_log) RETURNS boolean
@@ -7,7 +7,7 @@ IMMUTABLE RETURN (push).change IS NULL
 COMMENT ON FUNCTION attendrix_impl.is_shareable IS
     'Whether a push reads the same for many students, but for its greeting.';
 
-CREATE FUNCTION attendrix_impl.is_crowded(is_urgent boolean, pace float8, at timestamptz)
+CREATE FUNCTION attendrix_impl.is_backlogged(is_urgent boolean, pace float8, at timestamptz)
 RETURNS boolean
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -30,11 +30,11 @@ BEGIN
         ORDER BY due_at
         OFFSET too_many);
 END $$;
-COMMENT ON FUNCTION attendrix_impl.is_crowded IS
+COMMENT ON FUNCTION attendrix_impl.is_backlogged IS
     'Whether a reminder is next, and a call for each due push at this pace a second would make the '
     'last one later than attendrix.greeting_delay.';
 
-CREATE FUNCTION attendrix_impl.crowded_pushes(
+CREATE FUNCTION attendrix_impl.backlogged_reminders(
     is_urgent boolean, pace float8, subjects integer, most integer
 ) RETURNS json
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -42,7 +42,7 @@ DECLARE
     at timestamptz := clock_timestamp();
     next_subjects text[];
 BEGIN
-    IF NOT attendrix_impl.is_crowded(is_urgent, pace, at) THEN
+    IF NOT attendrix_impl.is_backlogged(is_urgent, pace, at) THEN
         RETURN '[]';
     END IF;
     next_subjects := ARRAY(
@@ -61,5 +61,5 @@ BEGIN
         LIMIT most
     ), at);
 END $$;
-COMMENT ON FUNCTION attendrix_impl.crowded_pushes IS
-    'In a crowd, all the due candidates about the next few subjects; otherwise none.';
+COMMENT ON FUNCTION attendrix_impl.backlogged_reminders IS
+    'In a backlog, all the due candidates about the next few subjects; otherwise none.';
