@@ -1,4 +1,5 @@
 -- Wording that several templates of notifications/ share. They name a phrase as <name>.
+-- At the end are two cases whose wording takes the place of their type's.
 
 DO $$
 DECLARE
@@ -71,8 +72,6 @@ FOR phrase IN SELECT * FROM (VALUES
     SET body = replace(body, '<' || phrase.name || '>', phrase.wording);
 END LOOP;
 END $$;
-
--- Two cases have one wording in place of all their type's variants.
 
 -- One of a class's two rooms has gone, as when its new row was typed long before the old one went.
 UPDATE attendrix_impl.stock_template

@@ -23,6 +23,8 @@ pub struct Connect {
     code: String,
     verifier: String,
     redirect_uri: String,
+    /// An earlier consent of the student's is pending. The latest must win, so it goes last.
+    follows_another: bool,
 }
 
 pub struct Grant {
@@ -68,9 +70,7 @@ pub(super) fn start(turn: &mut Turn<Calendars>, client: &Arc<Client>) -> Result<
 fn prepare(job: &Job, client: &Client) -> Result<Option<CalendarCall>, Failure> {
     let planned = transaction::run(job.kind.name(), || {
         let call = match job.kind {
-            JobKind::ConnectGoogle => {
-                store::plan_connect(job)?.map(|it| Ok(CalendarCall::Connect(it)))
-            }
+            JobKind::ConnectGoogle => store::plan_connect(job)?.map(Connect::in_turn),
             _ => store::plan_revocation(job)?.map(|revocation| revocation.open(client)),
         };
         if call.is_none() {
@@ -82,6 +82,13 @@ fn prepare(job: &Job, client: &Client) -> Result<Option<CalendarCall>, Failure> 
 }
 
 impl Connect {
+    fn in_turn(self) -> Result<CalendarCall, Failure> {
+        match self.follows_another {
+            true => Err(Failure::wait("the student's earlier consent goes first")),
+            false => Ok(CalendarCall::Connect(self)),
+        }
+    }
+
     pub(super) fn run(&self, client: &Client) -> CallResult<CalendarAnswer> {
         let open = |sealed| client.keyring.open(self.user_id, sealed);
         let (Ok(code), Ok(verifier)) = (open(&self.code), open(&self.verifier)) else {

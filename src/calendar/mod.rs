@@ -34,8 +34,6 @@ use crate::worker::{CallResult, Done, Feature, Request, Turn, WorkerKind, transa
 const PROVIDER: &str = "google";
 /// Threads that syncs never use, so that a student who is connecting does not wait behind them.
 const GRANT_THREADS: usize = 4;
-/// So that a flood of statuses leaves turns to the syncs.
-const STATUSES_IN_A_TURN: usize = 30;
 
 #[derive(Default)]
 pub struct Calendars {
@@ -85,7 +83,6 @@ impl Feature for Calendars {
     fn plan(&mut self, turn: &mut Turn<Self>) -> Result<()> {
         turn.take_messages(Audience::parse, store::queue_syncs)?;
         turn.run_jobs(JobKind::EraseStudents, 1, |_| store::erase_students())?;
-        turn.run_jobs(JobKind::ShowGoogleStatus, STATUSES_IN_A_TURN, store::show_status)?;
         let http = turn.http()?;
         let client = Arc::new(Client {
             google: turn.credentials.google(http)?,

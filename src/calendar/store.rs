@@ -85,10 +85,6 @@ pub fn end_revocation(job: &Job) -> Result<()> {
     db::run("DELETE FROM attendrix_impl.revocation WHERE id = $1::uuid", &[&job.subject])
 }
 
-pub fn show_status(job: &Job) -> Result<()> {
-    db::run("SELECT attendrix_impl.show_status(args => $1)", &[&Json(&job.args)])
-}
-
 pub fn erase_students() -> Result<()> {
     db::run("SELECT attendrix_impl.erase_overdue_students()", &[])
 }

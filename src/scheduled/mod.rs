@@ -93,7 +93,7 @@ pub enum ScheduledAnswer {
 impl OwnClaims for Scheduled {}
 
 impl Feature for Scheduled {
-    const KIND: WorkerKind = WorkerKind::Job;
+    const KIND: WorkerKind = WorkerKind::Scheduled;
     /// A summary reads whole tables.
     const PLANS_BY_KEY: bool = false;
     const WAITS_FOR_PUBLISHING: Patience = Patience::Full;

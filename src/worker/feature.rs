@@ -17,13 +17,14 @@ use crate::timetable::Patience;
 pub enum WorkerKind {
     Calendar,
     Notify,
-    Job,
+    /// Operators know it as `job`.
+    Scheduled,
     /// Runs only on a companion. It has no PGMQ queue, and a loop of its own.
     Source,
 }
 
 impl WorkerKind {
-    pub const ALL: [Self; 4] = [Self::Calendar, Self::Notify, Self::Job, Self::Source];
+    pub const ALL: [Self; 4] = [Self::Calendar, Self::Notify, Self::Scheduled, Self::Source];
 
     pub fn name(self) -> &'static str {
         ["calendar", "notify", "job", "source"][self as usize]

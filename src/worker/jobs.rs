@@ -13,6 +13,9 @@ use super::{Feature, Turn, store, transaction};
 use crate::error::{Blame, Error, Result};
 use crate::jobs::JobKind;
 
+/// So that a flood of writes leaves turns to the worker's other work.
+const WRITES_IN_A_TURN: usize = 30;
+
 /// A row of `attendrix_impl.job` that is claimed.
 #[derive(Clone, Debug, Deserialize)]
 pub struct Job {
@@ -93,6 +96,11 @@ impl<F: Feature> Turn<F> {
         Ok(jobs)
     }
 
+    pub(super) fn run_writes(&mut self) -> Result<()> {
+        JobKind::writes()
+            .try_for_each(|kind| self.run_jobs(kind, WRITES_IN_A_TURN, store::run_write))
+    }
+
     /// Runs up to `room` due jobs that need only SQL, each in a transaction of its own.
     pub fn run_jobs(
         &mut self,
@@ -100,7 +108,7 @@ impl<F: Feature> Turn<F> {
         room: usize,
         run: impl Fn(&Job) -> Result<()>,
     ) -> Result<()> {
-        let failure = |error: Error| match JobKind::WRITES.contains(&kind) {
+        let failure = |error: Error| match kind.is_write() {
             true => failure_of_write(&error.sqlstate(), error.to_string()),
             false => Failure::from(&error),
         };

@@ -81,7 +81,7 @@ pub extern "C-unwind" fn attendrix_worker_main(argument: pg_sys::Datum) {
     let ended = match kind {
         WorkerKind::Calendar => run::run::<crate::calendar::Calendars>(),
         WorkerKind::Notify => run::run::<crate::push::Pushes>(),
-        WorkerKind::Job => run::run::<crate::scheduled::Scheduled>(),
+        WorkerKind::Scheduled => run::run::<crate::scheduled::Scheduled>(),
         WorkerKind::Source => crate::source::run(),
     };
     if let Err(error) = ended {

@@ -128,12 +128,14 @@ impl<F: Feature> Worker<F> {
         let due = transaction::run("looking for jobs", || store::due_jobs(&self.kinds))?;
         self.turn.due_jobs = due.kinds;
         self.turn.wake_at(due.next_at);
-        self.feature.plan(&mut self.turn).inspect_err(|error| {
-            self.stray_claims = true;
-            if error.blame() != Blame::Surroundings {
-                self.turn.status.note_error(&error.to_string());
-            }
-        })
+        self.turn.run_writes().and_then(|()| self.feature.plan(&mut self.turn)).inspect_err(
+            |error| {
+                self.stray_claims = true;
+                if error.blame() != Blame::Surroundings {
+                    self.turn.status.note_error(&error.to_string());
+                }
+            },
+        )
     }
 
     /// Fails if nothing at all can be done; otherwise says what stops new work, if anything does.

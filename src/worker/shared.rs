@@ -135,8 +135,9 @@ unsafe extern "C-unwind" fn on_transaction_end(
     } else if event == pg_sys::XactEvent::XACT_EVENT_COMMIT {
         let bits = TO_WAKE.swap(0, SeqCst);
         // Pushes first: they are what a student waits for.
-        let kinds = [WorkerKind::Notify, WorkerKind::Source, WorkerKind::Calendar, WorkerKind::Job]
-            .into_iter();
+        let kinds =
+            [WorkerKind::Notify, WorkerKind::Source, WorkerKind::Calendar, WorkerKind::Scheduled]
+                .into_iter();
         kinds.filter(|kind| bits & (1 << *kind as u8) != 0).for_each(wake);
     }
 }

@@ -124,6 +124,10 @@ pub fn renew_job(job: &Job) -> Result<()> {
     db::run("SELECT attendrix_impl.renew_job($1, $2)", &[&job.id, &job.claim])
 }
 
+pub fn run_write(job: &Job) -> Result<()> {
+    db::run("SELECT attendrix_impl.run_write($1, $2)", &[&job.kind.name(), &Json(&job.args)])
+}
+
 pub fn finish_job(job: &Job) -> Result<()> {
     db::run("SELECT attendrix_impl.finish_job($1, $2)", &[&job.id, &job.claim])
 }

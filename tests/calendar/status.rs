@@ -1,5 +1,6 @@
 //! The row that the phone reads is kept true, and the app does not notice.
 
+use attendrix_standins::{Effect, Fault, Route};
 use attendrix_tests::{OrFail, World, eventually};
 
 use crate::support::{Calendars, DAY, Story};
@@ -108,4 +109,37 @@ fn an_export_of_event_ids_writes_only_what_differs_and_does_not_wait() {
     app.batch_execute("COMMIT").or_fail();
     world.sql(export);
     assert_eq!(world.count("user_calendar_events WHERE google_event_id <> 'old'"), 3);
+}
+
+#[test]
+fn a_status_that_is_given_up_stays_a_problem_and_is_written_once_the_app_takes_it() {
+    let Story { world, asha, .. } = Story::synced(1);
+    world.set("attendrix.max_attempts", "1");
+    world.sql("ALTER TABLE user_google_integrations ADD CONSTRAINT barred CHECK (false) NOT VALID");
+    world.rows("SELECT attendrix.disconnect_google($1)", &[&asha]);
+    eventually("it is given up", || world.count("attendrix.dead_letters") == 1);
+    assert_eq!(world.count("attendrix.problems WHERE kind = 'google_status'"), 1);
+
+    world.sql(
+        "ALTER TABLE user_google_integrations DROP CONSTRAINT barred;
+         SELECT attendrix.sweep(now() + '1 hour')",
+    );
+    world.wait_until_idle();
+    assert_eq!(world.integration(asha)["sync_status"], "disconnected");
+    assert_eq!(world.count("attendrix.problems") + world.count("attendrix.dead_letters"), 0);
+}
+
+#[test]
+fn of_several_consents_that_wait_together_the_last_wins() {
+    let Story { world, asha, .. } = Story::synced(1);
+    let slow = world.standins.inject(Fault::google(Effect::Hang).route(Route::Token).times(1));
+    world.consent_as(asha, "ok-first");
+    world.wait_for_fault(slow, 1);
+    world.consent_as(asha, "ok-second");
+    eventually("the second waits", || {
+        world.count("attendrix.jobs WHERE last_error ~ 'earlier'") > 0
+    });
+    world.standins.clear_faults();
+    world.wait_until_idle();
+    assert!(world.integration(asha)["google_email"].as_str().unwrap().contains("second"));
 }

@@ -56,6 +56,8 @@ pub trait Calendars {
     fn problems(&self, subject: Uuid) -> Vec<String>;
     /// Goes through Google's consent page with the student's usual account.
     fn consent(&self, student: Uuid);
+    /// The same for this account, without waiting for the worker. Gives the attempt's state.
+    fn consent_as(&self, student: Uuid, account: &str) -> String;
 }
 
 impl Calendars for World {
@@ -102,19 +104,24 @@ impl Calendars for World {
 
     #[track_caller]
     fn consent(&self, student: Uuid) {
+        let state = self.consent_as(student, &format!("ok-{student}"));
+        eventually("the student is connected", || {
+            let status = "SELECT status = 'connected' FROM attendrix.google_connect_status($1)";
+            self.value_with(status, &[&state])
+        });
+    }
+
+    fn consent_as(&self, student: Uuid, account: &str) -> String {
         let begin = "SELECT attendrix.begin_google_connect($1, 'attendrix://attendrix.app/')";
         let page: String = self.value_with(begin, &[&student]);
         assert!(page.starts_with(self.standins.url()), "{page} is not this test's stand-in");
-        self.standins.google().next_consent(Consent::by(format!("ok-{student}")));
+        self.standins.google().next_consent(Consent::by(account));
         let config = ureq::Agent::config_builder().proxy(None).timeout_global(Some(PATIENCE));
         let reply = config.max_redirects(0).build().new_agent().get(&page).call().or_fail();
         let callback = url::Url::parse(reply.headers()["location"].to_str().or_fail()).or_fail();
         let [state, code] = ["state", "code"]
             .map(|name| callback.query_pairs().find(|(key, _)| key == name).unwrap().1.to_string());
         self.rows("SELECT attendrix.complete_google_connect($1, $2)", &[&state, &code]);
-        eventually("the student is connected", || {
-            let status = "SELECT status = 'connected' FROM attendrix.google_connect_status($1)";
-            self.value_with(status, &[&state])
-        });
+        state
     }
 }

@@ -280,6 +280,28 @@ fn an_audience_that_cannot_be_read_waits_and_says_why() {
 }
 
 #[test]
+fn one_that_is_given_up_says_so_and_is_retried_an_hour_later_unless_it_was_cancelled() {
+    let (world, algebra, first, _) = algebra_with_two();
+    world.set("attendrix.max_attempts", "1");
+    world.sql(
+        "ALTER TABLE attendrix.notification_log ADD CONSTRAINT barred CHECK (false) NOT VALID",
+    );
+    let [kept, dropped] = ["Kept", "Dropped"].map(|body| announce(&world, &algebra, body, ""));
+    let failed = "attendrix.announcements WHERE state = 'failed' AND last_error ~ 'barred'";
+    eventually("both are given up", || world.count(failed) == 2);
+
+    world.sql(&format!(
+        "ALTER TABLE attendrix.notification_log DROP CONSTRAINT barred;
+         SELECT attendrix.cancel_announcement({dropped}), attendrix.sweep()"
+    ));
+    let letters = "SELECT subject FROM attendrix.dead_letters";
+    assert_eq!(world.column::<String>(letters), [kept.to_string()]);
+    world.sql("SELECT attendrix.sweep(now() + '1 hour')");
+    world.wait_until_idle();
+    assert_eq!(world.bodies(first), ["Kept"]);
+}
+
+#[test]
 fn the_apps_role_may_do_all_of_it_and_old_ones_are_pruned() {
     let (world, algebra, first, _) = algebra_with_two();
     world.sql("SET ROLE attendrix_app");

@@ -23,7 +23,6 @@ fn entry(day: chrono::NaiveDate, title: &str) -> Value {
 
 fn wait_for_the_fetch_to_pause(world: &World) -> String {
     let paused = "attendrix.jobs WHERE due_at > now() + interval '10 minutes'";
-    eventually("the tick is taken", || world.count("pgmq.q_scheduled_job_queue") == 0);
     eventually("the fetch pauses", || world.count(paused) == 1);
     assert_eq!(world.count(&format!("{paused} AND attempts = 0")), 1);
     world.value(&format!("SELECT last_error FROM {paused}"))
@@ -212,6 +211,20 @@ fn a_day_that_the_apps_table_refuses_costs_no_other() {
 
     assert_eq!(world.count("apod WHERE media_type = 'image'"), 6);
     assert!(world.server_log().contains("the app's table refused"));
+
+    let refused = "attendrix.jobs WHERE kind = 'store_picture' AND last_error ~ 'medium'";
+    assert_eq!(world.count(refused), 1);
+    world.sql("ALTER TYPE medium ADD VALUE 'other'");
+    world.sql("UPDATE attendrix_impl.job SET due_at = now()");
+    eventually("the day is stored", || world.count("apod") == 7);
+}
+
+#[test]
+fn ticks_do_not_pile_up_during_a_pause() {
+    let world = World::new();
+    world
+        .sql("SELECT attendrix.pause(); SELECT attendrix.fetch_apod() FROM generate_series(1, 50)");
+    assert_eq!(world.value::<i64>("SELECT sum(depth)::bigint FROM attendrix.queues"), 1);
 }
 
 #[test]

@@ -9,7 +9,7 @@ use crate::Instant;
 
 const WAITS_BEFORE_GIVING_WAY: u32 = 4;
 
-/// Seconds to wait after `failed` failed attempts: `min(60 * 2^failed, 3600)`.
+/// Seconds to wait after `failed` failed attempts: `min(60 * 2^failed, 3600)`, so 120 after one.
 pub fn backoff_seconds(failed: u32) -> u32 {
     (60 << failed.min(6)).min(3600)
 }

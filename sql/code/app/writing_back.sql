@@ -64,7 +64,8 @@ BEGIN
     END IF;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.write_to_app IS
-    'Calls a function of the adapter or, on a companion, has its twin at the source called.';
+    'Calls a function of the adapter in the caller''s transaction. On a companion it adds a job '
+    'that calls its twin at the source.';
 
 CREATE FUNCTION attendrix_impl.twin_statements() RETURNS text[]
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$

@@ -132,7 +132,11 @@ BEGIN
         'user_id', attempt.user_id,
         'code', attempt.code,
         'verifier', attempt.verifier,
-        'redirect_uri', attempt.redirect_uri);
+        'redirect_uri', attempt.redirect_uri,
+        'follows_another', EXISTS (
+            SELECT FROM attendrix_impl.consent
+            WHERE user_id = attempt.user_id AND status = 'pending'
+              AND expires_at > now() AND expires_at < attempt.expires_at));
 END $$;
 COMMENT ON FUNCTION attendrix_impl.plan_connect IS
     'What the worker needs to trade a code; NULL if there is none, or it is too late.';

@@ -38,7 +38,7 @@ BEGIN
     PERFORM attendrix_impl.call_adapter('show_google_status', arguments)
     FROM attendrix_impl.status_writes(args);
 END $$;
-COMMENT ON FUNCTION attendrix_impl.show_status IS 'A show_google_status job, on one server.';
+COMMENT ON FUNCTION attendrix_impl.show_status IS 'Writes a status, on one server.';
 
 CREATE FUNCTION attendrix_impl.queue_statuses(students uuid[], args jsonb DEFAULT '{}') RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$

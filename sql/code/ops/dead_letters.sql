@@ -87,6 +87,16 @@ COMMENT ON FUNCTION attendrix.retry_dead_letters IS
     'Gives new attempts to the dead letters that pass every filter given; reason is any part of '
     'one. A push that may have been delivered keeps its idempotency key.';
 
+CREATE FUNCTION attendrix_impl.retry_owed_jobs(dead_since timestamptz) RETURNS void
+BEGIN ATOMIC
+    SELECT attendrix.retry_dead_letters(ids => ARRAY(
+        SELECT id FROM attendrix_impl.dead_letter
+        WHERE job IN ('show_google_status', 'send_announcement') AND died_at <= dead_since
+        LIMIT 1000));
+END;
+COMMENT ON FUNCTION attendrix_impl.retry_owed_jobs IS
+    'Retries the statuses and announcements that were given up, since nothing else repeats them.';
+
 CREATE FUNCTION attendrix.discard_dead_letters(
     queue text DEFAULT NULL,
     reason text DEFAULT NULL,

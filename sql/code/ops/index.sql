@@ -1,5 +1,6 @@
 -- What spans the features: setting up, watching, repairing and erasing.
 
+\ir writes.sql
 \ir erasure.sql
 \ir presence.sql
 \ir sweep.sql

@@ -177,8 +177,13 @@ VALUES
         SELECT subject, format('their row in the app cannot be written as role %s: %s',
                                (SELECT role FROM attendrix_impl.writer
                                 WHERE part = 'show_google_status'), last_error)
-        FROM attendrix.jobs
-        WHERE kind = 'show_google_status' AND attempts > 0 AND NOT attendrix_impl.is_following()
+        FROM (SELECT DISTINCT ON (subject) * FROM (
+            SELECT subject, last_error FROM attendrix.jobs
+            WHERE kind = 'show_google_status' AND attempts > 0
+            UNION ALL
+            SELECT subject, reason FROM attendrix_impl.dead_letter WHERE job = 'show_google_status'
+        ) AS failed) AS unwritten
+        WHERE NOT attendrix_impl.is_following()
     $query$),
     ('refused_event', 'attendrix_impl.calendar_event', $query$
         SELECT user_id, format('Google refused the event for %s: %s', event.item_id, event.refusal)

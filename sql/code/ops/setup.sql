@@ -97,6 +97,8 @@ CREATE FUNCTION attendrix.teardown() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
 BEGIN
     PERFORM attendrix_impl.require_superuser('teardown');
+    -- Dead letters go with the queues.
+    PERFORM attendrix_impl.retry_owed_jobs(dead_since => 'infinity');
     PERFORM attendrix_impl.revoke_from_writers();
     PERFORM attendrix.unfollow();
     PERFORM attendrix.detach();

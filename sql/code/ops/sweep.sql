@@ -206,6 +206,7 @@ BEGIN
     PERFORM attendrix_impl.resync_recent_changes();
     PERFORM attendrix_impl.queue_daily_repairs(at);
     PERFORM attendrix_impl.free_lapsed_claims();
+    PERFORM attendrix_impl.retry_owed_jobs(dead_since => at - interval '1 hour');
     PERFORM attendrix_impl.erase_spent_secrets(at);
     PERFORM attendrix_impl.fold_tally();
 END $$;

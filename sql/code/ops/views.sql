@@ -177,12 +177,13 @@ SELECT id,
        msg_id,
        idempotency_key,
        dedup_key,
-       job
+       job,
+       subject
 FROM attendrix_impl.dead_letter;
 COMMENT ON VIEW attendrix.dead_letters IS
     'Work that was given up, and why: a message in PGMQ''s archive (msg_id), a call to OneSignal '
-    '(idempotency_key) or one student''s push (dedup_key). job is the kind of job that a message '
-    'stands for.';
+    '(idempotency_key) or one student''s push (dedup_key). job and subject are those of the job '
+    'that a message stands for.';
 
 CREATE VIEW attendrix.ticks AS
 SELECT job_name,

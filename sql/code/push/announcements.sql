@@ -46,6 +46,9 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM attendrix_impl.cancel_jobs(
         ARRAY(SELECT id FROM attendrix_impl.jobs_of('send_announcement', wanted::text)));
+    DELETE FROM attendrix_impl.dead_letter WHERE id = ANY (ARRAY(
+        SELECT id FROM attendrix_impl.dead_letter
+        WHERE job = 'send_announcement' AND subject = wanted::text FOR UPDATE SKIP LOCKED));
     PERFORM attendrix_impl.add_job(
         'send_announcement', id::text, run_at => not_before,
         with_priority => CASE WHEN urgent THEN '-infinity' ELSE not_before END)
@@ -157,7 +160,12 @@ COMMENT ON FUNCTION attendrix.cancel_announcement IS
 
 CREATE VIEW attendrix.announcements AS
 SELECT announcement.id,
-       CASE WHEN announcement.left_at IS NULL AND announcement.cancelled_at IS NULL THEN 'waiting'
+       CASE WHEN announcement.left_at IS NULL AND announcement.cancelled_at IS NULL THEN
+                CASE WHEN EXISTS (SELECT FROM attendrix_impl.job
+                                  WHERE subject = announcement.id::text
+                                    AND kind = 'send_announcement')
+                     THEN 'waiting' ELSE 'failed'
+                END
             WHEN announcement.left_at IS NULL THEN 'cancelled'
             WHEN announcement.cancelled_at IS NOT NULL THEN 'stopped'
             WHEN tally.pending + tally.held + tally.sending > 0 THEN 'sending'
@@ -194,5 +202,5 @@ FROM attendrix_impl.announcement,
            AND log.subject = 'announcement:' || announcement.id
      ) AS tally;
 COMMENT ON VIEW attendrix.announcements IS
-    'Each announcement with its state (waiting, cancelled, sending, sent or stopped) and a count '
-    'for each outcome.';
+    'Each announcement with its state (waiting, failed, cancelled, sending, sent or stopped) and a '
+    'count for each outcome.';

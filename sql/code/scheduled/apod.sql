@@ -11,7 +11,7 @@ BEGIN
     IF NOT attendrix_impl.may_write('store_picture') THEN
         RETURN false;
     END IF;
-    PERFORM attendrix_impl.enqueue('scheduled_job_queue',
+    PERFORM attendrix_impl.queue_scheduled_job(
         jsonb_build_object('job', 'apod', 'day', attendrix_impl.apod_today()));
     RETURN true;
 END $$;
@@ -31,7 +31,10 @@ BEGIN
             PERFORM attendrix_impl.write_to_app(
                 'store_picture', picture ->> 'apod_date', picture::text);
         EXCEPTION WHEN data_exception OR integrity_constraint_violation OR raise_exception THEN
-            -- One day that the app's table will not take must not cost the others.
+            -- One day that the app's table will not take must not cost the others. It is retried
+            -- by itself.
+            PERFORM attendrix_impl.add_job('store_picture', picture ->> 'apod_date',
+                jsonb_build_object('arguments', ARRAY[picture::text]));
             refusals := refusals
                 || format('the app''s table refused %s: %s', picture ->> 'apod_date', SQLERRM);
         END;

@@ -11,12 +11,18 @@ DECLARE
         ELSE concat_ws(':', body ->> 'user_id', body ->> 'period_key')
     END;
 BEGIN
-    -- So the ticks of an outage do not pile up. Only the job worker calls this.
+    -- So the ticks of an outage do not pile up.
     UPDATE attendrix_impl.job
     SET args = args || body,
         due_at = CASE WHEN claim IS NULL THEN least(due_at, now()) ELSE due_at END
-    WHERE id IN (SELECT id FROM attendrix_impl.jobs_of(of_kind, of_subject));
-    PERFORM attendrix_impl.add_job(of_kind, of_subject, body) WHERE NOT FOUND;
+    WHERE id = ANY (ARRAY(
+        SELECT id FROM attendrix_impl.job WHERE subject = of_subject AND kind = of_kind
+        FOR UPDATE SKIP LOCKED));
+    IF FOUND THEN
+        PERFORM attendrix_impl.wake_for_job(of_kind);
+    ELSE
+        PERFORM attendrix_impl.add_job(of_kind, of_subject, body);
+    END IF;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.queue_scheduled_job IS
     'Adds the job that a message asks for or, if it is there, has it tried now.';

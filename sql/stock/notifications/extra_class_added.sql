@@ -1,3 +1,5 @@
+-- ../phrases.sql has other wording for a teacher.
+
 INSERT INTO attendrix_impl.stock_type
     (notification_type, urgent, quiet_hours, lifetime, preference, path, collapses)
 VALUES
