@@ -26,7 +26,7 @@ BEGIN
     FOR UPDATE OF letter;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.lock_dead_letters IS
-    'The dead letters that pass every filter given, locked so that two callers cannot both revive '
+    'The dead letters that pass every filter given, locked so that two callers cannot both retry '
     'one.';
 
 CREATE FUNCTION attendrix_impl.delete_dead_letters(ids bigint[]) RETURNS bigint

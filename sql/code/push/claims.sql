@@ -1,5 +1,5 @@
--- Claims on frozen calls, which have left the queue: what queue/claims.sql is to messages. A call's
--- claim is its idempotency key.
+-- Claims on frozen calls, as queue/jobs.sql has them on jobs. A call's claim is
+-- its idempotency key.
 
 CREATE FUNCTION attendrix_impl.renew_push_calls(keys uuid[]) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -20,7 +20,7 @@ STABLE RETURN to_json(ARRAY(
     WHERE claimed AND suspect AND idempotency_key <> ALL (kept)
 ));
 COMMENT ON FUNCTION attendrix_impl.stray_push_suspects IS
-    'The tickets of calls that were running alone when the last worker ended.';
+    'The claims of calls that were running alone when the last worker ended.';
 
 CREATE FUNCTION attendrix_impl.release_push_calls(kept uuid[], crashed boolean) RETURNS void
 BEGIN ATOMIC

@@ -1,4 +1,4 @@
--- doctor()'s look at queues that are open to others, and at tables that are shut to the workers.
+-- doctor()'s checks of queues that are open to others, and of tables that are shut to the workers.
 
 CREATE FUNCTION attendrix_impl.row_security_finding() RETURNS attendrix_impl.finding
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$

@@ -1,4 +1,4 @@
--- doctor()'s look at the app: its tables, and our adapter and triggers on them.
+-- doctor()'s checks of the app: its tables, and our adapter and triggers on them.
 
 CREATE FUNCTION attendrix_impl.missed_columns(
     wanted attendrix_impl.app_table, relation regclass, readers text

@@ -1,4 +1,4 @@
--- doctor()'s look at what waits for time to pass, or for a person.
+-- doctor()'s checks of what waits for time to pass, or for a person.
 
 CREATE VIEW attendrix_impl.waiting_figures AS
 SELECT door.held_at,

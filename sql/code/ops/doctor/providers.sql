@@ -1,4 +1,4 @@
--- doctor()'s look at credentials and providers. It makes no request, and shows no secret.
+-- doctor()'s checks of credentials and providers. It makes no request, and shows no secret.
 
 CREATE FUNCTION attendrix_impl.setting_finding(
     name text, fault text, is_needed boolean, if_well text, fix text

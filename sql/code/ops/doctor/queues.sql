@@ -1,4 +1,4 @@
--- doctor()'s look at PGMQ, the queues, and the work that is left undone.
+-- doctor()'s checks of PGMQ, the queues, and the work that is left undone.
 
 CREATE FUNCTION attendrix_impl.check_30_pgmq() RETURNS SETOF attendrix_impl.finding
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$

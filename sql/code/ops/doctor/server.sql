@@ -1,4 +1,4 @@
--- doctor()'s look at the server: the library, and the workers' role.
+-- doctor()'s checks of the server: the library, and the workers' role.
 
 CREATE FUNCTION attendrix_impl.check_10_library() RETURNS SETOF attendrix_impl.finding
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$

@@ -1,4 +1,4 @@
--- doctor()'s look at a companion's source. On one server it says nothing.
+-- doctor()'s checks of a companion's source. On one server it says nothing.
 
 CREATE FUNCTION attendrix_impl.link_finding() RETURNS attendrix_impl.finding
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$

@@ -1,4 +1,4 @@
--- doctor()'s look at the ticks, and at pg_cron or whatever else calls them.
+-- doctor()'s checks of the ticks, and of pg_cron or whatever else calls them.
 
 CREATE FUNCTION attendrix_impl.cron_fault(
     tick attendrix.ticks, OUT fault text, OUT fix text, OUT has_failed boolean

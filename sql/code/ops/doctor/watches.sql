@@ -1,4 +1,4 @@
--- doctor()'s look at a team's own tables.
+-- doctor()'s checks of a team's own tables.
 
 CREATE FUNCTION attendrix_impl.missing_id_index(relation regclass, key_name text) RETURNS text
 STABLE RETURN (

@@ -1,4 +1,4 @@
--- doctor()'s look at the three workers.
+-- doctor()'s checks of the three workers.
 
 CREATE FUNCTION attendrix_impl.await_first_start() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
