@@ -252,6 +252,7 @@ DECLARE
     next_at timestamptz;
     next record;
     body text;
+    readable jsonb;
     bytes bigint := 0;
     messages json[] := '{}';
     more boolean;
@@ -278,9 +279,11 @@ BEGIN
         EXIT WHEN NOT more OR cardinality(messages) >= most OR bytes > 1000000;
         -- As text, so that a body which cannot be parsed spoils no other.
         body := attendrix_impl.readable_body(next.message);
+        -- In a variable, or history_in() would not be inlined.
+        readable := attendrix_impl.readable_headers(next.headers);
         messages := messages || json_build_object(
             'msg_id', next.msg_id, 'body', body,
-            'history', attendrix_impl.history_in(attendrix_impl.readable_headers(next.headers)));
+            'history', attendrix_impl.history_in(readable));
         -- Finding that one is too large takes time too.
         bytes := bytes + coalesce(octet_length(body), 100000);
     END LOOP;

@@ -18,7 +18,7 @@ const MEASURES: [(&str, Measure); 4] = [
     ("µs a push", a_push),
     ("µs an event", an_event),
     ("ms a moved class", a_moved_class),
-    ("µs of an evaluator tick a reminder", a_tick),
+    ("µs of a tick a reminder", a_tick),
 ];
 
 pub fn run(bench: &mut Bench) -> Result<()> {
