@@ -73,7 +73,7 @@ fn queued_syncs_held_pushes_and_an_unpublished_change_each_go_out_once() {
     world.let_it_be_published();
     world.sql("SELECT attendrix.hold_changes()");
     world.sql(&format!("UPDATE classes SET venue = 'Room 2' WHERE class_id = '{moved}'"));
-    assert!(world.count("pgmq.q_gcal_sync_queue") > 0);
+    assert!(world.count("attendrix.queues WHERE worker = 'calendar' AND depth > 0") > 0);
     world.server.stop(Shutdown::Fast).or_fail();
     world.standins.clear_faults();
 
