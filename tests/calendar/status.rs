@@ -124,8 +124,7 @@ fn a_status_that_is_given_up_stays_a_problem_and_is_written_once_the_app_takes_i
         "ALTER TABLE user_google_integrations DROP CONSTRAINT barred;
          SELECT attendrix.sweep(now() + '1 hour')",
     );
-    world.wait_until_idle();
-    assert_eq!(world.integration(asha)["sync_status"], "disconnected");
+    eventually("the phone is told", || world.integration(asha)["sync_status"] == "disconnected");
     assert_eq!(world.count("attendrix.problems") + world.count("attendrix.dead_letters"), 0);
 }
 

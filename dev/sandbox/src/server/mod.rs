@@ -175,8 +175,9 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 /// From below the range that the kernel hands out, so that no connection takes it during a restart.
+/// Browsers and `fetch` refuse 10080.
 pub(crate) fn free_port() -> Result<u16> {
-    std::iter::repeat_with(|| fastrand::u16(10_000..32_000))
+    std::iter::repeat_with(|| fastrand::u16(10_100..32_000))
         .take(100)
         .find(|port| TcpListener::bind((HOST, *port)).is_ok())
         .context("found no free port on the loopback interface")
