@@ -32,6 +32,44 @@ FOR phrase IN SELECT * FROM (VALUES
 
 ('events', E'{% for event in events %}\nToday: {{ event.event_title }}{% endfor %}'),
 
+('below target',
+    '{% if percent is defined %}'
+        'at {{ percent }}%{% if held %} ({{ attended }} of {{ held }}){% endif %}, '
+    '{% endif %}'
+    'below your '
+    '{% if target %}{{ target }}% {% endif %}'
+    'target.'),
+
+('way back',
+    '{% if must_attend %}'
+        ' Attend the next '
+        '{% if must_attend == 1 %}class{% else %}{{ must_attend }} in a row{% endif %}'
+        ' to get back.'
+    '{% elif out_of_reach %}'
+        ' That is out of reach: '
+        '{% if classes_left %}'
+            'with {{ classes_left }} left on the timetable, '
+            'the best you can get is {{ best_percent }}%.'
+        '{% else %}no class is left on the timetable.{% endif %}'
+    '{% endif %}'),
+
+('overall',
+    '{% if percent is defined %}'
+        ' Overall: {{ percent }}%{% if held %} ({{ attended }} of {{ held }}){% endif %}.'
+    '{% endif %}'),
+
+('courses',
+    E'{% for course in courses %}'
+        '\n{{ course.course_name }} {{ course.percent }}%'
+        '{% if course.must_attend %}'
+            ', attend {{ course.must_attend }}'
+        '{% elif course.out_of_reach %}'
+            ', {{ course.target }}% is out of reach (at best {{ course.best_percent }}%)'
+        '{% elif course.can_skip %}'
+            ', can skip {{ course.can_skip }}'
+        '{% endif %}'
+    '{% endfor %}'),
+
 -- A digest's lines. Each is of one change, or of a pattern if it has "times".
 ('lines',
     E'{% for x in lines %}\n'

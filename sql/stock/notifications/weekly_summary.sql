@@ -9,149 +9,61 @@ INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, tit
      -- body
     E'Your attendance so far'
      '{% if first_name %}, {{ first_name }}{% endif %}.'
-     '{% if percent is defined %}'
-         ' Overall: {{ percent }}%{% if held %} ({{ attended }} of {{ held }}){% endif %}.'
-     '{% endif %}'
-     '{% for course in courses %}'
-         '\n{{ course.course_name }} {{ course.percent }}%'
-         '{% if course.must_attend %}'
-             ', attend {{ course.must_attend }}'
-         '{% elif course.out_of_reach %}'
-             ', {{ course.target }}% is out of reach (at best {{ course.best_percent }}%)'
-         '{% elif course.can_skip %}'
-             ', can skip {{ course.can_skip }}'
-         '{% endif %}'
-     '{% endfor %}'),
+     '<overall>'
+     '<courses>'),
 
     ('weekly_summary', 'direct', 2,
      'Attendance this week',
      -- body
     E'Your weekly figures'
      '{% if first_name %}, {{ first_name }}{% endif %}.'
-     '{% if percent is defined %}'
-         ' Overall: {{ percent }}%{% if held %} ({{ attended }} of {{ held }}){% endif %}.'
-     '{% endif %}'
-     '{% for course in courses %}'
-         '\n{{ course.course_name }} {{ course.percent }}%'
-         '{% if course.must_attend %}'
-             ', attend {{ course.must_attend }}'
-         '{% elif course.out_of_reach %}'
-             ', {{ course.target }}% is out of reach (at best {{ course.best_percent }}%)'
-         '{% elif course.can_skip %}'
-             ', can skip {{ course.can_skip }}'
-         '{% endif %}'
-     '{% endfor %}'),
+     '<overall>'
+     '<courses>'),
 
     ('weekly_summary', 'playful', 1,
      '📊 Your week, wrapped',
      -- body
     E'Drum roll'
      '{% if first_name %}, {{ first_name }}{% endif %} 🥁'
-     '{% if percent is defined %}'
-         ' Overall: {{ percent }}%{% if held %} ({{ attended }} of {{ held }}){% endif %}.'
-     '{% endif %}'
-     '{% for course in courses %}'
-         '\n{{ course.course_name }} {{ course.percent }}%'
-         '{% if course.must_attend %}'
-             ', attend {{ course.must_attend }}'
-         '{% elif course.out_of_reach %}'
-             ', {{ course.target }}% is out of reach (at best {{ course.best_percent }}%)'
-         '{% elif course.can_skip %}'
-             ', can skip {{ course.can_skip }}'
-         '{% endif %}'
-     '{% endfor %}'),
+     '<overall>'
+     '<courses>'),
 
     ('weekly_summary', 'playful', 2,
      '🏆 The weekly scoreboard',
      -- body
     E'Scores are in'
      '{% if first_name %}, {{ first_name }}{% endif %}! 🎉'
-     '{% if percent is defined %}'
-         ' Overall: {{ percent }}%{% if held %} ({{ attended }} of {{ held }}){% endif %}.'
-     '{% endif %}'
-     '{% for course in courses %}'
-         '\n{{ course.course_name }} {{ course.percent }}%'
-         '{% if course.must_attend %}'
-             ', attend {{ course.must_attend }}'
-         '{% elif course.out_of_reach %}'
-             ', {{ course.target }}% is out of reach (at best {{ course.best_percent }}%)'
-         '{% elif course.can_skip %}'
-             ', can skip {{ course.can_skip }}'
-         '{% endif %}'
-     '{% endfor %}'),
+     '<overall>'
+     '<courses>'),
 
     ('weekly_summary', 'roast', 1,
      'Your weekly guest appearances',
      -- body
     E'We counted, so you can''t round up'
      '{% if first_name %}, {{ first_name }}{% endif %}.'
-     '{% if percent is defined %}'
-         ' Overall: {{ percent }}%{% if held %} ({{ attended }} of {{ held }}){% endif %}.'
-     '{% endif %}'
-     '{% for course in courses %}'
-         '\n{{ course.course_name }} {{ course.percent }}%'
-         '{% if course.must_attend %}'
-             ', attend {{ course.must_attend }}'
-         '{% elif course.out_of_reach %}'
-             ', {{ course.target }}% is out of reach (at best {{ course.best_percent }}%)'
-         '{% elif course.can_skip %}'
-             ', can skip {{ course.can_skip }}'
-         '{% endif %}'
-     '{% endfor %}'),
+     '<overall>'
+     '<courses>'),
 
     ('weekly_summary', 'roast', 2,
      'The numbers kept receipts',
      -- body
     E'No excuses were included in this total'
      '{% if first_name %}, {{ first_name }}{% endif %}.'
-     '{% if percent is defined %}'
-         ' Overall: {{ percent }}%{% if held %} ({{ attended }} of {{ held }}){% endif %}.'
-     '{% endif %}'
-     '{% for course in courses %}'
-         '\n{{ course.course_name }} {{ course.percent }}%'
-         '{% if course.must_attend %}'
-             ', attend {{ course.must_attend }}'
-         '{% elif course.out_of_reach %}'
-             ', {{ course.target }}% is out of reach (at best {{ course.best_percent }}%)'
-         '{% elif course.can_skip %}'
-             ', can skip {{ course.can_skip }}'
-         '{% endif %}'
-     '{% endfor %}'),
+     '<overall>'
+     '<courses>'),
 
     ('weekly_summary', 'motivational', 1,
      'Look how far you''ve come',
      -- body
     E'Each week builds on the last'
      '{% if first_name %}, {{ first_name }}{% endif %}.'
-     '{% if percent is defined %}'
-         ' Overall: {{ percent }}%{% if held %} ({{ attended }} of {{ held }}){% endif %}.'
-     '{% endif %}'
-     '{% for course in courses %}'
-         '\n{{ course.course_name }} {{ course.percent }}%'
-         '{% if course.must_attend %}'
-             ', attend {{ course.must_attend }}'
-         '{% elif course.out_of_reach %}'
-             ', {{ course.target }}% is out of reach (at best {{ course.best_percent }}%)'
-         '{% elif course.can_skip %}'
-             ', can skip {{ course.can_skip }}'
-         '{% endif %}'
-     '{% endfor %}'),
+     '<overall>'
+     '<courses>'),
 
     ('weekly_summary', 'motivational', 2,
      'Ready for next week',
      -- body
     E'Know where you stand, then move up'
      '{% if first_name %}, {{ first_name }}{% endif %}.'
-     '{% if percent is defined %}'
-         ' Overall: {{ percent }}%{% if held %} ({{ attended }} of {{ held }}){% endif %}.'
-     '{% endif %}'
-     '{% for course in courses %}'
-         '\n{{ course.course_name }} {{ course.percent }}%'
-         '{% if course.must_attend %}'
-             ', attend {{ course.must_attend }}'
-         '{% elif course.out_of_reach %}'
-             ', {{ course.target }}% is out of reach (at best {{ course.best_percent }}%)'
-         '{% elif course.can_skip %}'
-             ', can skip {{ course.can_skip }}'
-         '{% endif %}'
-     '{% endfor %}');
+     '<overall>'
+     '<courses>');
