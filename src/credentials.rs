@@ -1,32 +1,46 @@
 //! Builds the providers' clients from the settings and the secrets file.
 
 use std::path::Path;
+use std::sync::Arc;
 
+use attendrix_clients::channels::Channel;
+use attendrix_clients::channels::fcm::{Fcm, ServiceAccount};
+use attendrix_clients::channels::onesignal::OneSignal;
+use attendrix_clients::channels::web_push::WebPush;
+use attendrix_clients::channels::web_push::vapid::{self, VapidKey};
+use attendrix_clients::channels::webhook::{SigningKey, Webhook};
 use attendrix_clients::google::Google;
 use attendrix_clients::http::Http;
-use attendrix_clients::onesignal::OneSignal;
 use attendrix_clients::smtp::login::{self, KeptToken, Login, OAuth, Proof};
 use attendrix_clients::smtp::{self, Smtp};
 use attendrix_rules::endpoint;
+use attendrix_rules::push::device::Hosts;
+use attendrix_rules::push::route::ChannelKind;
 use attendrix_rules::seal::Keyring;
-use attendrix_rules::secrets::{Secret, Secrets};
+use attendrix_rules::secrets::{self, Secret, Secrets};
 
 use crate::error::{Error, Result};
 use crate::settings;
 
-/// The secrets file as it was when read, or why it could not be. Only work that needs a secret is
-/// stopped by the latter.
+/// The secrets file and FCM's key file as they were when read, or why they could not be. Only work
+/// that needs a secret is stopped by the latter.
 #[derive(PartialEq)]
-pub struct Credentials(Result<Secrets, String>);
+pub struct Credentials {
+    secrets: Result<Secrets, String>,
+    fcm_key: Option<Result<Secret, String>>,
+}
 
 impl Credentials {
     pub fn read() -> Self {
         let path = settings::SECRETS_FILE.require().map_err(|error| error.to_string());
-        Self(path.and_then(|path| Secrets::read(Path::new(&path))))
+        Self {
+            secrets: path.and_then(|path| Secrets::read(Path::new(&path))),
+            fcm_key: settings::FCM_KEY_FILE.get().map(|path| secrets::read_private(path.as_ref())),
+        }
     }
 
     pub fn secrets(&self) -> Result<&Secrets> {
-        self.0.as_ref().map_err(Error::not_ready)
+        self.secrets.as_ref().map_err(Error::not_ready)
     }
 
     pub fn require(&self, key: &str) -> Result<Secret> {
@@ -75,7 +89,57 @@ impl Credentials {
             .map_err(Error::not_ready)
     }
 
-    pub fn onesignal(&self, http: Http) -> Result<OneSignal> {
+    /// With connections of its own.
+    pub fn channel(&self, kind: ChannelKind) -> Result<Arc<dyn Channel>> {
+        let http = http(settings::REQUEST_TIMEOUT.get(), settings::PUSH_CONCURRENCY.get())?;
+        Ok(match kind {
+            ChannelKind::OneSignal => Arc::new(self.onesignal(http)?),
+            ChannelKind::Fcm => Arc::new(self.fcm(http)?),
+            ChannelKind::WebPush => Arc::new(self.web_push(http)?),
+            ChannelKind::Webhook => Arc::new(self.webhook(http)?),
+            ChannelKind::Email => Arc::new(self.smtp(http, KeptToken::default())?),
+        })
+    }
+
+    fn fcm(&self, http: Http) -> Result<Fcm> {
+        let account = settings::FCM_KEY_FILE.parse(|path| {
+            let file = self.fcm_key.clone().unwrap_or_else(|| Err("it was not read yet".into()));
+            let account = file.and_then(|file| ServiceAccount::parse(&file));
+            account.map_err(|why| format!("\"{path}\": {why}"))
+        })?;
+        let (url, small_icon) = (settings::FCM_URL.url()?, settings::ANDROID_ICON.get());
+        Ok(Fcm { http, url, account, small_icon, worked_at: Default::default() })
+    }
+
+    pub fn vapid_key(&self) -> Result<VapidKey> {
+        VapidKey::parse(&self.require("VAPID_PRIVATE_KEY")?).map_err(Error::not_ready)
+    }
+
+    fn web_push(&self, http: Http) -> Result<WebPush> {
+        Ok(WebPush {
+            http,
+            key: self.vapid_key()?,
+            contact: settings::WEB_PUSH_CONTACT.parse(vapid::contact)?,
+            hosts: settings::WEB_PUSH_HOSTS.list(Hosts::parse)?,
+            home_url: settings::PUBLIC_URL.url().ok(),
+            max_wait: settings::MAX_WAIT.get(),
+            services: Default::default(),
+        })
+    }
+
+    fn webhook(&self, http: Http) -> Result<Webhook> {
+        // Not `url()`: a receiver may tell a final slash from none.
+        let url = settings::WEBHOOK_URL.parse(|url| endpoint::check(url).map(|()| url.into()))?;
+        let key = |name| {
+            SigningKey::parse(&self.require(name)?)
+                .map_err(|why| Error::not_ready(format!("{name} {why}")))
+        };
+        let old = self.secrets()?.get("WEBHOOK_SECRET_OLD").map(|_| "WEBHOOK_SECRET_OLD");
+        let keys = ["WEBHOOK_SECRET"].into_iter().chain(old).map(key).collect::<Result<_>>()?;
+        Ok(Webhook { http, url, keys })
+    }
+
+    fn onesignal(&self, http: Http) -> Result<OneSignal> {
         let app_id = self.require("ONESIGNAL_APP_ID")?.expose().parse();
         Ok(OneSignal {
             http,

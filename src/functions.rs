@@ -1,5 +1,6 @@
 //! SQL functions that belong to no one feature.
 
+use attendrix_rules::push::route::ChannelKind;
 use attendrix_rules::{enrolment, retry};
 use pgrx::JsonB;
 use pgrx::datetime::{Timestamp, TimestampWithTimeZone};
@@ -69,10 +70,14 @@ fn configuration_faults() -> JsonB {
     }
     let credentials = Credentials::read();
     let http = credentials::http(settings::REQUEST_TIMEOUT.get(), 1);
+    let in_use = settings::CHANNELS.list(ChannelKind::list);
     JsonB(json!({
         "secrets_file": fault(credentials.secrets()),
         "google": fault(http.clone().and_then(|http| credentials.google(http))),
-        "onesignal": fault(http.clone().and_then(|http| credentials.onesignal(http))),
+        "channel_list": fault(in_use.clone()),
+        "channels": Vec::from_iter(in_use.into_iter().flatten().map(|kind| {
+            json!({"name": kind, "fault": fault(credentials.channel(kind))})
+        })),
         "smtp": fault(http.and_then(|http| credentials.smtp(http, Default::default()))),
         "token_key": fault(credentials.keyring()),
         "redirect_uri": fault(settings::GOOGLE_REDIRECT_URI.url()),

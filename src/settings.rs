@@ -5,8 +5,11 @@
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::time::Duration;
 
+use attendrix_clients::channels::web_push::vapid;
 use attendrix_clients::smtp;
 use attendrix_rules::endpoint;
+use attendrix_rules::push::device::Hosts;
+use attendrix_rules::push::route::ChannelKind;
 use attendrix_rules::retry::Policy;
 use attendrix_rules::zone::{HINT, Zone};
 use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, pg_guard, pg_sys};
@@ -43,8 +46,16 @@ impl Text {
     }
 
     pub fn parse<T>(&self, parse: impl FnOnce(&str) -> Result<T, String>) -> Result<T> {
-        parse(&self.require()?)
-            .map_err(|why| Error::not_ready(format!("{}: {why}", self.1.to_string_lossy())))
+        parse(&self.require()?).map_err(|why| self.refuse(&why))
+    }
+
+    /// The same for a list, which may be empty.
+    pub fn list<T>(&self, parse: impl FnOnce(&str) -> Result<T, String>) -> Result<T> {
+        parse(&self.get().unwrap_or_default()).map_err(|why| self.refuse(&why))
+    }
+
+    fn refuse(&self, why: &str) -> Error {
+        Error::not_ready(format!("{}: {why}", self.1.to_string_lossy()))
     }
 
     /// The value as an address that may be sent credentials, without a final slash.
@@ -92,13 +103,16 @@ settings! {
         BULK_THRESHOLD c"attendrix.bulk_threshold" = 20, 0..=100_000_000, c"A change that loses or moves more coming items than this waits as an accident.";
         CALENDAR_CONCURRENCY c"attendrix.calendar_concurrency" = 16, 1..=256, c"Requests to Google in flight at once.";
         CALENDAR_READ_SIZE c"attendrix.calendar_read_size" = 10, 1..=1000, c"Messages claimed from the calendar queue at a time.";
-        EMAIL_RATE c"attendrix.email_rate" = 30, 0..=1_000_000, c"Mails sent in a minute; 0 lifts pacing.";
+        EMAIL_RATE c"attendrix.email_rate" = 30, 0..=1_000_000, c"Mails sent in a minute, news and reports together; 0 lifts pacing.";
+        FCM_RATE c"attendrix.fcm_rate" = 5000, 0..=1_000_000, c"The limit on pushes a second by FCM; 0 lifts pacing.";
         GOOGLE_QUOTA c"attendrix.google_quota" = 10_000, 0..=10_000_000, c"The project's Calendar API quota a minute; 0 lifts pacing.";
         GOOGLE_USER_QUOTA c"attendrix.google_user_quota" = 600, 0..=10_000_000, c"One student's Calendar API quota a minute; 0 lifts pacing.";
         MAX_ATTEMPTS c"attendrix.max_attempts" = 5, 1..=100, c"Failed attempts that make a dead letter.";
         PUSH_CAP c"attendrix.push_cap" = 9, 0..=1000, c"Pushes to one student in 15 minutes; 0 lifts the cap.";
-        PUSH_CONCURRENCY c"attendrix.push_concurrency" = 64, 1..=512, c"Requests to OneSignal in flight at once.";
+        PUSH_CONCURRENCY c"attendrix.push_concurrency" = 64, 1..=512, c"Requests of each channel in flight at once.";
         PUSH_RATE c"attendrix.push_rate" = 150, 0..=1_000_000, c"OneSignal's limit on calls a second; 0 lifts pacing.";
+        WEB_PUSH_RATE c"attendrix.web_push_rate" = 2000, 0..=1_000_000, c"The limit on web pushes a second; 0 lifts pacing.";
+        WEBHOOK_RATE c"attendrix.webhook_rate" = 100, 0..=1_000_000, c"The limit on webhooks a second; 0 lifts pacing.";
     }
     times {
         BULK_DELAY c"attendrix.bulk_delay" = 120 * SECOND, -1..=604_800_000, c"How long a change that looks like an accident waits; -1 waits for a person.";
@@ -134,18 +148,24 @@ settings! {
         APOD_URL c"attendrix.apod_url" = c"https://science.nasa.gov", Some(check_url), c"The base address of NASA's current API.";
         CA_FILE c"attendrix.ca_file" = c"", None, c"PEM certificates to trust in place of the built-in roots.";
         CALENDAR_NAME c"attendrix.calendar_name" = c"Attendrix", None, c"The name given to a student's new calendar.";
+        CHANNELS c"attendrix.channels" = c"onesignal", Some(check_channels), c"The channels in use, in order: any of onesignal, fcm, webpush, webhook and email.";
         DEFAULT_TIME_ZONE c"attendrix.default_time_zone" = c"Asia/Kolkata", Some(check_zone), c"The zone of students and organisations that have no valid one.";
-        EMAIL_FROM c"attendrix.email_from" = c"", Some(check_sender), c"The sender of reports, such as Reports <reports@example.edu>.";
+        EMAIL_FROM c"attendrix.email_from" = c"", Some(check_sender), c"The sender of mail, such as Timetable <timetable@example.edu>.";
+        FCM_KEY_FILE c"attendrix.fcm_key_file" = c"", None, c"The JSON key of a service account of the Firebase project.";
+        FCM_URL c"attendrix.fcm_url" = c"https://fcm.googleapis.com", Some(check_url), c"The base address of FCM's API.";
         GOOGLE_API_URL c"attendrix.google_api_url" = c"https://www.googleapis.com", Some(check_url), c"The base address of Google's Calendar API.";
         GOOGLE_AUTH_URL c"attendrix.google_auth_url" = c"https://accounts.google.com/o/oauth2/v2/auth", Some(check_url), c"Google's consent page.";
         GOOGLE_OAUTH_URL c"attendrix.google_oauth_url" = c"https://oauth2.googleapis.com", Some(check_url), c"The base address of Google's token service.";
         GOOGLE_REDIRECT_URI c"attendrix.google_redirect_uri" = c"", Some(check_url), c"The gateway's callback, exactly as registered with Google.";
         ONESIGNAL_URL c"attendrix.onesignal_url" = c"https://api.onesignal.com", Some(check_url), c"The base address of OneSignal's API.";
-        PUBLIC_URL c"attendrix.public_url" = c"", Some(check_url), c"The gateway's address, for links to reports.";
+        PUBLIC_URL c"attendrix.public_url" = c"", Some(check_url), c"The gateway's address, for links to reports and to unsubscribe.";
         SECRETS_FILE c"attendrix.secrets_file" = c"", None, c"The file of KEY=value credentials.";
         SMTP_TOKEN_SCOPE c"attendrix.smtp_token_scope" = c"https://outlook.office365.com/.default", None, c"The scope that a mail client asks for when it has no refresh token.";
         SMTP_TOKEN_URL c"attendrix.smtp_token_url" = c"", Some(check_url), c"Where to get tokens for the mail server. Set, it has XOAUTH2 used in place of a password.";
         SMTP_URL c"attendrix.smtp_url" = c"", Some(check_mail_server), c"The mail server: smtps://, or smtp:// with STARTTLS. Unset means no e-mail.";
+        WEB_PUSH_CONTACT c"attendrix.web_push_contact" = c"", Some(check_contact), c"An e-mail or https address at which push services can reach the operator.";
+        WEB_PUSH_HOSTS c"attendrix.web_push_hosts" = c"fcm.googleapis.com, jmt17.google.com, *.push.services.mozilla.com, *.push.apple.com, *.notify.windows.com", Some(check_hosts), c"The hosts that a subscription's endpoint may name, each as HOST, *.HOST or HOST:PORT.";
+        WEBHOOK_URL c"attendrix.webhook_url" = c"", Some(check_url), c"The receiver of webhooks.";
     }
 }
 
@@ -199,6 +219,9 @@ macro_rules! check_hook {
 }
 
 check_hook!(check_url, endpoint::check);
+check_hook!(check_channels, |names| ChannelKind::list(names).map(drop));
+check_hook!(check_contact, |address| vapid::contact(address).map(drop));
+check_hook!(check_hosts, |hosts| Hosts::parse(hosts).map(drop));
 check_hook!(check_mail_server, |address| endpoint::mail_server(address).map(drop));
 check_hook!(check_sender, |address| smtp::sender(address).map(drop));
 check_hook!(check_zone, |name| zone::parse(name)

@@ -1,5 +1,5 @@
-// A Supabase Edge Function that passes the app's calendar calls on to attendrix-gateway. It is
-// deployed once under each name in FUNCTIONS; docs/forwarder.md has the steps. It holds no key and
+// A Supabase Edge Function that passes the app's calls on to attendrix-gateway. It is deployed
+// once under each name in FUNCTIONS, and as `me`; docs/forwarder.md has the steps. It holds no key and
 // decides nothing: the gateway checks the token, and answers CORS.
 
 const FUNCTIONS: readonly string[] = [
@@ -19,7 +19,7 @@ const REQUEST_HEADERS: readonly string[] = [
 ];
 
 const REPLY_HEADERS =
-  /^(access-control-.*|allow|cache-control|content-type|retry-after|vary|www-authenticate|x-content-type-options)$/;
+  /^(access-control-.*|allow|cache-control|content-disposition|content-type|retry-after|vary|www-authenticate|x-content-type-options)$/;
 
 /** Above the gateway's own limit, so that the gateway refuses a body that was cut here. */
 const MAX_BODY_BYTES: number = 32 * 1024;
@@ -62,12 +62,20 @@ function refusal(status: number, error: string): Response {
   return Response.json({ error }, { status, headers });
 }
 
-async function forward(gateway: string, request: Request): Promise<Response> {
+/** Where the gateway has what was asked of us. Parsing has resolved any `..` in the path. */
+function gatewayPath(request: Request): string | undefined {
+  const { pathname, search } = new URL(request.url);
   // Supabase's router strips this prefix, and a plain Deno sees it.
-  const name = new URL(request.url).pathname.replace(/^(\/functions\/v1)?\//, "");
-  if (!FUNCTIONS.includes(name)) return refusal(404, "There is nothing at this address.");
+  const name = pathname.replace(/^(\/functions\/v1)?\//, "");
+  if (name.startsWith("me/")) return `/${name}${search}`;
+  return FUNCTIONS.includes(name) ? `/functions/v1/${name}` : undefined;
+}
+
+async function forward(gateway: string, request: Request): Promise<Response> {
+  const path = gatewayPath(request);
+  if (!path) return refusal(404, "There is nothing at this address.");
   try {
-    const reply = await fetch(`${gateway}/functions/v1/${name}`, {
+    const reply = await fetch(gateway + path, {
       method: request.method,
       headers: only(request.headers, (header) => REQUEST_HEADERS.includes(header)),
       body: await boundedBody(request),
@@ -83,7 +91,7 @@ async function forward(gateway: string, request: Request): Promise<Response> {
     }
     return new Response(body.byteLength > 0 ? body : null, { status: reply.status, headers });
   } catch (error: unknown) {
-    console.error(`${name} did not reach the gateway: ${error}`);
+    console.error(`a ${request.method} did not reach the gateway: ${error}`);
     return refusal(503, "The service is not available. Try again shortly.");
   }
 }

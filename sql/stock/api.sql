@@ -64,6 +64,26 @@ INSERT INTO attendrix_impl.api (name, privileges, roles) VALUES
 ('attendrix.notification_changes', '{SELECT}', '{app}'),
 ('attendrix.notification_log', '{INSERT, UPDATE, DELETE}', '{worker}'),
 
+-- Channels and the inbox
+('attendrix.add_device', '{EXECUTE}', '{app, gateway}'),
+('attendrix.remove_device', '{EXECUTE}', '{app, gateway}'),
+('attendrix.devices', '{SELECT}', '{app}'),
+('attendrix.generate_vapid_keys', '{EXECUTE}', '{app}'),
+('attendrix.web_push_key', '{EXECUTE}', '{app}'),
+('attendrix.set_news_email', '{EXECUTE}', '{app, gateway}'),
+('attendrix.unsubscribe_from_news', '{EXECUTE}', '{gateway}'),
+('attendrix.inbox', '{EXECUTE}', '{app, gateway}'),
+('attendrix.mark_read', '{EXECUTE}', '{app, gateway}'),
+('attendrix_impl.device', '{UPDATE, DELETE}', '{worker}'),
+('attendrix_impl.news_email_choice', '{INSERT, UPDATE, DELETE}', '{worker}'),
+('attendrix_impl.read_mark', '{DELETE}', '{worker}'),
+
+-- A student's own data
+('attendrix.student_week', '{EXECUTE}', '{app, gateway}'),
+('attendrix.student_account', '{EXECUTE}', '{app, gateway}'),
+('attendrix.student_reports', '{EXECUTE}', '{app, gateway}'),
+('attendrix.export_student', '{EXECUTE}', '{app, gateway}'),
+
 -- Announcements
 ('attendrix.audience', '{EXECUTE}', '{app}'),
 ('attendrix.announce', '{EXECUTE}', '{worker, app}'),

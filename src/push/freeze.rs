@@ -6,12 +6,14 @@ use std::time::Duration;
 use attendrix_rules::push::batch::{self, Batch, Call, Context};
 use attendrix_rules::push::decide::Candidate;
 use attendrix_rules::push::group::MAX_RECIPIENTS;
+use attendrix_rules::push::route::ChannelKind;
 use attendrix_rules::retry::{Failure, History};
 use chrono::Utc;
 
+use super::channels::calls_per_minute;
 use super::news::BatchNews;
 use super::store::{self, FailedRow};
-use super::{MOST_ROWS, Pushes, calls_per_minute};
+use super::{Lane, MOST_ROWS, Pushes};
 use crate::error::{Blame, Result};
 use crate::settings;
 use crate::worker::claim::{Claim, FailedWork};
@@ -19,22 +21,49 @@ use crate::worker::{Turn, transaction};
 
 /// Enough rows to see whether they share their text.
 const FEWEST_ROWS: usize = 32;
+/// The calls of one transaction, where no channel sets the pace.
+const AT_ONCE: usize = 512;
+
+/// What one lane may freeze now.
+#[derive(Clone, Copy)]
+struct Room {
+    urgent: bool,
+    calls: usize,
+    /// By channel, how many of those can be made at once. The others wait.
+    claims: [usize; ChannelKind::ALL.len()],
+}
+
+#[derive(Default)]
+struct Frozen {
+    claimed: Vec<Call>,
+    unclaimed: Vec<Call>,
+}
 
 impl Pushes {
-    /// Freezes at most `room` calls.
+    /// Returns the calls that it has claimed too.
     pub(super) fn freeze(
         &mut self,
         turn: &mut Turn<Self>,
-        urgent: bool,
-        room: usize,
+        lane: Lane,
+        pace_setter: Option<ChannelKind>,
     ) -> Result<Vec<(Call, History)>> {
+        let claims = ChannelKind::ALL.map(|kind| match self.channels.client(kind) {
+            Some(_) => self.channels.room(turn, kind, lane),
+            None => 0,
+        });
+        let calls = pace_setter.map_or(AT_ONCE, |kind| claims[kind as usize]);
+        if calls == 0 {
+            return Ok(Vec::new());
+        }
+        let urgent = lane == Lane::Urgent;
+        let room = Room { urgent, calls, claims };
         let broadcasting = !urgent && std::mem::take(&mut self.broadcasting);
         let frozen = transaction::run("deciding pushes", || {
-            if let Some(calls) = self.freeze_backlog(turn, urgent, room)? {
-                return Ok(calls);
+            if let Some(frozen) = self.freeze_backlog(turn, room)? {
+                return Ok(frozen);
             }
             let mut limit =
-                if broadcasting { MOST_ROWS } else { room.clamp(FEWEST_ROWS, MOST_ROWS) };
+                if broadcasting { MOST_ROWS } else { calls.clamp(FEWEST_ROWS, MOST_ROWS) };
             loop {
                 let mut candidates = store::due_pushes(urgent, limit)?;
                 let (mut batch, tellings) = self.decide(turn, &mut candidates)?;
@@ -45,45 +74,40 @@ impl Pushes {
                     continue;
                 }
                 // A call that is not full may find more recipients among the rows not yet read.
+                let can_grow = |call: &Call| {
+                    call.channel.is_some_and(|kind| call.user_ids.len() < kind.most_recipients())
+                };
                 let is_full = |call: &Call| call.user_ids.len() == MAX_RECIPIENTS;
                 if more && !urgent && batch.calls.iter().any(is_full) {
-                    batch.calls.retain(is_full);
+                    batch.calls.retain(|call| !can_grow(call));
                     self.broadcasting = true;
                 }
-                batch.calls.truncate(room);
-                return save(batch, tellings);
+                return save(batch, tellings, &mut { room });
             }
         });
         turn.wake_in(Duration::ZERO);
         match frozen {
-            Err(error) if error.blame() == Blame::Work => {
-                self.set_aside_culprits(turn, urgent, room)
-            }
-            other => other.map(|calls| self.count(calls)),
+            Err(error) if error.blame() == Blame::Work => self.set_aside_culprits(turn, room),
+            other => other.map(|frozen| self.count(frozen)),
         }
     }
 
     /// Words reminders without a name, if names would make them late.
-    fn freeze_backlog(
-        &self,
-        turn: &Turn<Self>,
-        urgent: bool,
-        room: usize,
-    ) -> Result<Option<Vec<Call>>> {
-        let pace = f64::from(calls_per_minute()) / 60.0;
-        if pace == 0.0 {
+    fn freeze_backlog(&self, turn: &Turn<Self>, mut room: Room) -> Result<Option<Frozen>> {
+        // By no other channel does a shared text save a call.
+        let pace = f64::from(calls_per_minute(ChannelKind::OneSignal)) / 60.0;
+        if pace == 0.0 || !self.channels.in_use.contains(&ChannelKind::OneSignal) {
             return Ok(None);
         }
         // A subject takes a call for each tone, and what does not fit is decided again.
         let mut candidates =
-            store::backlogged_reminders(urgent, pace, room.div_ceil(3), MOST_ROWS)?;
+            store::backlogged_reminders(room.urgent, pace, room.calls.div_ceil(3), MOST_ROWS)?;
         if candidates.is_empty() {
             return Ok(None);
         }
         candidates.iter_mut().for_each(|candidate| candidate.full_name = None);
-        let (mut batch, tellings) = self.decide(turn, &mut candidates)?;
-        batch.calls.truncate(room);
-        save(batch, tellings).map(Some)
+        let (batch, tellings) = self.decide(turn, &mut candidates)?;
+        save(batch, tellings, &mut room).map(Some)
     }
 
     fn decide(
@@ -95,13 +119,14 @@ impl Pushes {
         let tellings = BatchNews::word(candidates, &self.catalogue, now)?;
         let subjects: HashSet<_> =
             candidates.iter().filter_map(|candidate| candidate.subject.as_ref()).collect();
-        let under_way = turn.in_flight().map(|request| &request.call.1).filter_map(|call| {
+        let under_way = turn.in_flight().map(|request| &request.call.1.call).filter_map(|call| {
             let subject =
                 call.content.subject.as_ref().filter(|subject| subjects.contains(subject))?;
             Some(call.user_ids.iter().map(|student| (*student, subject.clone())))
         });
         let context = Context {
-            catalogue: &self.catalogue,
+            router: &self.router(candidates.iter().map(|candidate| candidate.user_id))?,
+            partly_subscribed: &self.partly_subscribed,
             cap: &self.cap,
             under_way: &under_way.flatten().collect(),
             default_zone: settings::default_zone()?,
@@ -110,11 +135,11 @@ impl Pushes {
         Ok((batch::plan(candidates, &context), tellings))
     }
 
-    fn count(&mut self, calls: Vec<Call>) -> Vec<(Call, History)> {
-        for call in &calls {
+    fn count(&mut self, Frozen { claimed, unclaimed }: Frozen) -> Vec<(Call, History)> {
+        for call in claimed.iter().chain(&unclaimed) {
             call.user_ids.iter().for_each(|student| self.cap.record(*student, call.frozen_at));
         }
-        calls.into_iter().map(|call| (call, History::default())).collect()
+        claimed.into_iter().map(|call| (call, History::default())).collect()
     }
 
     /// After an error in a batch, finds the rows that cause it, as when a team's view fails for
@@ -122,18 +147,19 @@ impl Pushes {
     fn set_aside_culprits(
         &mut self,
         turn: &mut Turn<Self>,
-        urgent: bool,
-        room: usize,
+        mut room: Room,
     ) -> Result<Vec<(Call, History)>> {
-        let keys = transaction::run("listing due pushes", || store::due_keys(urgent, MOST_ROWS))?;
+        let keys =
+            transaction::run("listing due pushes", || store::due_keys(room.urgent, MOST_ROWS))?;
         let mut calls = Vec::new();
         let failed = transaction::isolate(&keys, |part| {
+            let mut left = room;
             let frozen = transaction::run("deciding pushes apart", || {
                 let mut candidates = store::named_pushes(part)?;
-                let (mut batch, tellings) = self.decide(turn, &mut candidates)?;
-                batch.calls.truncate(room - calls.len());
-                save(batch, tellings)
+                let (batch, tellings) = self.decide(turn, &mut candidates)?;
+                save(batch, tellings, &mut left)
             })?;
+            room = left;
             calls.extend(self.count(frozen));
             Ok(())
         })?;
@@ -156,14 +182,31 @@ impl Pushes {
     }
 }
 
-fn save(mut batch: Batch, tellings: BatchNews) -> Result<Vec<Call>> {
+/// Calls past the room are dropped, and their rows stay due.
+fn save(mut batch: Batch, tellings: BatchNews, room: &mut Room) -> Result<Frozen> {
+    batch.calls.retain(|call| call.channel.is_none() || take_one(&mut room.calls));
     tellings.record(&mut batch)?;
     if !batch.set_aside.is_empty() {
         store::set_aside(&batch.set_aside)?;
     }
-    if !batch.calls.is_empty() {
-        store::freeze(&batch.calls)?;
+    let unreachable: Vec<_> = batch.calls.extract_if(.., |call| call.channel.is_none()).collect();
+    if !unreachable.is_empty() {
+        store::log_unreachable(&unreachable)?;
+        // The inbox shows their words from now on.
         transaction::commit_durably();
     }
-    Ok(batch.calls)
+    let (claimed, unclaimed): (Vec<_>, Vec<_>) = batch.calls.into_iter().partition(|call| {
+        call.channel.is_some_and(|kind| take_one(&mut room.claims[kind as usize]))
+    });
+    for (calls, is_claimed) in [(&claimed, true), (&unclaimed, false)] {
+        if !calls.is_empty() {
+            store::freeze(calls, is_claimed)?;
+            transaction::commit_durably();
+        }
+    }
+    Ok(Frozen { claimed, unclaimed })
+}
+
+fn take_one(left: &mut usize) -> bool {
+    left.checked_sub(1).map(|fewer| *left = fewer).is_some()
 }

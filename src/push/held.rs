@@ -1,4 +1,5 @@
-//! Lets go of pushes that are held for quiet hours which the student has since changed.
+//! Lets go of pushes that are held for quiet hours which the student has since changed, and of
+//! calls that have expired while they waited.
 
 use std::time::{Duration, Instant};
 
@@ -20,7 +21,9 @@ impl Pushes {
         }
         self.held_reviewed_at = Some(Instant::now());
         turn.wake_in(gap);
-        match transaction::run("reviewing held pushes", store::release_from_quiet_hours) {
+        let review =
+            || store::expire_waiting_calls().and_then(|()| store::release_from_quiet_hours());
+        match transaction::run("reviewing held pushes", review) {
             // Pushes that are due must still leave.
             Err(error) if error.blame() != Blame::Surroundings => {
                 pgrx::warning!("attendrix could not review the held pushes: {error}");

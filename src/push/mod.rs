@@ -1,28 +1,36 @@
-//! The notify worker: queue messages become log rows, due rows become calls to OneSignal.
+//! The notify worker: queue messages become log rows, and due rows become calls by a channel.
 
+mod channels;
 mod claims;
+mod devices;
 mod freeze;
 mod functions;
 mod held;
 mod news;
 mod retry;
+mod settle;
 mod store;
 
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use attendrix_clients::Provider;
-use attendrix_clients::onesignal::{OneSignal, Sent};
+use attendrix_clients::channels::{Channel, Parcel, Receipt};
+use attendrix_report::NewsMail;
+use attendrix_rules::Instant;
 use attendrix_rules::breaker::Health;
 use attendrix_rules::message::PushMessage;
-use attendrix_rules::pacing::Pacer;
+use attendrix_rules::push::Catalogue;
 use attendrix_rules::push::batch::Call;
 use attendrix_rules::push::cap::{self, Cap};
+use attendrix_rules::push::decide::Content;
 use attendrix_rules::push::group::MAX_RECIPIENTS;
-use attendrix_rules::push::{Catalogue, Text};
+use attendrix_rules::push::route::{ChannelKind, Router};
 use attendrix_rules::retry::{Failure, History};
 use chrono::Utc;
+use uuid::Uuid;
 
-use self::store::{Answer, Outlook};
+use self::channels::Channels;
+use self::store::Outlook;
 use crate::error::Result;
 use crate::jobs::JobKind;
 use crate::settings;
@@ -31,9 +39,6 @@ use crate::worker::WorkerKind;
 use crate::worker::claim::{Claim, Work};
 use crate::worker::{CallResult, Done, Feature, Request, Turn, transaction};
 
-const PROVIDER: &str = OneSignal::NAME;
-/// Calls frozen ahead for each thread, so that threads stay busy while the next batch is decided.
-const AHEAD: usize = 8;
 /// The most log rows that are decided in one transaction: enough to fill several calls.
 const MOST_ROWS: usize = 3 * MAX_RECIPIENTS;
 
@@ -42,7 +47,9 @@ pub struct Pushes {
     catalogue: Catalogue,
     catalogue_version: String,
     cap: Cap,
-    pacer: Pacer,
+    channels: Channels,
+    /// See `batch::Context`.
+    partly_subscribed: HashSet<Uuid>,
     /// The last bulk rows filled whole calls, so the next will probably too.
     broadcasting: bool,
     held_reviewed_at: Option<std::time::Instant>,
@@ -51,7 +58,8 @@ pub struct Pushes {
 #[derive(Clone, Copy, PartialEq)]
 enum Lane {
     Urgent,
-    Retry,
+    /// Calls that are frozen: for another try, or for room on their channel.
+    Waiting,
     Bulk,
 }
 
@@ -59,15 +67,16 @@ impl Feature for Pushes {
     const KIND: WorkerKind = WorkerKind::Notify;
     const PLANS_BY_KEY: bool = true;
     const WAITS_FOR_PUBLISHING: Patience = Patience::Short;
-    const PROVIDERS: &'static [&'static str] = &[PROVIDER];
-    type Call = (Arc<OneSignal>, Call);
-    type Answer = Sent;
+    const PROVIDERS: &'static [&'static str] = &ChannelKind::NAMES;
+    type Call = (Arc<dyn Channel>, Parcel);
+    type Answer = Receipt;
 
     fn threads() -> usize {
         settings::PUSH_CONCURRENCY.get()
     }
 
     fn plan(&mut self, turn: &mut Turn<Self>) -> Result<()> {
+        self.channels.refresh(turn)?;
         let more_to_read = turn.take_messages(parse_message, store::log_messages)?;
         // One in a turn, so that urgent pushes need not wait for many.
         turn.run_jobs(JobKind::SendAnnouncement, 1, store::send_announcement)?;
@@ -81,66 +90,64 @@ impl Feature for Pushes {
                 Err(error) => turn.note_error(&error),
             }
         }
-        let http = turn.http()?;
-        let client = Arc::new(turn.credentials.onesignal(http)?);
-
-        let (urgent, retry, bulk) = (
-            (Lane::Urgent, outlook.urgent),
-            (Lane::Retry, outlook.retry),
-            (Lane::Bulk, outlook.bulk),
-        );
+        let pace_setter = self.channels.pace_setter(turn)?;
         // A probe prefers new work, since a call that has failed may be at fault itself.
-        let lanes =
-            if turn.room(PROVIDER) == 1 { [urgent, bulk, retry] } else { [urgent, retry, bulk] };
-        for (lane, due_at) in lanes {
-            if due_at.is_none_or(|at| at > Utc::now()) {
-                turn.wake_at(due_at);
-                continue;
-            }
-            // The queue is first in, first out: an urgent message may be behind those just read.
-            if (turn.suspects_only() && lane != Lane::Retry) || (more_to_read && lane == Lane::Bulk)
+        let lanes = match pace_setter.is_some_and(|kind| turn.room(kind.name()) == 1) {
+            true => [Lane::Urgent, Lane::Bulk, Lane::Waiting],
+            false => [Lane::Urgent, Lane::Waiting, Lane::Bulk],
+        };
+        for lane in lanes {
+            if lane == Lane::Waiting {
+                for (kind, due_at) in outlook.waiting.iter().flatten() {
+                    if is_due(turn, Some(*due_at)) {
+                        let calls = self.reclaim(turn, *kind)?;
+                        self.submit(turn, calls)?;
+                    }
+                }
+            } else if is_due(turn, if lane == Lane::Urgent { outlook.urgent } else { outlook.bulk })
+                && !turn.suspects_only()
+                // The queue is first in, first out: an urgent message may be behind those just read.
+                && !(more_to_read && lane == Lane::Bulk)
             {
-                continue;
+                let calls = self.freeze(turn, lane, pace_setter)?;
+                self.submit(turn, calls)?;
             }
-            let room = self.room(turn, lane);
-            if room == 0 {
-                continue;
-            }
-            let mut calls = match lane {
-                Lane::Retry => self.reclaim(turn, room)?,
-                _ => self.freeze(turn, lane == Lane::Urgent, room)?,
-            };
-            add_secrets(&mut calls)?;
-            self.pacer.spend(calls.len());
-            turn.submit(calls.into_iter().map(|(call, history)| request(&client, call, history)));
         }
         Ok(())
     }
 
-    fn call((client, call): &Self::Call) -> CallResult<Sent> {
+    fn call((channel, parcel): &Self::Call) -> CallResult<Receipt> {
         let now = Utc::now();
-        if now >= call.expires_at {
+        if now >= parcel.call.expires_at {
             return CallResult::failed(
                 Failure::wait("it expired while it waited for a connection"),
                 Health::Unknown,
             );
         }
-        client.call((call, now)).into()
+        channel.send(parcel, now).into()
+    }
+
+    /// Each push service has a breaker of its own, and that of the channel only shows their trouble.
+    fn ignores_breaker((_, parcel): &Self::Call) -> bool {
+        parcel.call.channel == Some(ChannelKind::WebPush)
     }
 
     fn settle(&mut self, done: &[&Done<Self>]) -> Result<()> {
-        let answers = done.iter().filter_map(|done| {
-            let (onesignal_id, unsubscribed, errors) = match done.result.answer.as_ref()? {
-                Sent::Created { message_id, unsubscribed, errors } => {
-                    (Some(message_id.as_str()), &unsubscribed[..], errors.as_deref())
-                }
-                Sent::NobodySubscribed => (None, &[][..], None),
-            };
-            let idempotency_key = done.request.claim.id;
-            Some(Answer { idempotency_key, onesignal_id, unsubscribed, errors })
-        });
-        store::settle(&answers.collect::<Vec<_>>())
+        let mut finished = Vec::new();
+        for Done { request, result, .. } in done {
+            let (call, Some(receipt)) = (&request.call.1.call, &result.answer) else { continue };
+            settle::note_devices(call, receipt, result.failure.is_none())?;
+            finished.extend(result.failure.is_none().then_some((call, receipt)));
+        }
+        self.finish(&finished)
     }
+}
+
+/// If not, it asks for a turn when it is.
+fn is_due(turn: &mut Turn<Pushes>, due_at: Option<Instant>) -> bool {
+    let is_due = due_at.is_some_and(|at| at <= Utc::now());
+    turn.wake_at(due_at.filter(|_| !is_due));
+    is_due
 }
 
 impl Pushes {
@@ -162,36 +169,44 @@ impl Pushes {
         Ok(outlook)
     }
 
-    /// How many calls may be claimed now. If none, a reply or a timer brings the next turn.
-    fn room(&mut self, turn: &mut Turn<Self>, lane: Lane) -> usize {
-        // Any one second holds at most 85% of the limit at the steady rate, two bursts of 3%, and
-        // the 8% that may have been waiting for a thread.
-        let limit = settings::PUSH_RATE.get();
-        let burst = (limit * 3 / 100).max(1);
-        self.pacer.set(calls_per_minute(), burst as u32);
-        let by_rate = self.pacer.available();
-        if by_rate < burst.div_ceil(2) {
-            turn.wake_in(self.pacer.time_until(burst.div_ceil(2)));
-            return 0;
-        }
-        let most_waiting = if limit == 0 {
-            AHEAD * Self::threads()
-        } else {
-            (limit * 8 / 100).clamp(1, AHEAD * Self::threads())
+    /// Looks up where these students can be reached now, if any channel in use has addresses.
+    fn router(&self, students: impl Iterator<Item = Uuid>) -> Result<Router<'_>> {
+        let in_use = &self.channels.in_use[..];
+        let addresses = match in_use {
+            [] | [ChannelKind::OneSignal] => HashMap::new(),
+            _ => store::addresses(&students.collect::<Vec<_>>(), in_use)?,
         };
-        // Bulk that waits for a thread takes no room from urgent calls, which go ahead of it.
-        let waiting = match lane {
-            Lane::Urgent => {
-                turn.waiting().min(turn.in_flight().filter(|request| request.urgent).count())
-            }
-            _ => turn.waiting(),
-        };
-        // Few large batches cost less than many small ones.
-        if waiting > most_waiting / 2 {
-            return 0;
-        }
-        (most_waiting - waiting).min(by_rate).min(turn.room(PROVIDER))
+        Ok(Router { catalogue: &self.catalogue, in_use, addresses })
     }
+
+    /// Hands claimed calls to their channels' threads.
+    fn submit(&mut self, turn: &mut Turn<Self>, mut calls: Vec<(Call, History)>) -> Result<()> {
+        add_secrets(&mut calls)?;
+        let mut requests = Vec::new();
+        for (call, history) in calls {
+            let kind = call.channel.expect("only a call with a channel is claimed");
+            let client = self.channels.client(kind).expect("only a channel with a client has room");
+            let mail = (kind == ChannelKind::Email).then(|| news_mail(&call)).transpose()?;
+            requests.push(Request {
+                claim: Claim::of_call(&call, history),
+                provider: kind.name(),
+                urgent: call.content.urgent,
+                call: (Arc::clone(client), Parcel { call, mail }),
+            });
+            self.channels.spend(kind);
+        }
+        turn.submit(requests);
+        Ok(())
+    }
+}
+
+fn news_mail(call: &Call) -> Result<Box<NewsMail>> {
+    transaction::run("beginning a mail", || {
+        // A mail that has left must not hold a link that a crash has undone.
+        transaction::commit_durably();
+        let facts = store::news_mail(call.user_ids[0], &call.dedup_keys[0])?;
+        Ok(facts.in_local_time(settings::default_zone()?).into())
+    })
 }
 
 fn parse_message(json: &str) -> Result<PushMessage, String> {
@@ -205,20 +220,15 @@ fn parse_message(json: &str) -> Result<PushMessage, String> {
 fn add_secrets(calls: &mut [(Call, History)]) -> Result<()> {
     let contents = calls.iter_mut().map(|(call, _)| &mut call.content);
     let of_reports = contents.filter(|content| content.notification_type == "summary_ready");
-    let texts: Vec<&mut Text> = of_reports.map(|content| &mut content.text).collect();
-    if !texts.is_empty() {
+    let contents: Vec<&mut Content> = of_reports.collect();
+    if !contents.is_empty() {
         let whole = transaction::run("making links", || {
             transaction::commit_durably();
-            store::with_secrets(&texts)
+            store::with_secrets(&contents)
         })?;
-        texts.into_iter().zip(whole).for_each(|(text, whole)| *text = whole);
+        contents.into_iter().zip(whole).for_each(|(content, whole)| *content = whole);
     }
     Ok(())
-}
-
-/// The steady rate; 0 where pacing is lifted.
-fn calls_per_minute() -> u32 {
-    (settings::PUSH_RATE.get() * 60 * 85 / 100) as u32
 }
 
 impl Claim {
@@ -229,14 +239,5 @@ impl Claim {
             history,
             expires_at: Some(call.expires_at),
         }
-    }
-}
-
-fn request(client: &Arc<OneSignal>, call: Call, history: History) -> Request<Pushes> {
-    Request {
-        claim: Claim::of_call(&call, history),
-        provider: PROVIDER,
-        urgent: call.content.urgent,
-        call: (Arc::clone(client), call),
     }
 }

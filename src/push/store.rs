@@ -2,14 +2,17 @@
 
 use std::collections::HashMap;
 
+use attendrix_clients::channels::Receipt;
+use attendrix_report::NewsFacts;
 use attendrix_rules::Instant;
 use attendrix_rules::message::PushMessage;
 use attendrix_rules::news::input::NewsInput;
 use attendrix_rules::news::{ChangeList, Telling};
 use attendrix_rules::push::batch::{Call, SetAside};
-use attendrix_rules::push::decide::{Candidate, Withheld};
+use attendrix_rules::push::decide::{Candidate, Content, Withheld};
 use attendrix_rules::push::quiet::Policy;
-use attendrix_rules::push::{Catalogue, CatalogueRows, Text};
+use attendrix_rules::push::route::{Addresses, ChannelKind};
+use attendrix_rules::push::{Catalogue, CatalogueRows};
 use attendrix_rules::retry::History;
 use chrono::TimeDelta;
 use serde::{Deserialize, Serialize};
@@ -92,7 +95,8 @@ pub fn send_announcement(job: &Job) -> Result<()> {
 #[derive(Deserialize)]
 pub struct Outlook {
     pub urgent: Option<Instant>,
-    pub retry: Option<Instant>,
+    /// Of each channel that has frozen calls which are not claimed.
+    pub waiting: Option<HashMap<ChannelKind, Instant>>,
     pub bulk: Option<Instant>,
     /// Changes have been published whose students have no log rows yet.
     pub has_news: bool,
@@ -155,26 +159,58 @@ pub fn set_aside(decisions: &[SetAside]) -> Result<()> {
     db::run("SELECT attendrix_impl.set_aside_pushes(decisions => $1)", &[&Json(decisions)])
 }
 
+pub fn expire_waiting_calls() -> Result<()> {
+    db::run("SELECT attendrix_impl.expire_waiting_calls()", &[])
+}
+
 pub fn release_from_quiet_hours() -> Result<()> {
     db::run("SELECT attendrix_impl.release_from_quiet_hours()", &[])
 }
 
-pub fn freeze(calls: &[Call]) -> Result<()> {
-    db::run("SELECT attendrix_impl.freeze_pushes(calls => $1)", &[&Json(calls)])
+pub fn addresses(students: &[Uuid], in_use: &[ChannelKind]) -> Result<HashMap<Uuid, Addresses>> {
+    let names: Vec<_> = in_use.iter().map(|kind| kind.name()).collect();
+    db::query("SELECT attendrix_impl.addresses(students => $1, in_use => $2)", &[&students, &names])
 }
 
-pub fn with_secrets(texts: &[&mut Text]) -> Result<Vec<Text>> {
-    db::query("SELECT attendrix_impl.with_secrets(words => $1)", &[&Json(texts)])
+pub fn freeze(calls: &[Call], is_claimed: bool) -> Result<()> {
+    db::run(
+        "SELECT attendrix_impl.freeze_pushes(calls => $1, is_claimed => $2)",
+        &[&Json(calls), &is_claimed],
+    )
 }
 
-/// What OneSignal said to a call.
+pub fn log_unreachable(calls: &[Call]) -> Result<()> {
+    db::run("SELECT attendrix_impl.log_unreachable(calls => $1)", &[&Json(calls)])
+}
+
+pub fn with_secrets(contents: &[&mut Content]) -> Result<Vec<Content>> {
+    db::query("SELECT attendrix_impl.with_secrets(words => $1)", &[&Json(contents)])
+}
+
+pub fn news_mail(student: Uuid, dedup_key: &str) -> Result<NewsFacts> {
+    db::query("SELECT attendrix_impl.news_mail(student => $1, key => $2)", &[&student, &dedup_key])
+}
+
+// From an answer to the log.
+
 #[derive(Serialize)]
 pub struct Answer<'a> {
     pub idempotency_key: Uuid,
-    /// None if no recipient has a device.
-    pub onesignal_id: Option<&'a str>,
-    pub unsubscribed: &'a [Uuid],
-    pub errors: Option<&'a str>,
+    #[serde(flatten)]
+    pub receipt: &'a Receipt,
+}
+
+/// Each call comes after the key of the one whose place it takes.
+pub fn pass_on(onward: &[(Uuid, Call)]) -> Result<()> {
+    db::run("SELECT attendrix_impl.pass_on_pushes(onward => $1)", &[&Json(onward)])
+}
+
+pub fn remove_dead_devices(call: Uuid, devices: &[i64]) -> Result<()> {
+    db::run("SELECT attendrix_impl.remove_dead_devices($1, $2)", &[&call, &devices])
+}
+
+pub fn note_reached_devices(call: Uuid, devices: &[i64], remark: Option<&str>) -> Result<()> {
+    db::run("SELECT attendrix_impl.note_reached_devices($1, $2, $3)", &[&call, &devices, &remark])
 }
 
 pub fn settle(answers: &[Answer<'_>]) -> Result<()> {
@@ -210,18 +246,29 @@ pub struct Claimed {
     pub counted_at: Instant,
 }
 
-pub fn claim_retries(
-    room: usize,
-    most_recipients: usize,
-    busy: &[Uuid],
-    suspects_only: bool,
-    at: Instant,
-) -> Result<Vec<Claimed>> {
+/// Which calls to claim.
+pub struct Wanted {
+    pub channel: ChannelKind,
+    pub room: usize,
+    pub most_recipients: usize,
+    pub busy: Vec<Uuid>,
+    pub suspects_only: bool,
+    /// Otherwise urgent ones come first.
+    pub by_age: bool,
+}
+
+pub fn claim_calls(wanted: &Wanted, at: Instant) -> Result<Vec<Claimed>> {
+    let Wanted { channel, room, most_recipients, busy, suspects_only, by_age } = wanted;
     db::query(
-        "SELECT attendrix_impl.claim_push_retries(
-             room => $1, most_recipients => $2, busy => $3, suspects_only => $4, at => $5)",
-        &[&room, &most_recipients, &busy, &suspects_only, &at],
+        "SELECT attendrix_impl.claim_push_calls(
+             of_channel => $1, room => $2, most_recipients => $3, busy => $4, suspects_only => $5,
+             by_age => $6, at => $7)",
+        &[&channel.name(), room, most_recipients, busy, suspects_only, by_age, &at],
     )
+}
+
+pub fn clear_suspects(channel: ChannelKind) -> Result<()> {
+    db::run("SELECT attendrix_impl.clear_push_suspects($1)", &[&channel.name()])
 }
 
 // Failures.

@@ -68,8 +68,7 @@ impl Delivery {
             subject: subject.clone(),
             text: report.mail_text(&cover)?,
             html: report.mail_html(&cover)?,
-            csv_name: report.file_name(),
-            csv: report.csv()?,
+            csv: Some((report.file_name(), report.csv()?)),
             unsubscribe_url: unsubscribe_url.clone(),
         })
     }

@@ -14,7 +14,6 @@ use attendrix_clients::smtp::login::KeptToken;
 use attendrix_clients::summary_service::SummaryService;
 use attendrix_rules::apod::Picture;
 use attendrix_rules::message;
-use attendrix_rules::pacing::Pacer;
 use attendrix_rules::retry::Failure;
 use chrono::NaiveDate;
 use serde::{Deserialize, Serialize};
@@ -23,11 +22,12 @@ use uuid::Uuid;
 
 use crate::error::Result;
 use crate::jobs::JobKind;
-use crate::settings;
 use crate::timetable::Patience;
 use crate::worker::claim::{FailedWork, OwnClaims};
 use crate::worker::jobs::Job;
-use crate::worker::{CallResult, Done, Feature, Request, Turn, WorkerKind, transaction};
+use crate::worker::{
+    CallResult, Done, Feature, Request, Turn, WorkerKind, mail_turns, transaction,
+};
 
 const SERVICE_CALLS: usize = 4;
 /// A crash can repeat each mail that is on its way.
@@ -35,7 +35,6 @@ const MAILS: usize = 1;
 
 #[derive(Default)]
 pub struct Scheduled {
-    mail_pacer: Pacer,
     mail_token: KeptToken,
 }
 
@@ -102,7 +101,7 @@ impl Feature for Scheduled {
     type Answer = ScheduledAnswer;
 
     fn threads() -> usize {
-        SERVICE_CALLS + MAILS + 1
+        SERVICE_CALLS
     }
 
     /// One job a turn, so that the loop settles and reports between two SQL generators.
@@ -124,7 +123,9 @@ impl Feature for Scheduled {
                     ScheduledCall::Summary(_) => SummaryService::NAME,
                     ScheduledCall::Apod(_) => Nasa::NAME,
                 };
-                self.mail_pacer.spend(usize::from(provider == Smtp::NAME));
+                if provider == Smtp::NAME {
+                    mail_turns::note_mail(Self::KIND);
+                }
                 turn.submit([Request { claim, provider, urgent: false, call }]);
             }
             Err(failure) => turn.fail(&[(claim, failure)])?,
@@ -179,9 +180,7 @@ impl Scheduled {
             let may_start = turn.is_due(kind)
                 && match kind {
                     JobKind::FetchPicture => has_room(turn, kind, Nasa::NAME, 1),
-                    JobKind::SendMail => {
-                        self.may_mail(turn) && has_room(turn, kind, Smtp::NAME, MAILS)
-                    }
+                    JobKind::SendMail => may_mail(turn) && has_room(turn, kind, Smtp::NAME, MAILS),
                     _ if transaction::run("looking at the generator", store::has_service)? => {
                         has_room(turn, kind, SummaryService::NAME, SERVICE_CALLS)
                     }
@@ -194,13 +193,9 @@ impl Scheduled {
         }
         Ok(None)
     }
+}
 
-    fn may_mail(&mut self, turn: &mut Turn<Self>) -> bool {
-        self.mail_pacer.set(settings::EMAIL_RATE.get() as u32, 1);
-        let may_mail = self.mail_pacer.available() > 0;
-        if !may_mail {
-            turn.wake_in(self.mail_pacer.time_until(1));
-        }
-        may_mail
-    }
+fn may_mail(turn: &mut Turn<Scheduled>) -> bool {
+    let wait = mail_turns::time_until(Scheduled::KIND).filter(|wait| !wait.is_zero());
+    wait.inspect(|wait| turn.wake_in(*wait)).is_none()
 }

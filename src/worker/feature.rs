@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use attendrix_clients::CallError;
+use attendrix_clients::channels::{Attempt, Receipt};
 use attendrix_rules::breaker::Health;
 use attendrix_rules::retry::Failure;
 
@@ -48,7 +49,7 @@ pub trait Feature: OwnClaims + Default + 'static {
     /// What a call brings back to be stored.
     type Answer: Send;
 
-    /// Calls that may run at once.
+    /// Calls to one provider that may run at once.
     fn threads() -> usize;
 
     /// Claims work in transactions of its own, and hands it to [`Turn::submit`] once committed.
@@ -108,6 +109,13 @@ impl<T> CallResult<T> {
             progressed: self.progressed,
             health: self.health,
         }
+    }
+}
+
+impl From<Attempt> for CallResult<Receipt> {
+    fn from(Attempt { receipt, failure, health }: Attempt) -> Self {
+        let progressed = receipt.as_ref().is_some_and(|it| !it.reached_devices.is_empty());
+        Self { answer: receipt, failure, progressed, health }
     }
 }
 

@@ -5,6 +5,7 @@ mod feature;
 pub mod intake;
 pub mod jobs;
 pub mod launcher;
+pub mod mail_turns;
 mod planner;
 mod pool;
 pub mod process;

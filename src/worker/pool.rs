@@ -1,4 +1,5 @@
-//! The threads that make calls. They never touch Postgres.
+//! The threads that make calls. They never touch Postgres. Each provider has its own, so that one
+//! which hangs holds up no other.
 
 use std::collections::VecDeque;
 use std::io::{self, Read, Write};
@@ -15,18 +16,25 @@ use attendrix_rules::retry::Failure;
 use super::{CallResult, Done, Feature, Request, process};
 
 pub struct Pool<F: Feature> {
-    shared: Arc<Shared<F>>,
+    /// In the order of `F::PROVIDERS`.
+    crews: Vec<Arc<Crew<F>>>,
     results: mpsc::Receiver<Done<F>>,
     /// Readable when there are results.
     bell: UnixStream,
+    rope: Arc<Rope>,
 }
 
-struct Shared<F: Feature> {
+struct Rope {
+    socket: UnixStream,
+    is_rung: AtomicBool,
+}
+
+/// One provider's threads, and the requests that wait for them.
+struct Crew<F: Feature> {
     state: Mutex<State<F>>,
     work_arrived: Condvar,
     results: mpsc::Sender<Done<F>>,
-    bell: UnixStream,
-    rung: AtomicBool,
+    rope: Arc<Rope>,
 }
 
 struct State<F: Feature> {
@@ -39,36 +47,72 @@ struct State<F: Feature> {
 
 impl<F: Feature> Pool<F> {
     pub fn new() -> io::Result<Self> {
-        let (bell, rope) = UnixStream::pair()?;
+        let (bell, socket) = UnixStream::pair()?;
         bell.set_nonblocking(true)?;
+        let rope = Arc::new(Rope { socket, is_rung: false.into() });
         let (sender, results) = mpsc::channel();
-        let state = State {
-            urgent: VecDeque::new(),
-            ordinary: VecDeque::new(),
-            threads: 0,
-            idle: 0,
-            limit: 0,
+        let crew = |_| {
+            let (urgent, ordinary) = Default::default();
+            Arc::new(Crew {
+                state: State { urgent, ordinary, threads: 0, idle: 0, limit: 0 }.into(),
+                work_arrived: Condvar::new(),
+                results: sender.clone(),
+                rope: Arc::clone(&rope),
+            })
         };
-        let shared = Shared {
-            state: state.into(),
-            work_arrived: Condvar::new(),
-            results: sender,
-            bell: rope,
-            rung: false.into(),
-        };
-        Ok(Self { shared: shared.into(), results, bell })
+        Ok(Self { crews: F::PROVIDERS.iter().map(crew).collect(), results, bell, rope })
     }
 
     pub fn socket(&self) -> RawFd {
         self.bell.as_raw_fd()
     }
 
+    fn crews(&self) -> impl Iterator<Item = (&'static str, &Arc<Crew<F>>)> {
+        F::PROVIDERS.iter().copied().zip(&self.crews)
+    }
+
     /// Queues the requests, and starts threads as they are needed.
-    pub fn submit(&self, requests: impl IntoIterator<Item = Arc<Request<F>>>) {
-        let mut state = self.shared.lock();
+    pub fn submit(&self, requests: &[Arc<Request<F>>]) {
+        for (provider, crew) in self.crews() {
+            crew.submit(requests.iter().filter(|request| request.provider == provider));
+        }
+    }
+
+    /// Requests that no thread has taken yet.
+    pub fn waiting(&self, provider: &str) -> usize {
+        let own = self.crews().filter(|(name, _)| *name == provider).map(|(_, crew)| crew.lock());
+        own.map(|state| state.urgent.len() + state.ordinary.len()).sum()
+    }
+
+    /// Takes back waiting requests.
+    pub fn recall(&self, wanted: impl Fn(&Request<F>) -> bool) -> Vec<Arc<Request<F>>> {
+        let mut recalled = Vec::new();
+        for crew in &self.crews {
+            let state = &mut *crew.lock();
+            for queue in [&mut state.urgent, &mut state.ordinary] {
+                let (taken, kept): (VecDeque<_>, _) =
+                    queue.drain(..).partition(|request| wanted(request));
+                recalled.extend(taken);
+                *queue = kept;
+            }
+        }
+        recalled
+    }
+
+    pub fn finished(&self) -> Vec<Done<F>> {
+        // In this order, a result that is missed here rings again.
+        while (&self.bell).read(&mut [0; 64]).is_ok_and(|bytes| bytes == 64) {}
+        self.rope.is_rung.store(false, Ordering::SeqCst);
+        self.results.try_iter().collect()
+    }
+}
+
+impl<F: Feature> Crew<F> {
+    fn submit<'a>(self: &Arc<Self>, requests: impl Iterator<Item = &'a Arc<Request<F>>>) {
+        let mut state = self.lock();
         state.limit = F::threads();
         let mut added = 0;
-        for request in requests {
+        for request in requests.cloned() {
             if request.urgent { &mut state.urgent } else { &mut state.ordinary }.push_back(request);
             added += 1;
         }
@@ -77,44 +121,16 @@ impl<F: Feature> Pool<F> {
         let to_wake = added.min(state.idle);
         state.threads += missing;
         drop(state);
-        (0..to_wake).for_each(|_| self.shared.work_arrived.notify_one());
+        (0..to_wake).for_each(|_| self.work_arrived.notify_one());
         for _ in 0..missing {
-            let shared = Arc::clone(&self.shared);
-            if let Err(error) = process::spawn(move || shared.serve()) {
-                self.shared.lock().threads -= 1;
+            let crew = Arc::clone(self);
+            if let Err(error) = process::spawn(move || crew.serve()) {
+                self.lock().threads -= 1;
                 pgrx::warning!("attendrix could not start a thread: {error}");
             }
         }
     }
 
-    /// Requests that no thread has taken yet.
-    pub fn waiting(&self) -> usize {
-        let state = self.shared.lock();
-        state.urgent.len() + state.ordinary.len()
-    }
-
-    /// Takes back waiting requests.
-    pub fn recall(&self, wanted: impl Fn(&Request<F>) -> bool) -> Vec<Arc<Request<F>>> {
-        let state = &mut *self.shared.lock();
-        let mut recalled = Vec::new();
-        for queue in [&mut state.urgent, &mut state.ordinary] {
-            let (taken, kept): (VecDeque<_>, _) =
-                queue.drain(..).partition(|request| wanted(request));
-            recalled.extend(taken);
-            *queue = kept;
-        }
-        recalled
-    }
-
-    pub fn finished(&self) -> Vec<Done<F>> {
-        // In this order, a result that is missed here rings again.
-        while (&self.bell).read(&mut [0; 64]).is_ok_and(|bytes| bytes == 64) {}
-        self.shared.rung.store(false, Ordering::SeqCst);
-        self.results.try_iter().collect()
-    }
-}
-
-impl<F: Feature> Shared<F> {
     fn lock(&self) -> MutexGuard<'_, State<F>> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -131,8 +147,8 @@ impl<F: Feature> Shared<F> {
                 });
             // Either fails only once the main thread has let go of the pool, on its way out.
             let _ = self.results.send(Done { request, result, took: started.elapsed() });
-            if !self.rung.swap(true, Ordering::SeqCst) {
-                let _ = (&self.bell).write(&[1]);
+            if !self.rope.is_rung.swap(true, Ordering::SeqCst) {
+                let _ = (&self.rope.socket).write(&[1]);
             }
         }
     }

@@ -292,6 +292,7 @@ impl<F: Feature> Worker<F> {
         self.secrets_read_at = Instant::now();
         if credentials != self.turn.credentials {
             self.turn.credentials = credentials;
+            self.turn.reloads += 1;
             self.take_back_waiting();
             for provider in
                 self.turn.status.providers().iter_mut().filter(|provider| provider.breaker.refused)
@@ -316,8 +317,9 @@ impl<F: Feature> Worker<F> {
         if woken.reloaded {
             configure_session(F::PLANS_BY_KEY);
             self.turn.http = None;
+            self.turn.reloads += 1;
             self.take_back_waiting();
-            self.turn.pool.submit([]);
+            self.turn.pool.submit(&[]);
             self.reread_secrets();
         }
     }

@@ -3,7 +3,7 @@
 
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicU8};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicI64, AtomicPtr, AtomicU8};
 
 use pgrx::prelude::*;
 use pgrx::{PGRXSharedMemory, PgAtomic, PgLwLock, pg_shmem_init};
@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::WorkerKind;
 
-const STATUS_BYTES: usize = 8192;
+const STATUS_BYTES: usize = 12 * 1024;
 /// The workers' slots are numbered by [`WorkerKind`].
 pub const LAUNCHER: usize = WorkerKind::ALL.len();
 
@@ -23,6 +23,8 @@ struct Slot {
     wanted: AtomicBool,
     /// Someone waits for the source worker to look: at the tables of news, and at the slow ones.
     looks: [AtomicBool; 2],
+    /// In microseconds since 1970: its last mail, and until when the next turn is kept for it.
+    mail: [AtomicI64; 2],
     /// Set once the worker has connected. It may outlive the worker: a stray wake-up is harmless.
     latch: AtomicPtr<pg_sys::Latch>,
 }
@@ -99,6 +101,10 @@ pub fn ask_for_look(with_slow: bool) {
 
 pub fn take_asked_looks() -> [bool; 2] {
     SLOTS.get()[WorkerKind::Source as usize].looks.each_ref().map(|asked| asked.swap(false, SeqCst))
+}
+
+pub fn mail_times(kind: WorkerKind) -> &'static [AtomicI64; 2] {
+    &SLOTS.get()[kind as usize].mail
 }
 
 fn wake(kind: WorkerKind) {

@@ -30,12 +30,18 @@ pub struct Status {
     in_flight: usize,
     last_error: Option<String>,
     last_error_at: Option<Instant>,
+    #[serde(serialize_with = "those_shown")]
     providers: Vec<Provider>,
+}
+
+fn those_shown<S: serde::Serializer>(providers: &[Provider], out: S) -> Result<S::Ok, S::Error> {
+    out.collect_seq(providers.iter().filter(|provider| provider.is_shown))
 }
 
 /// A provider's breaker, and figures about calls to it since the worker started.
 pub struct Provider {
     pub name: &'static str,
+    pub is_shown: bool,
     pub breaker: Breaker,
     calls: u64,
     failures: u64,
@@ -49,6 +55,7 @@ impl Status {
         let now = Utc::now();
         let provider = |&name| Provider {
             name,
+            is_shown: true,
             breaker: Breaker::default(),
             calls: 0,
             failures: 0,

@@ -30,6 +30,8 @@ pub(super) enum Suspects {
 
 pub struct Turn<F: Feature> {
     pub credentials: Credentials,
+    /// How often the settings or the credentials have changed.
+    pub reloads: u64,
     pub(super) http: Option<Http>,
     pub(super) pool: Pool<F>,
     /// Submitted and not yet settled, by claim.
@@ -46,6 +48,7 @@ impl<F: Feature> Turn<F> {
     pub(super) fn new() -> std::io::Result<Self> {
         Ok(Self {
             credentials: Credentials::read(),
+            reloads: 0,
             http: None,
             pool: Pool::new()?,
             in_flight: HashMap::new(),
@@ -98,8 +101,18 @@ impl<F: Feature> Turn<F> {
     }
 
     /// Requests in flight that no thread has taken yet.
-    pub fn waiting(&self) -> usize {
-        self.pool.waiting()
+    pub fn waiting(&self, provider: &str) -> usize {
+        self.pool.waiting(provider)
+    }
+
+    /// Whether the last call to `provider` showed it to be in trouble.
+    pub fn is_troubled(&mut self, provider: &str) -> bool {
+        self.status.provider(provider).breaker.last_error.is_some()
+    }
+
+    /// Leaves the other providers out of `attendrix.providers`.
+    pub fn show_only(&mut self, is_in_use: impl Fn(&str) -> bool) {
+        self.status.providers().iter_mut().for_each(|one| one.is_shown = is_in_use(one.name));
     }
 
     pub fn submit(&mut self, requests: impl IntoIterator<Item = Request<F>>) {
@@ -109,7 +122,7 @@ impl<F: Feature> Turn<F> {
         if self.suspects == Suspects::Due && !requests.is_empty() {
             self.suspects = Suspects::Running;
         }
-        self.pool.submit(requests);
+        self.pool.submit(&requests);
     }
 
     /// Retries or gives up work that never got as far as a call, in a transaction of its own.

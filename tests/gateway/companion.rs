@@ -9,7 +9,7 @@ use crate::supabase_client::invoke;
 use crate::support::{AUTH, CONNECTED, DISCONNECT, Site, consent, get};
 
 /// The example at a source, and a companion with a gateway.
-fn hosted() -> (Source, Site) {
+pub fn hosted() -> (Source, Site) {
     let world = World::builder().empty_database().start();
     let source = Source::start(world.server.prefix(), false).or_fail();
     let mut psql = source.psql();

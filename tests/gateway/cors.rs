@@ -20,7 +20,7 @@ fn only_listed_origins_may_call_and_they_can_read_errors() {
 
     let ours = preflight(WEB);
     assert_eq!((ours.status, ours.header(ALLOW_ORIGIN)), (200, Some(WEB)));
-    assert_eq!(ours.header("access-control-allow-methods"), Some("POST"));
+    assert_eq!(ours.header("access-control-allow-methods"), Some("GET,POST,PUT,DELETE"));
     assert_eq!(ours.header("access-control-allow-headers"), Some(asked));
     assert!(ours.header("vary").unwrap().contains("origin"));
     for foreign in ["https://app.example.edu.elsewhere.example", "http://app.example.edu", "null"] {

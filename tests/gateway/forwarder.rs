@@ -46,17 +46,25 @@ fn the_gateways_refusals_and_cors_arrive_as_they_are() {
 fn only_the_configured_functions_and_the_needed_headers_are_passed_on() {
     let gateway = Canned::answering(JSON, "{}");
     let forwarder = Forwarder::start(&format!("{}/base/", gateway.url)).or_fail();
-    for path in ["", "health", "functions/v1/other", "google-calendar-auth/more"] {
+    for path in [
+        "",
+        "health",
+        "functions/v1/other",
+        "google-calendar-auth/more",
+        "me/../health",
+        "me/%2e%2e/health",
+    ] {
         post(&forwarder, path, &[], "").assert_refused(404, "nothing at this address");
     }
     assert_eq!(gateway.heads(), [""; 0]);
 
     let config = fs::read_to_string(workspace::root().join("deploy/forwarder/config.toml"));
     let config = config.or_fail();
-    let names: Vec<&str> = config
+    let mut names: Vec<&str> = config
         .lines()
         .filter_map(|line| line.strip_prefix("[functions.")?.strip_suffix(']'))
         .collect();
+    assert_eq!(names.pop(), Some("me"));
     assert_eq!(names, [AUTH, SYNC, DISCONNECT, FEED]);
     let headers = [("authorization", "bearer t"), ("apikey", "hunter2"), ("cookie", "c=hunter2")];
     for name in names {

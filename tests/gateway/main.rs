@@ -14,6 +14,7 @@ mod forwarder;
 mod jwks;
 mod jwks_url;
 mod limits;
+mod me;
 mod operating;
 mod reconnect;
 mod refusals;

@@ -12,17 +12,27 @@ fn its_role_may_call_its_own_functions_and_read_no_table() {
          AND (prosecdef OR NOT has_function_privilege('public', oid, 'EXECUTE')) ORDER BY 1"
     ));
     let expected = [
+        "add_device",
         "begin_google_connect",
         "calendar_feed",
         "complete_google_connect",
         "create_calendar_feed",
         "disconnect_google",
+        "export_student",
         "google_connect_status",
+        "inbox",
+        "mark_read",
         "metrics",
+        "remove_device",
         "report",
         "request_calendar_sync",
         "revoke_calendar_feed",
+        "set_news_email",
+        "student_account",
+        "student_reports",
+        "student_week",
         "subscribe_to_reports",
+        "unsubscribe_from_news",
         "unsubscribe_from_reports",
     ];
     assert_eq!(functions, expected);

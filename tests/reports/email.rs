@@ -6,8 +6,8 @@ use attendrix_tests::{OrFail, World, command, eventually};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use crate::mail_server::MailServer;
 use crate::support::{College, QUARTER, TARA};
+use attendrix_tests::MailServer;
 
 const UMA: &str = "uma@example.edu";
 

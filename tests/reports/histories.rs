@@ -9,8 +9,8 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use crate::mail_server::MailServer;
 use crate::support::{QUARTER, request};
+use attendrix_tests::MailServer;
 
 const COURSES: [&str; 3] = ["Algebra", "Botany", "Chemistry"];
 const BATCHES: [&str; 2] = [BATCH, "B2"];

@@ -3,8 +3,8 @@
 use attendrix_tests::{BATCH, OrFail, command, eventually};
 use uuid::Uuid;
 
-use crate::mail_server::MailServer;
 use crate::support::{College, QUARTER};
+use attendrix_tests::MailServer;
 
 fn link(college: &College, reader: Uuid) -> String {
     college.value(&format!("SELECT attendrix.report_link('{reader}', ' 2025-q2')"))

@@ -4,7 +4,6 @@ mod counting;
 mod email;
 mod histories;
 mod links;
-mod mail_server;
 mod pages;
 mod readers;
 mod support;

@@ -3,8 +3,8 @@
 use attendrix_tests::{BATCH, Schema, World, eventually, on_both_schemas, zone_where_it_is};
 use uuid::Uuid;
 
-use crate::mail_server::MailServer;
 use crate::support::{College, QUARTER};
+use attendrix_tests::MailServer;
 
 /// A batch with one student, who takes Algebra.
 fn add_batch(college: &College, id: &str, department: &str, student: &str) -> Uuid {

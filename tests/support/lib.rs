@@ -17,7 +17,9 @@
 mod builder;
 mod clock;
 mod http;
+mod mail_server;
 mod observe;
+pub mod schema;
 mod sql;
 mod story;
 mod world;
@@ -30,6 +32,7 @@ use attendrix_sandbox::{wait, workspace};
 pub use builder::{Builder, Schema};
 pub use clock::zone_where_it_is;
 pub use http::request;
+pub use mail_server::MailServer;
 pub use sql::SqlError;
 pub use story::{BATCH, Course, SEMESTER};
 pub use world::World;

@@ -459,7 +459,9 @@ impl Play {
     fn news(&mut self, students: &[Uuid]) -> Vec<Vec<News>> {
         self.world.wait_until_idle();
         let onesignal = self.world.standins.onesignal();
-        let phones = believer::delivered(&mut self.clerk, onesignal, students).or_fail();
+        let phones =
+            believer::delivered(&mut self.clerk, |student| onesignal.deliveries(student), students)
+                .or_fail();
         students.iter().map(|student| phones[student].clone()).collect()
     }
 

@@ -2,12 +2,15 @@
 //!
 //! A client is a [`Provider`]: it makes one request, and reads whatever came back, or failed to, as
 //! its answer or a [`CallError`]. That error alone decides the retry and moves the breaker. Google
-//! has many requests to a student's session, and wraps the same error in [`google::Stop`].
+//! has many requests to a student's session, and wraps the same error in [`google::Stop`]. What takes a
+//! push to a student is a [`channels::Channel`], whose attempt may succeed in part.
 
+mod access_token;
+pub mod channels;
 pub mod google;
 pub mod http;
+mod jwt;
 pub mod nasa;
-pub mod onesignal;
 mod resolver;
 pub mod smtp;
 pub mod summary_service;

@@ -13,6 +13,7 @@ use crate::refusal::Refusal;
 
 pub struct Limits {
     pub student: Rate,
+    pub me: Rate,
     pub feed: Rate,
     pub report: Rate,
     // Apart, so that busy calendar apps behind a campus address never stop anyone connecting.
@@ -25,6 +26,7 @@ impl Limits {
     pub fn new(options: &Options) -> Self {
         Self {
             student: Rate::per_minute(options.student_rate),
+            me: Rate::per_minute(options.me_rate),
             feed: Rate::per_minute(options.student_rate),
             report: Rate::per_minute(options.student_rate),
             callback_address: Rate::per_minute(options.address_rate),

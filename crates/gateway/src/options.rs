@@ -93,6 +93,10 @@ pub struct Options {
     #[arg(long, env = "GATEWAY_STUDENT_RATE", value_name = "N", default_value = "30")]
     pub student_rate: NonZeroU32,
 
+    /// Requests a minute under /me/ for one student
+    #[arg(long, env = "GATEWAY_ME_RATE", value_name = "N", default_value = "120")]
+    pub me_rate: NonZeroU32,
+
     /// Callbacks a minute from one network address, and as many feed requests
     #[arg(long, env = "GATEWAY_ADDRESS_RATE", value_name = "N", default_value = "3000")]
     pub address_rate: NonZeroU32,

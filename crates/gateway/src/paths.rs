@@ -8,9 +8,10 @@ pub const FEEDS: &str = "/calendar/";
 /// `sql/code/scheduled/` writes links to these two.
 pub const REPORTS: &str = "/reports/";
 pub const UNSUBSCRIBE: &str = "/unsubscribe/";
+pub const ME: &str = "/me";
 pub const HEALTH: &str = "/health";
 
 pub fn is_taken(path: &str) -> bool {
-    [AUTH, SYNC, DISCONNECT, MANAGE_FEED, HEALTH].contains(&path)
-        || [FEEDS, REPORTS, UNSUBSCRIBE].iter().any(|folder| path.starts_with(folder))
+    [AUTH, SYNC, DISCONNECT, MANAGE_FEED, ME, HEALTH].contains(&path)
+        || [FEEDS, REPORTS, UNSUBSCRIBE, "/me/"].iter().any(|folder| path.starts_with(folder))
 }

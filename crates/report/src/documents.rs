@@ -67,6 +67,8 @@ pub enum Next<'a> {
     Nothing,
     /// One with these words, which posts to the page's own address.
     Button(&'a str),
+    /// The same, with a field `undo`.
+    Undo(&'a str),
     /// A link to the page's own address, for the answer to a report's form.
     Report,
 }
@@ -76,7 +78,7 @@ pub fn notice(title: &str, text: &str, next: Next<'_>) -> Result<String, Error> 
 }
 
 /// A name that ends in `.html` switches escaping on.
-fn render(name: &str, source: &str, context: Value) -> Result<String, Error> {
+pub(crate) fn render(name: &str, source: &str, context: Value) -> Result<String, Error> {
     let mut env = Environment::new();
     env.set_trim_blocks(true);
     env.set_lstrip_blocks(true);

@@ -1,13 +1,16 @@
 //! One reader's attendance report, as `attendrix.report()` gives it, and the forms that it is
 //! written in. The gateway and the job worker share it. It works out no figure of its own.
+//! The mail that carries a push is written here too.
 
 mod documents;
+mod news;
 mod spreadsheet;
 
 use chrono::NaiveDate;
 use serde::{Deserialize, Serialize};
 
 pub use documents::{Cover, Error, Next, notice};
+pub use news::{NewsFacts, NewsMail};
 
 #[derive(Deserialize, Serialize)]
 pub struct Report {

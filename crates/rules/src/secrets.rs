@@ -10,7 +10,7 @@ use attendrix_envfile::{self as envfile, Line};
 
 const MAX_FILE_BYTES: u64 = 64 * 1024;
 /// The file may be shared with other programs, whose lines are neither judged nor kept.
-const KEYS: [&str; 13] = [
+const KEYS: [&str; 16] = [
     "GOOGLE_CLIENT_ID",
     "GOOGLE_CLIENT_SECRET",
     "NASA_API_KEY",
@@ -24,6 +24,9 @@ const KEYS: [&str; 13] = [
     "SUMMARY_SERVICE_TOKEN",
     "TOKEN_ENCRYPTION_KEY",
     "TOKEN_ENCRYPTION_KEY_OLD",
+    "VAPID_PRIVATE_KEY",
+    "WEBHOOK_SECRET",
+    "WEBHOOK_SECRET_OLD",
 ];
 
 /// A value that cannot be printed or serialised by accident.
@@ -61,31 +64,31 @@ impl fmt::Debug for Secret {
 #[derive(Debug, Default, PartialEq)]
 pub struct Secrets(HashMap<&'static str, Secret>);
 
+/// Reads a file that only its owner can. No error quotes the file's content.
+pub fn read_private(path: &Path) -> Result<Secret, String> {
+    let unreadable = |error: std::io::Error| match error.kind() {
+        ErrorKind::PermissionDenied => {
+            "permission denied; the user that Postgres runs as must own it and reach its folder"
+                .into()
+        }
+        _ => error.to_string(),
+    };
+    let about = path.metadata().map_err(unreadable)?;
+    if !about.is_file() || about.len() > MAX_FILE_BYTES {
+        return Err("must be a regular file of at most 64 kB".into());
+    }
+    let mode = about.permissions().mode() & 0o777;
+    if mode & 0o077 != 0 {
+        return Err(format!("others can read or write it (mode {mode:04o}); chmod it to 0600"));
+    }
+    Ok(Secret::new(String::from_utf8_lossy(&std::fs::read(path).map_err(unreadable)?)))
+}
+
 impl Secrets {
-    /// Reads a file that only its owner can. No error quotes the file's content.
     pub fn read(path: &Path) -> Result<Self, String> {
-        let fault = |what: String| format!("secrets file \"{}\": {what}", path.display());
-        let unreadable = |error: std::io::Error| {
-            match error.kind() {
-            ErrorKind::PermissionDenied => fault(
-                "permission denied; the user that Postgres runs as must own it and reach its folder"
-                    .into(),
-            ),
-            _ => fault(error.to_string()),
-        }
-        };
-        let about = path.metadata().map_err(unreadable)?;
-        if !about.is_file() || about.len() > MAX_FILE_BYTES {
-            return Err(fault("must be a regular file of at most 64 kB".into()));
-        }
-        let mode = about.permissions().mode() & 0o777;
-        if mode & 0o077 != 0 {
-            return Err(fault(format!(
-                "others can read or write it (mode {mode:04o}); chmod it to 0600"
-            )));
-        }
-        let bytes = std::fs::read(path).map_err(unreadable)?;
-        Self::parse(&String::from_utf8_lossy(&bytes)).map_err(fault)
+        read_private(path)
+            .and_then(|text| Self::parse(text.expose()))
+            .map_err(|what| format!("secrets file \"{}\": {what}", path.display()))
     }
 
     /// Reads `KEY=value` lines, with quotes, comments and `export`. An empty value is no value.

@@ -22,3 +22,8 @@ pub fn cut(text: &str, bytes: usize) -> String {
 pub fn one_line(text: &str) -> String {
     cut(text.trim(), 500).replace(char::is_control, " ")
 }
+
+/// The items of a setting that is a list, however they are separated, quoted or bracketed.
+pub fn list_items(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| c.is_whitespace() || ",;{}\"'".contains(c)).filter(|item| !item.is_empty())
+}

@@ -26,20 +26,25 @@ const agent: http.Agent = new http.Agent({ keepAlive: true, maxSockets: concurre
 const { hostname, port } = new URL(setting("STANDIN_URL"));
 
 /** Sends JSON, or a form, and throws unless the answer is 200. */
-export function post<T>(path: string, body: object, authorization?: string): Promise<T> {
+export async function post<T>(path: string, body: object, authorization?: string): Promise<T> {
   const isForm = body instanceof URLSearchParams;
   const headers = {
     "content-type": isForm ? "application/x-www-form-urlencoded" : "application/json",
     ...(authorization && { authorization }),
   };
+  return JSON.parse(await exchange(path, headers, isForm ? body.toString() : JSON.stringify(body))) as T;
+}
+
+/** Posts a body, and gives that of a 200 or 201. */
+export function exchange(path: string, headers: http.OutgoingHttpHeaders, body: string | Buffer): Promise<string> {
   return new Promise((resolve, reject) => {
     const request = http.request({ hostname, port, path, method: "POST", agent, headers }, (reply) => {
       let text = "";
       reply.setEncoding("utf8").on("data", (chunk: string) => (text += chunk));
       reply.on("end", () =>
-        reply.statusCode === 200 ? resolve(JSON.parse(text) as T) : reject(new Error(`${reply.statusCode}: ${text}`)),
+        [200, 201].includes(reply.statusCode ?? 0) ? resolve(text) : reject(new Error(`${reply.statusCode}: ${text}`)),
       );
     });
-    request.on("error", reject).end(isForm ? body.toString() : JSON.stringify(body));
+    request.on("error", reject).end(body);
   });
 }

@@ -4,14 +4,14 @@ import { Logger, run } from "graphile-worker";
 
 import { syncEvent, syncStudent } from "./calendar.ts";
 import { concurrency, setting } from "./io.ts";
-import { classChanged, push, pushAll } from "./push.ts";
+import { classChanged, push, pushAll, webPush } from "./push.ts";
 
 await run({
   noHandleSignals: true,
   logger: new Logger(() => (level: string, message: string): void => {
     if (level === "error") console.error(message);
   }),
-  taskList: { push, push_all: pushAll, class_changed: classChanged, sync_student: syncStudent, sync_event: syncEvent },
+  taskList: { push, push_all: pushAll, web_push: webPush, class_changed: classChanged, sync_student: syncStudent, sync_event: syncEvent },
   preset: {
     worker: {
       connectionString: setting("DATABASE_URL"),

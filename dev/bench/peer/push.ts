@@ -1,8 +1,9 @@
 // One push: read the student, check quiet hours, claim the dedup row, render, send, record.
 
 import type { Task } from "graphile-worker";
+import webpush from "web-push";
 
-import { durable, lazy, post, setting } from "./io.ts";
+import { durable, exchange, lazy, post, setting } from "./io.ts";
 
 interface Notice {
   user_id: string;
@@ -19,8 +20,10 @@ interface Student {
 const appId: string = setting("ONESIGNAL_APP_ID");
 const authorization: string = `Key ${setting("ONESIGNAL_API_KEY")}`;
 
-export const push: Task = async (payload): Promise<void> => {
-  const { user_id, dedup_key, vars } = payload as Notice;
+/** Sends the words under a key, and gives the provider's id if the push was taken. */
+type Send = (key: string, title: string, body: string) => Promise<string | undefined>;
+
+async function deliver({ user_id, dedup_key, vars }: Notice, send: Send): Promise<void> {
   const { rows: [student] } = await lazy.query<Student>({
     name: "student",
     text: `SELECT u.full_name, p.notifications_enabled IS NOT FALSE AS enabled,
@@ -44,28 +47,48 @@ export const push: Task = async (payload): Promise<void> => {
 
   const title = "News";
   const body = `Hello ${student.full_name.split(" ")[0]}, there is news about ${vars.topic}.`;
-  const reply = await post<{ id?: string }>(
-    "/notifications",
-    {
+  const id = await send(claim.idempotency_key, title, body);
+  await lazy.query({
+    name: "record",
+    text: "UPDATE peer_log SET outcome = $3, title = $4, body = $5, onesignal_id = $6 WHERE user_id = $1 AND dedup_key = $2",
+    values: [user_id, dedup_key, id ? "accepted" : "no_device", title, body, id],
+  });
+}
+
+export const push: Task = (payload): Promise<void> =>
+  deliver(payload as Notice, async (key, title, body) => {
+    const message = {
       app_id: appId,
-      idempotency_key: claim.idempotency_key,
+      idempotency_key: key,
       target_channel: "push",
-      include_aliases: { external_id: [user_id] },
+      include_aliases: { external_id: [(payload as Notice).user_id] },
       headings: { en: title },
       contents: { en: body },
       data: { type: "personal", id: "personal" },
       app_url: "attendrix://attendrix.app/dashboard",
       ttl: 86400,
       priority: 5,
-    },
-    authorization,
-  );
-  await lazy.query({
-    name: "record",
-    text: "UPDATE peer_log SET outcome = $3, title = $4, body = $5, onesignal_id = $6 WHERE user_id = $1 AND dedup_key = $2",
-    values: [user_id, dedup_key, reply.id ? "accepted" : "no_device", title, body, reply.id],
+    };
+    return (await post<{ id?: string }>("/notifications", message, authorization)).id;
   });
-};
+
+webpush.setVapidDetails("mailto:timetable@example.edu", setting("VAPID_PUBLIC_KEY"), setting("VAPID_PRIVATE_KEY"));
+
+/** web-push makes the request as sendNotification() does, which itself speaks only https. */
+export const webPush: Task = (payload): Promise<void> =>
+  deliver(payload as Notice, async (tag, title, body) => {
+    const { user_id, dedup_key } = payload as Notice;
+    const { rows: [{ subscription }] } = await lazy.query<{ subscription: webpush.PushSubscription }>({
+      name: "subscription",
+      text: "SELECT subscription FROM peer_subscription WHERE user_id = $1",
+      values: [user_id],
+    });
+    const data = { type: "personal", id: "personal", dedup_key, deep_link: "attendrix://attendrix.app/dashboard" };
+    const text = JSON.stringify({ notification: { title, body, tag, data } });
+    const request = webpush.generateRequestDetails(subscription, text, { TTL: 86400 });
+    await exchange(new URL(request.endpoint).pathname, request.headers, request.body);
+    return tag;
+  });
 
 /** One job for many students becomes one for each, since the unit of retry is a push. */
 export const pushAll: Task = async (payload, helpers): Promise<void> => {

@@ -19,3 +19,8 @@ CREATE TABLE IF NOT EXISTS peer_ledger (
     content_hash bigint,
     PRIMARY KEY (user_id, class_id)
 );
+
+CREATE TABLE IF NOT EXISTS peer_subscription (
+    user_id uuid PRIMARY KEY,
+    subscription jsonb NOT NULL
+);

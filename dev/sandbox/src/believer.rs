@@ -1,14 +1,15 @@
 //! Students who looked at their timetable once, and since believe only what reaches their phones.
 //!
 //! The truth is read from the app's tables alone. The extension is asked only which changes a
-//! delivered push stands for, and which pushes were withdrawn before OneSignal had answered.
+//! delivered push stands for, and which pushes were withdrawn before their channel had answered.
 
 use std::collections::{BTreeSet, HashMap};
 use std::iter::once;
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use anyhow::Result;
-use attendrix_standins::OneSignal;
+use attendrix_standins::Push;
 use chrono::{DateTime, TimeDelta, Utc};
 use postgres::Client;
 use uuid::Uuid;
@@ -103,14 +104,16 @@ pub struct News {
 /// What each of these students was told of their classes, in order of arrival.
 pub fn delivered(
     db: &mut Client,
-    onesignal: &OneSignal,
+    phone_of: impl Fn(Uuid) -> Vec<Arc<Push>>,
     students: &[Uuid],
 ) -> Result<HashMap<Uuid, Vec<News>>> {
     let changes = logged_changes(db, students)?;
     // For each call, when its row was made and, if its fate is in doubt, when it was withdrawn.
     let mut log: HashMap<Uuid, HashMap<String, (SystemTime, Option<SystemTime>)>> = HashMap::new();
     let query = "SELECT user_id, idempotency_key::text, created_at,
-                        CASE outcome WHEN 'superseded' THEN decided_at END
+                        CASE WHEN outcome = 'superseded' OR reason ~ 'never had it: a newer change'
+                             THEN decided_at
+                        END
                  FROM attendrix.notification_log
                  WHERE user_id = ANY ($1) AND idempotency_key IS NOT NULL";
     for row in db.query(query, &[&students])? {
@@ -123,7 +126,7 @@ pub fn delivered(
         let doubts: Vec<(&String, SystemTime, SystemTime)> =
             calls.iter().filter_map(|(key, &(made, ended))| Some((key, made, ended?))).collect();
         let (mut phone, mut sure) = (Vec::new(), Vec::new());
-        for push in onesignal.deliveries(student) {
+        for push in phone_of(student) {
             if !NEWS_TYPES.iter().any(|kind| push.data["type"] == *kind) {
                 continue;
             }

@@ -58,6 +58,8 @@ fn count_work(db: &mut Client, later_pushes: &str) -> Result<i64> {
     let count = format!(
         "SELECT {messages} + (SELECT count(*) FROM attendrix.notification_log
                               WHERE outcome = 'sending' OR due_at <= {now} OR {later_pushes})
+             + (SELECT count(*) FROM attendrix_impl.push_call
+                WHERE reached_devices <> '{{}}' AND due_at IS NOT NULL AND tried_at <> 'epoch')
              + (SELECT count(*) FROM attendrix_impl.job JOIN attendrix_impl.job_kinds() USING (kind)
                 WHERE CASE WHEN is_write AND attendrix_impl.is_following() THEN false
                            WHEN is_write OR kind = 'send_announcement'

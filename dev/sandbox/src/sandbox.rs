@@ -51,6 +51,9 @@ impl Sandbox {
 
         let secrets = write_private(prefix, files.path(), SECRETS, &secrets_text(&new_secrets()))?;
         settings.insert("attendrix.secrets_file".into(), secrets.display().to_string());
+        let key = standins::Fcm::key_file(standins.url()).to_string();
+        let key = write_private(prefix, files.path(), "fcm.json", &key)?;
+        settings.insert("attendrix.fcm_key_file".into(), key.display().to_string());
         if let Some(pem) = standins.ca_pem() {
             let ca = write_private(prefix, files.path(), "ca.pem", pem)?;
             settings.insert("attendrix.ca_file".into(), ca.display().to_string());
@@ -72,9 +75,13 @@ impl Sandbox {
         self.standins.set_office(office::Database { ours, source });
     }
 
-    /// Has reports linked to on this gateway, and mailed to the stand-ins.
+    /// Has reports and unsubscribing linked to on this gateway, and all mail sent to the stand-ins.
     pub fn deliver_reports(&self, gateway: &Gateway) -> Result<()> {
-        self.server.set("attendrix.public_url", gateway.url())?;
+        self.deliver_mail(gateway.url())
+    }
+
+    pub fn deliver_mail(&self, public_url: &str) -> Result<()> {
+        self.server.set("attendrix.public_url", public_url)?;
         self.server.set("attendrix.email_from", "Attendrix <reports@example.edu>")?;
         self.server.set("attendrix.smtp_url", self.standins.smtp_url())
     }
@@ -133,9 +140,12 @@ fn server_settings(prefix: &Prefix, options: &Options) -> Settings {
         ("cron.max_running_jobs", "10"),
         ("attendrix.database", DATABASE),
         ("attendrix.email_rate", "0"),
+        ("attendrix.fcm_rate", "0"),
         ("attendrix.google_quota", "0"),
         ("attendrix.google_user_quota", "0"),
         ("attendrix.push_rate", "0"),
+        ("attendrix.web_push_rate", "0"),
+        ("attendrix.webhook_rate", "0"),
     ])
 }
 
@@ -148,6 +158,10 @@ fn provider_settings(url: &str) -> Settings {
         // Where a gateway runs, it replaces this with its own callback.
         ("attendrix.google_redirect_uri", &format!("{url}/callback")),
         ("attendrix.onesignal_url", url),
+        ("attendrix.fcm_url", url),
+        ("attendrix.web_push_hosts", url.split_once("://").map_or(url, |(_, host)| host)),
+        ("attendrix.web_push_contact", "timetable@example.edu"),
+        ("attendrix.webhook_url", &format!("{url}/webhook")),
         ("attendrix.apod_url", url),
         ("attendrix.apod_legacy_url", url),
     ])
@@ -160,6 +174,8 @@ fn new_secrets() -> BTreeMap<String, String> {
         ("GOOGLE_CLIENT_SECRET", standins::GOOGLE_CLIENT_SECRET),
         ("ONESIGNAL_APP_ID", standins::ONESIGNAL_APP_ID),
         ("ONESIGNAL_API_KEY", standins::ONESIGNAL_API_KEY),
+        ("VAPID_PRIVATE_KEY", standins::VAPID_PRIVATE_KEY),
+        ("WEBHOOK_SECRET", standins::WEBHOOK_SECRET),
         ("NASA_API_KEY", standins::NASA_API_KEY),
         ("SUMMARY_SERVICE_TOKEN", "standin-summary-service-token"),
         ("TOKEN_ENCRYPTION_KEY", &BASE64.encode(&key)),

@@ -21,6 +21,15 @@ struct LatencyOrder {
 }
 
 #[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct DeviceOrder {
+    student: String,
+    channel: String,
+    /// A browser's `applicationServerKey`, if not the sandbox's.
+    key: Option<String>,
+}
+
+#[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum EffectOrder {
     Status(u16),
@@ -107,8 +116,29 @@ pub(crate) fn answer(world: &World, request: &Request) -> Answer {
             let pushes: Vec<_> = pushes.iter().map(AsRef::as_ref).collect();
             json!({
                 "calendars": account.calendars(), "events": account.events(),
-                "revoked": account.is_revoked(), "pushes": pushes,
+                "revoked": account.is_revoked(), "pushes": pushes, "received": world.received(id),
             })
+        }
+        ("GET", ["control", "mails"]) => json!(*world.mails.lock()),
+        ("POST", ["control", "devices"]) => {
+            let DeviceOrder { student, channel, key } = order(request)?;
+            match channel.as_str() {
+                "fcm" => world.fcm.register(student),
+                "webpush" => {
+                    let key = key.as_deref().unwrap_or(crate::VAPID_PUBLIC_KEY);
+                    world.push_service.subscribe_with(student, key)
+                }
+                _ => return Err(refuse("channel must be fcm or webpush".into())),
+            }
+        }
+        ("DELETE", ["control", "devices"]) => {
+            let address: serde_json::Value = order(request)?;
+            if !world.push_service.unsubscribe(&address)
+                && !world.fcm.refuse(&address, "UNREGISTERED")
+            {
+                return Err(refuse("no device of the stand-ins has this address".into()));
+            }
+            json!({})
         }
         ("POST", ["control", "latency"]) => {
             let order: LatencyOrder = order(request)?;

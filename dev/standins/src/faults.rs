@@ -103,7 +103,8 @@ impl Fault {
         Self { who: Some(account.to_string()), ..self }
     }
 
-    /// Only pushes with this external id among their recipients.
+    /// Only pushes with this external id among their recipients, or to a device or address that
+    /// holds this text.
     pub fn recipient(self, external_id: impl ToString) -> Self {
         self.account(external_id)
     }

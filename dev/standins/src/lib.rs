@@ -1,4 +1,4 @@
-//! Strict stand-ins for Google, OneSignal, NASA and a summary service: one HTTP server on loopback,
+//! Strict stand-ins for Google, the channels, NASA and a summary service: one HTTP server on loopback,
 //! driven from plain blocking code.
 //!
 //! ```ignore
@@ -15,6 +15,7 @@
 //! The handles are [`Account`] (`google/student.rs`), [`Google`] (`google/mod.rs`), [`OneSignal`]
 //! (`onesignal/mod.rs`) and [`Nasa`]; scripts are made of [`Fault`]s; [`Counts`] is in `record.rs`.
 
+mod channels;
 mod control;
 mod faults;
 mod google;
@@ -31,6 +32,7 @@ mod world;
 
 use std::{io, sync::Arc, time::Duration};
 
+pub use channels::{Fcm, PushService, Received, Receiver};
 pub use faults::{Effect, Fault, FaultId};
 pub use google::{Account, Calendar, Consent, Event, Google, GoogleError, GoogleOptions};
 pub use http::Reply;
@@ -44,6 +46,10 @@ pub const GOOGLE_CLIENT_ID: &str = "1234567890-standin.apps.googleusercontent.co
 pub const GOOGLE_CLIENT_SECRET: &str = "standin-google-client-secret";
 pub const ONESIGNAL_APP_ID: &str = "5a1d0e57-0000-4000-8000-00000000a990";
 pub const ONESIGNAL_API_KEY: &str = "os_v2_app_standin_key";
+pub const VAPID_PRIVATE_KEY: &str = "w8NeHHWiC07jzTeKcw1lWYE-SoJnOzmN4AIJuidUoSo";
+pub const VAPID_PUBLIC_KEY: &str =
+    "BDsXuwHDoLJBiruV-9iSh5q1Aics8LiKdZMjmtyq4WnbofHLncm-MPAOSuL3QoUH7--w7x9Ba9pMTfUT4I1kChY";
+pub const WEBHOOK_SECRET: &str = "whsec_dGhlIHN0YW5kLWluIHJlY2VpdmVyIG9mIHdlYmhvb2tz";
 pub const NASA_API_KEY: &str = "standin-nasa-api-key";
 
 /// The running server. Dropping it closes every connection and frees the port.
@@ -70,7 +76,9 @@ impl Standins {
 
     fn launch(port: u16, tls: bool) -> io::Result<Standins> {
         let world = Arc::new(world::World::default());
-        Ok(Standins { server: server::Server::start(port, tls, world.clone())?, world })
+        let server = server::Server::start(port, tls, world.clone())?;
+        world.push_service.serve_at(&server.url);
+        Ok(Standins { server, world })
     }
 
     /// The base of every provider's paths, such as `http://127.0.0.1:4010`.
@@ -104,6 +112,23 @@ impl Standins {
 
     pub fn onesignal(&self) -> &OneSignal {
         &self.world.onesignal
+    }
+
+    pub fn fcm(&self) -> &Fcm {
+        &self.world.fcm
+    }
+
+    pub fn push_service(&self) -> &PushService {
+        &self.world.push_service
+    }
+
+    pub fn receiver(&self) -> &Receiver {
+        &self.world.receiver
+    }
+
+    /// What FCM, the push service and the receiver took for this student, oldest first.
+    pub fn received(&self, student: impl ToString) -> Vec<Received> {
+        self.world.received(&student.to_string())
     }
 
     pub fn nasa(&self) -> &Nasa {
@@ -152,6 +177,11 @@ impl Standins {
     /// How often this rule has fired; `counts().faults` is the total.
     pub fn fired(&self, id: FaultId) -> u64 {
         self.world.script.fired(Some(id))
+    }
+
+    /// When each request or mail arrived that met a rule.
+    pub fn faulted_arrivals(&self) -> Vec<std::time::SystemTime> {
+        self.world.journal.faulted.lock().clone()
     }
 
     /// Starts or stops keeping raw requests. Off at first, since a semester is 200,000 of them.

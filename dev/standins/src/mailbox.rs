@@ -1,7 +1,7 @@
 //! A plain SMTP listener that keeps whatever it is given, for the page and the demo. It judges
 //! nothing: the tests of e-mail use a server that is not ours.
 
-use std::{io, sync::Arc};
+use std::{io, sync::Arc, time::SystemTime};
 
 use mail_parser::{MessageParser, MimeHeaders};
 use serde::Serialize;
@@ -10,26 +10,38 @@ use tokio::{
     net::{TcpListener, TcpStream},
 };
 
-use crate::world::World;
+use crate::{
+    Reply, Route,
+    http::{Outcome, Request},
+    world::World,
+};
 
 const MAX_SESSION_BYTES: u64 = 64 << 20;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Mail {
+    #[serde(skip)]
+    pub arrived: SystemTime,
+    pub message_id: String,
     pub to: String,
     pub subject: String,
     pub text: String,
+    #[serde(skip)]
+    pub html: String,
     pub attachments: Vec<String>,
 }
 
 impl Mail {
-    fn read(raw: &[u8]) -> Option<Self> {
+    fn read(raw: &[u8], arrived: SystemTime) -> Option<Self> {
         let message = MessageParser::default().parse(raw)?;
         let names = message.attachments().filter_map(|part| part.attachment_name());
         Some(Self {
+            arrived,
+            message_id: message.message_id()?.to_owned(),
             to: message.to()?.first()?.address()?.to_owned(),
             subject: message.subject()?.to_owned(),
             text: message.body_text(0)?.into_owned(),
+            html: message.body_html(0)?.into_owned(),
             attachments: names.map(str::to_owned).collect(),
         })
     }
@@ -58,9 +70,11 @@ async fn converse(mut stream: TcpStream, world: Arc<World>) -> io::Result<()> {
                         line => raw.extend([line.strip_prefix('.').unwrap_or(line), "\r\n"]),
                     }
                 }
-                match Mail::read(raw.as_bytes()).map(|mail| world.mails.lock().push(mail)) {
-                    Some(()) => "250 Kept in the sandbox\r\n",
-                    None => "554 It needs a recipient, a subject and a text\r\n",
+                match keep(raw, &world).await {
+                    Outcome::Reply(Reply { status, body, .. }) => {
+                        &format!("{status} {}\r\n", String::from_utf8_lossy(&body))
+                    }
+                    Outcome::Drop | Outcome::Trickle => return Ok(()),
                 }
             }
             _ => "502 Not implemented\r\n",
@@ -68,4 +82,20 @@ async fn converse(mut stream: TcpStream, world: Arc<World>) -> io::Result<()> {
         replies.write_all(reply.as_bytes()).await?;
     }
     Ok(())
+}
+
+async fn keep(raw: String, world: &World) -> Outcome {
+    let _in_flight = world.journal.arrive(Route::Mail);
+    let request = Request::new("DATA", "/", Default::default(), raw.into());
+    let apply = async {
+        Outcome::Reply(
+            match Mail::read(&request.body, request.arrived)
+                .map(|mail| world.mails.lock().push(mail))
+            {
+                Some(()) => Reply::new(250, "Kept in the sandbox"),
+                None => Reply::new(554, "It needs an id, a recipient, a subject and a text"),
+            },
+        )
+    };
+    world.under_script(Route::Mail, &request, apply).await
 }

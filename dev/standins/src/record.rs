@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::{Provider, Route, http::Request};
+use crate::{Provider, Route, http::Request, route::PROVIDERS};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Counts {
@@ -18,6 +18,10 @@ pub struct Counts {
     pub onesignal: OneSignalCounts,
     pub nasa: Traffic,
     pub summary: Traffic,
+    pub fcm: Traffic,
+    pub web_push: Traffic,
+    pub webhook: Traffic,
+    pub mail: Traffic,
     /// Scripted faults that fired.
     pub faults: u64,
 }
@@ -78,6 +82,7 @@ pub struct RecordedRequest {
     pub headers: BTreeMap<String, String>,
     /// The JSON body, or null if there is none or it is not JSON.
     pub body: Value,
+    pub bytes: Vec<u8>,
 }
 
 impl RecordedRequest {
@@ -96,13 +101,14 @@ impl RecordedRequest {
                 })
                 .collect(),
             body: serde_json::from_slice(&request.body).unwrap_or_default(),
+            bytes: request.body.to_vec(),
         }
     }
 }
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Tally {
-    pub providers: [Traffic; 4],
+    pub providers: [Traffic; PROVIDERS],
     pub batches: u64,
     pub tokens: u64,
 }
@@ -112,6 +118,8 @@ pub(crate) struct Journal {
     pub tally: Mutex<Tally>,
     pub violations: Mutex<Vec<String>>,
     pub requests: Mutex<Vec<RecordedRequest>>,
+    /// When each request arrived that met a scripted fault.
+    pub faulted: Mutex<Vec<SystemTime>>,
     recording: AtomicBool,
 }
 

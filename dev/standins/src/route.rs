@@ -9,7 +9,14 @@ pub enum Provider {
     OneSignal,
     Nasa,
     Summary,
+    Fcm,
+    WebPush,
+    Webhook,
+    /// Of its faults, a reply refuses the mail with that status, and the rest are as for HTTP.
+    Mail,
 }
+
+pub(crate) const PROVIDERS: usize = Provider::Mail as usize + 1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -32,6 +39,11 @@ pub enum Route {
     Apod,
     ApodLegacy,
     Summaries,
+    FcmToken,
+    FcmSend,
+    WebPush,
+    Webhook,
+    Mail,
 }
 
 impl Route {
@@ -61,6 +73,10 @@ impl Route {
             }
             ("GET", ["planetary", "apod"]) => Route::ApodLegacy,
             ("POST", ["summaries"]) => Route::Summaries,
+            ("POST", ["fcm", "token"]) => Route::FcmToken,
+            ("POST", ["v1", "projects", _, "messages:send"]) => Route::FcmSend,
+            ("POST", ["push", _]) => Route::WebPush,
+            ("POST", ["webhook"]) => Route::Webhook,
             _ => return None,
         })
     }
@@ -70,6 +86,10 @@ impl Route {
             Route::Notifications => Provider::OneSignal,
             Route::Apod | Route::ApodLegacy => Provider::Nasa,
             Route::Summaries => Provider::Summary,
+            Route::FcmToken | Route::FcmSend => Provider::Fcm,
+            Route::WebPush => Provider::WebPush,
+            Route::Webhook => Provider::Webhook,
+            Route::Mail => Provider::Mail,
             _ => Provider::Google,
         }
     }

@@ -6,19 +6,20 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::{
-    Counts, Google, GoogleCounts, Mail, Nasa, OneSignal, OneSignalCounts, Provider,
-    RecordedRequest, Reply, Route, control,
+    Counts, Fcm, Google, GoogleCounts, Mail, Nasa, OneSignal, OneSignalCounts, Provider,
+    PushService, Received, Receiver, RecordedRequest, Reply, Route, control,
     faults::Script,
     google::batch,
     http::{Answer, Outcome, Request},
     office::Office,
     page,
     record::Journal,
+    route::PROVIDERS,
 };
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Latency {
-    pub per_request: [Duration; 4],
+    pub per_request: [Duration; PROVIDERS],
     pub per_event: Duration,
 }
 
@@ -26,6 +27,9 @@ pub(crate) struct Latency {
 pub(crate) struct World {
     pub google: Google,
     pub onesignal: OneSignal,
+    pub fcm: Fcm,
+    pub push_service: PushService,
+    pub receiver: Receiver,
     pub nasa: Nasa,
     pub summaries: Mutex<Vec<RecordedRequest>>,
     pub mails: Mutex<Vec<Mail>>,
@@ -38,7 +42,7 @@ pub(crate) struct World {
 impl World {
     pub fn counts(&self) -> Counts {
         let tally = *self.journal.tally.lock();
-        let [google, onesignal, nasa, summary] = tally.providers;
+        let [google, onesignal, nasa, summary, fcm, web_push, webhook, mail] = tally.providers;
         Counts {
             google: GoogleCounts {
                 requests: google.requests,
@@ -56,8 +60,19 @@ impl World {
             },
             nasa,
             summary,
+            fcm,
+            web_push,
+            webhook,
+            mail,
             faults: self.script.fired(None),
         }
+    }
+
+    pub fn received(&self, student: &str) -> Vec<Received> {
+        let (fcm, web) = (self.fcm.received(student), self.push_service.received(student));
+        let mut all = [fcm, web, self.receiver.received(student)].concat();
+        all.sort_by_key(|one| one.arrived);
+        all
     }
 
     pub async fn handle(&self, request: &Request) -> Outcome {
@@ -86,7 +101,7 @@ impl World {
         outcome
     }
 
-    async fn under_script(
+    pub async fn under_script(
         &self,
         route: Route,
         request: &Request,
@@ -96,8 +111,13 @@ impl World {
         let drawn = self.script.draw(route, request, |who| match route.provider() {
             Provider::Google => self.google.concerns(request, who),
             Provider::OneSignal => OneSignal::concerns(request, who),
+            Provider::WebPush => request.path.contains(who),
+            Provider::Fcm | Provider::Webhook | Provider::Mail => {
+                String::from_utf8_lossy(&request.body).contains(who)
+            }
             Provider::Nasa | Provider::Summary => false,
         });
+        self.journal.faulted.lock().extend(drawn.is_some().then_some(request.arrived));
         self.script.play(drawn, apply).await
     }
 
@@ -108,6 +128,10 @@ impl World {
                 Route::Apod => self.nasa.current(request),
                 Route::ApodLegacy => self.nasa.legacy(request),
                 Route::Summaries => self.summary(request),
+                Route::FcmToken => self.fcm.token(request),
+                Route::FcmSend => self.fcm.send(request),
+                Route::WebPush => self.push_service.push(request),
+                Route::Webhook => self.receiver.receive(request),
                 _ => Ok(self.google.answer(route, request)),
             };
             self.settle(request, answer)

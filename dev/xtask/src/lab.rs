@@ -58,6 +58,8 @@ pub struct BenchArgs {
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub enum Part {
     Rate,
+    WebPush,
+    Inbox,
     Latency,
     /// A companion beside a university's database; it takes half an hour
     Hosted,

@@ -11,7 +11,7 @@ use crate::{prepare, system, ui};
 
 /// Each tool, after the folders of `tests/` that use it.
 const TOOLS: &[(&[&str], Tool)] = &[
-    (&["gateway", "install", "reports"], Tool::Gateway),
+    (&["channels", "gateway", "install", "reports"], Tool::Gateway),
     (&["gateway"], Tool::Deno),
     (&["gateway"], Tool::Node { folder: "tests/gateway/client" }),
     (&["gateway"], Tool::Program { name: "systemd-analyze", debian: &["systemd"] }),
@@ -21,7 +21,11 @@ const TOOLS: &[(&[&str], Tool)] = &[
     (&["install"], Tool::Extension { name: "plpgsql_check", debian: "plpgsql-check" }),
     (&["install", "reports"], Tool::Program { name: "chromium", debian: &["chromium"] }),
     (&["install", "reports"], Tool::Node { folder: "tests/install/browser" }),
-    (&["reports"], Tool::Python { package: "aiosmtpd", version: "1.4.6" }),
+    (&["channels", "reports"], Tool::Python { package: "aiosmtpd", version: "1.4.6" }),
+    (&["channels"], Tool::Python { package: "http-ece", version: "1.2.1" }),
+    (&["channels"], Tool::Python { package: "standardwebhooks", version: "1.4.2" }),
+    (&["channels"], Tool::Python { package: "google-api-python-client", version: "2.204.1" }),
+    (&["gateway"], Tool::Python { package: "openapi-spec-validator", version: "0.7.2" }),
 ];
 
 enum Tool {

@@ -72,9 +72,13 @@ BEGIN
 
     DELETE FROM attendrix_impl.told WHERE user_id = ANY (students);
     DELETE FROM attendrix_impl.notice WHERE user_id = ANY (students);
+    DELETE FROM attendrix_impl.device WHERE user_id = ANY (students);
+    DELETE FROM attendrix_impl.read_mark WHERE user_id = ANY (students);
+    DELETE FROM attendrix_impl.news_email_choice WHERE user_id = ANY (students);
 END $$;
 COMMENT ON FUNCTION attendrix_impl.erase_pushes IS
-    'Erases the text of these students'' pushes, sent or not, and stops those that wait.';
+    'Erases the text of these students'' pushes, sent or not, stops those that wait, and forgets '
+    'where to reach them.';
 
 CREATE FUNCTION attendrix_impl.erase_students(students uuid[]) RETURNS void
 LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp SET jit = off AS $$

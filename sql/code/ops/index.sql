@@ -14,6 +14,8 @@
 \ir companion/follow.sql
 \ir companion/unfollow.sql
 \ir views.sql
+\ir own_data.sql
+\ir export.sql
 \ir problems.sql
 \ir pausing.sql
 \ir resync.sql

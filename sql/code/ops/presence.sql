@@ -27,6 +27,8 @@ BEGIN
         UNION SELECT user_id FROM attendrix_impl.feed
         UNION SELECT user_id FROM attendrix.summaries
         UNION SELECT user_id FROM attendrix_impl.email_choice
+        UNION SELECT user_id FROM attendrix_impl.news_email_choice
+        UNION SELECT user_id FROM attendrix_impl.device
     );
 END $$;
 COMMENT ON FUNCTION attendrix_impl.remembered_students IS 'Everyone we hold something about.';

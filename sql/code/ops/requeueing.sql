@@ -75,7 +75,8 @@ BEGIN
         attempts = 0,
         idempotency_key = NULL,
         title = NULL,
-        body = NULL
+        body = NULL,
+        channel = NULL
     FROM unnest(user_ids, dedup_keys) AS recipient (user_id, dedup_key)
     WHERE push.user_id = recipient.user_id
       AND push.dedup_key = recipient.dedup_key
@@ -119,7 +120,7 @@ BEGIN
     RETURN NULL;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.requeue_call IS
-    'Gives a dead call to OneSignal new attempts, or returns why it cannot.';
+    'Gives a dead call new attempts, or returns why it cannot.';
 
 CREATE FUNCTION attendrix_impl.requeue(letter attendrix_impl.dead_letter) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$

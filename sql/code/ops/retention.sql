@@ -16,6 +16,13 @@ DECLARE
     unused_link constant text := $condition$
         NOT EXISTS (SELECT FROM attendrix_impl.report WHERE link_id = aged.id)
         AND NOT EXISTS (SELECT FROM attendrix_impl.email_choice WHERE link_id = aged.id)
+        AND NOT EXISTS (SELECT FROM attendrix_impl.news_email_choice WHERE link_id = aged.id)
+    $condition$;
+    unlogged constant text := $condition$
+        NOT EXISTS (
+            SELECT FROM attendrix.notification_log AS log
+            WHERE log.user_id = aged.user_id AND log.dedup_key = aged.dedup_key
+        )
     $condition$;
 BEGIN
     RETURN QUERY SELECT *, NULL::text FROM (VALUES
@@ -38,12 +45,8 @@ BEGIN
         ('attendrix_impl.seat_revision', news_cutoff, 'aged.revised_at < $1'),
         -- The last log row that names a list expires within 28 days of it.
         ('attendrix_impl.change_list', log_cutoff - interval '29 days', 'aged.created_at < $1'),
-        ('attendrix_impl.notice', log_cutoff, $condition$
-            NOT EXISTS (
-                SELECT FROM attendrix.notification_log AS log
-                WHERE log.user_id = aged.user_id AND log.dedup_key = aged.dedup_key
-            )
-        $condition$),
+        ('attendrix_impl.notice', log_cutoff, unlogged),
+        ('attendrix_impl.read_mark', log_cutoff, unlogged),
         ('attendrix.scheduler_locks', now() - interval '1 day', 'aged.expires_at < $1'),
         ('attendrix_impl.enrolment', history_cutoff, 'aged.valid_to < $1'),
         ('attendrix.summaries', history_cutoff, 'aged.generated_at < $1'),

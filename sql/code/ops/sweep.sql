@@ -123,7 +123,7 @@ CREATE FUNCTION attendrix_impl.free_lapsed_claims() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     UPDATE attendrix_impl.push_call
-    SET claimed = false
+    SET claimed = false, history = history - 'untried'
     WHERE idempotency_key = ANY (ARRAY(
         SELECT idempotency_key FROM attendrix_impl.push_call
         WHERE claimed AND due_at < now() FOR UPDATE SKIP LOCKED));

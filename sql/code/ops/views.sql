@@ -181,7 +181,7 @@ SELECT id,
        subject
 FROM attendrix_impl.dead_letter;
 COMMENT ON VIEW attendrix.dead_letters IS
-    'Work that was given up, and why: a message in PGMQ''s archive (msg_id), a call to OneSignal '
+    'Work that was given up, and why: a message in PGMQ''s archive (msg_id), a channel''s call '
     '(idempotency_key) or one student''s push (dedup_key). job and subject are those of the job '
     'that a message stands for.';
 

@@ -25,7 +25,8 @@ COMMENT ON FUNCTION attendrix_impl.stray_push_suspects IS
 CREATE FUNCTION attendrix_impl.release_push_calls(kept uuid[], crashed boolean) RETURNS void
 BEGIN ATOMIC
     UPDATE attendrix_impl.push_call
-    SET claimed = false, suspect = suspect OR crashed, due_at = clock_timestamp()
+    SET claimed = false, suspect = suspect OR crashed, due_at = clock_timestamp(),
+        history = history - 'untried'
     WHERE claimed AND idempotency_key <> ALL (kept);
 END;
 COMMENT ON FUNCTION attendrix_impl.release_push_calls IS
@@ -36,21 +37,27 @@ STABLE RETURN (SELECT min(due_at) FROM attendrix_impl.push_call WHERE suspect);
 COMMENT ON FUNCTION attendrix_impl.next_push_suspect IS
     'When a call that was unsettled at a crash is next due.';
 
-CREATE FUNCTION attendrix_impl.claim_push_retries(
-    room integer, most_recipients integer, busy uuid[], suspects_only boolean, at timestamptz
+CREATE FUNCTION attendrix_impl.claim_push_calls(
+    of_channel text, room integer, most_recipients integer, busy uuid[], suspects_only boolean,
+    by_age boolean, at timestamptz
 ) RETURNS json
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     retries json;
 BEGIN
     WITH due AS (
-        SELECT idempotency_key, tried_at, cardinality(user_ids) AS recipients
-        FROM attendrix_impl.push_call
-        WHERE NOT claimed
-          AND due_at <= at
-          AND idempotency_key <> ALL (busy)
-          AND (suspect OR NOT suspects_only)
-        ORDER BY content -> 'urgent' DESC, due_at
+        SELECT first.*
+        FROM unnest('{false,true}'::boolean[]) AS is_urgent, LATERAL (
+            SELECT idempotency_key, tried_at, due_at, cardinality(user_ids) AS recipients
+            FROM attendrix_impl.push_call
+            WHERE NOT claimed AND channel = of_channel AND due_at <= at
+              AND (content -> 'urgent' = 'true') = is_urgent
+              AND idempotency_key <> ALL (busy)
+              AND (suspect OR NOT suspects_only)
+            ORDER BY due_at
+            LIMIT room
+        ) AS first
+        ORDER BY is_urgent AND NOT by_age DESC, due_at
         LIMIT room
     ), counted AS (
         SELECT *, sum(recipients) OVER (ROWS UNBOUNDED PRECEDING) AS recipients_so_far FROM due
@@ -70,5 +77,13 @@ BEGIN
     SELECT coalesce(json_agg(retry), '[]') INTO retries FROM taken;
     RETURN retries;
 END $$;
-COMMENT ON FUNCTION attendrix_impl.claim_push_retries IS
-    'Claims calls that are due another try, urgent ones first.';
+COMMENT ON FUNCTION attendrix_impl.claim_push_calls IS
+    'Claims a channel''s calls that are due a try: urgent ones first, unless by age alone.';
+
+CREATE FUNCTION attendrix_impl.clear_push_suspects(of_channel text) RETURNS void
+BEGIN ATOMIC
+    UPDATE attendrix_impl.push_call SET suspect = false
+    WHERE NOT claimed AND channel = of_channel AND suspect;
+END;
+COMMENT ON FUNCTION attendrix_impl.clear_push_suspects IS
+    'Has a channel''s suspects wait like its other calls. Another crash marks them again.';

@@ -1,7 +1,8 @@
--- Pushes through OneSignal. src/push/store.rs is the other half, and src/worker/planner.rs says
+-- Pushes, by any channel. src/push/store.rs is the other half, and src/worker/planner.rs says
 -- why batches are joined with "= ANY (ARRAY[...])".
 
 -- What can be sent, and in which words.
+\ir channels.sql
 \ir types.sql
 \ir templates.sql
 \ir meals.sql
@@ -22,10 +23,12 @@
 \ir news_told.sql
 \ir candidates.sql
 
--- Its call to OneSignal.
+-- Its call by a channel.
+\ir addresses.sql
 \ir tally.sql
 \ir backlog.sql
 \ir sending.sql
+\ir settling.sql
 \ir claims.sql
 \ir retries.sql
 \ir quiet_hours.sql
@@ -34,3 +37,4 @@
 \ir preview.sql
 \ir news_preview.sql
 \ir explain.sql
+\ir inbox.sql

@@ -33,7 +33,7 @@ BEGIN
     FROM unsettled;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.notices_of IS
-    'A student''s news that OneSignal has not accepted, and what of it must be said again.';
+    'A student''s news that its channel has not accepted, and what of it must be said again.';
 
 CREATE FUNCTION attendrix_impl.news_switches(switches jsonb) RETURNS jsonb
 LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$

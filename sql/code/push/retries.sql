@@ -8,7 +8,7 @@ CREATE FUNCTION attendrix_impl.note_on_recipients(notes jsonb) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     WITH recipient AS (
-        SELECT note.*,
+        SELECT note.*, push_call.reached_devices <> '{}' AS is_accepted,
                unnest(push_call.user_ids) AS user_id,
                unnest(push_call.dedup_keys) AS dedup_key
         FROM jsonb_to_recordset(notes) AS note (idempotency_key uuid, outcome text, reason text)
@@ -21,15 +21,23 @@ BEGIN
         WHERE log.user_id = ANY (ARRAY[recipient.user_id]) AND log.dedup_key = recipient.dedup_key
           AND log.idempotency_key = recipient.idempotency_key
           AND (log.outcome, log.reason) <> (recipient.outcome, recipient.reason)
-        RETURNING log.notification_type, log.outcome
+          AND NOT is_accepted
+        RETURNING log.channel, log.notification_type, log.outcome
+    ), partly_accepted AS (
+        UPDATE attendrix.notification_log AS log
+        SET decided_at = now(), reason = attendrix_impl.accepted_by(
+            log.channel, '; another device never had it: ' || recipient.reason)
+        FROM recipient
+        WHERE log.user_id = ANY (ARRAY[recipient.user_id]) AND log.dedup_key = recipient.dedup_key
+          AND is_accepted AND recipient.outcome NOT IN ('held', 'sending')
     )
     INSERT INTO attendrix_impl.tally (provider, notification_type, outcome, recipients)
-    SELECT 'onesignal', notification_type, outcome, count(*) FROM noted
+    SELECT channel, notification_type, outcome, count(*) FROM noted
     WHERE outcome NOT IN ('held', 'sending')
-    GROUP BY notification_type, outcome;
+    GROUP BY channel, notification_type, outcome;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.note_on_recipients IS
-    'Gives the log rows of calls an outcome and a reason.';
+    'Gives the log rows of calls an outcome and a reason. One that a device has had stays accepted.';
 
 CREATE FUNCTION attendrix_impl.fail_push_calls(failed_work jsonb) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -83,7 +91,7 @@ BEGIN
         RETURNING failed.*, log.notification_type
     ), counted AS (
         INSERT INTO attendrix_impl.tally (provider, notification_type, outcome, recipients)
-        SELECT 'onesignal', notification_type, 'failed', count(*) FROM changed
+        SELECT attendrix_impl.provider_of(NULL), notification_type, 'failed', count(*) FROM changed
         WHERE delay IS NULL
         GROUP BY notification_type
     )
@@ -115,9 +123,14 @@ END $$;
 COMMENT ON FUNCTION attendrix_impl.call_recipients IS
     'The recipients of each call as candidates, by its key, to see whether it is still wanted.';
 
-CREATE FUNCTION attendrix_impl.earlier_attempt() RETURNS text
-IMMUTABLE RETURN '; an earlier attempt got no clear answer, and may have been delivered';
-COMMENT ON FUNCTION attendrix_impl.earlier_attempt IS 'What the log adds of a withdrawn push.';
+CREATE FUNCTION attendrix_impl.earlier_attempt(call_key uuid) RETURNS text
+STABLE RETURN (
+    SELECT '; an earlier attempt got no clear answer, and may have been delivered'
+    FROM attendrix_impl.push_call
+    WHERE idempotency_key = call_key AND NOT history ? 'untried'
+);
+COMMENT ON FUNCTION attendrix_impl.earlier_attempt IS
+    'What the log adds of a withdrawn push, unless its call has only waited for its channel.';
 
 CREATE FUNCTION attendrix_impl.withdraw_pushes(withdrawals jsonb) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -125,7 +138,7 @@ BEGIN
     PERFORM attendrix_impl.note_on_recipients(jsonb_agg(jsonb_build_object(
         'idempotency_key', idempotency_key,
         'outcome', outcome,
-        'reason', reason || attendrix_impl.earlier_attempt()
+        'reason', concat(reason, attendrix_impl.earlier_attempt(idempotency_key))
     )))
     FROM jsonb_to_recordset(withdrawals) AS noted (idempotency_key uuid, outcome text, reason text);
 
@@ -146,21 +159,37 @@ END $$;
 COMMENT ON FUNCTION attendrix_impl.withdraw_pushes IS
     'Holds or drops calls that no recipient should get now.';
 
+CREATE FUNCTION attendrix_impl.expire_waiting_calls() RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM attendrix_impl.withdraw_pushes(jsonb_agg(jsonb_build_object(
+        'idempotency_key', idempotency_key,
+        'outcome', 'expired',
+        'reason', 'it expired before it could be sent')))
+    FROM (
+        SELECT idempotency_key FROM attendrix_impl.push_call
+        WHERE NOT claimed AND due_at IS NOT NULL AND expires_at < now()
+        LIMIT 5000
+    ) AS expired;
+END $$;
+COMMENT ON FUNCTION attendrix_impl.expire_waiting_calls IS
+    'Drops calls that have expired, which a channel that stays down would never claim.';
+
 CREATE FUNCTION attendrix_impl.leave_out_recipients(call_key uuid, recipients jsonb) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     WITH noted AS (
         UPDATE attendrix.notification_log AS log
         SET outcome = gone.outcome, decided_at = now(),
-            reason = gone.reason || attendrix_impl.earlier_attempt()
+            reason = concat(gone.reason, attendrix_impl.earlier_attempt(call_key))
         FROM jsonb_to_recordset(recipients)
             AS gone (user_id uuid, dedup_key text, outcome text, reason text)
         WHERE log.user_id = ANY (ARRAY[gone.user_id]) AND log.dedup_key = gone.dedup_key
-        RETURNING log.user_id, log.notification_type, log.outcome
+        RETURNING log.user_id, log.channel, log.notification_type, log.outcome
     ), counted AS (
         INSERT INTO attendrix_impl.tally (provider, notification_type, outcome, recipients)
-        SELECT 'onesignal', notification_type, outcome, count(*) FROM noted
-        GROUP BY notification_type, outcome
+        SELECT channel, notification_type, outcome, count(*) FROM noted
+        GROUP BY channel, notification_type, outcome
     )
     UPDATE attendrix_impl.push_call
     SET (user_ids, dedup_keys) = (

@@ -1,4 +1,25 @@
--- The notify worker's way from a decided log row to a settled call.
+-- The notify worker's way from a decided log row to a frozen call.
+
+CREATE FUNCTION attendrix_impl.waiting_calls_due() RETURNS json
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN (
+        SELECT json_object_agg(name, due_at) FROM (
+            SELECT name, min(first.due_at) AS due_at
+            FROM unnest('{onesignal,fcm,webpush,webhook,email}'::text[]) AS name,
+                 unnest('{false,true}'::boolean[]) AS is_urgent,
+                 LATERAL (
+                     SELECT due_at FROM attendrix_impl.push_call
+                     WHERE NOT claimed AND channel = name AND due_at IS NOT NULL
+                       AND (content -> 'urgent' = 'true') = is_urgent
+                     ORDER BY due_at
+                     LIMIT 1
+                 ) AS first
+            GROUP BY name
+        ) AS earliest);
+END $$;
+COMMENT ON FUNCTION attendrix_impl.waiting_calls_due IS
+    'By channel, when the first of its calls that are not claimed is due.';
 
 CREATE FUNCTION attendrix_impl.push_outlook() RETURNS json
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -8,8 +29,8 @@ BEGIN
                    WHERE urgent AND due_at IS NOT NULL ORDER BY due_at LIMIT 1),
         'bulk', (SELECT due_at FROM attendrix.notification_log
                  WHERE NOT urgent AND due_at IS NOT NULL ORDER BY due_at LIMIT 1),
-        'retry', (SELECT due_at FROM attendrix_impl.push_call
-                  WHERE NOT claimed AND due_at IS NOT NULL ORDER BY due_at LIMIT 1),
+        'waiting', (SELECT attendrix_impl.waiting_calls_due() FROM attendrix_impl.push_call
+                    WHERE NOT claimed LIMIT 1),
         'has_news', (SELECT change FROM attendrix_impl.publishing)
                     > attendrix_impl.news_logged_through() IS TRUE,
         -- Any write to a row gives it a new xmin or place.
@@ -37,7 +58,7 @@ BEGIN
                  WHEN log.outcome = 'sending' THEN (
                      SELECT tried_at FROM attendrix_impl.push_call
                      WHERE push_call.idempotency_key = log.idempotency_key)
-                 WHEN log.onesignal_id IS NOT NULL THEN log.decided_at
+                 WHEN log.outcome = 'accepted' OR log.onesignal_id IS NOT NULL THEN log.decided_at
              END) AS sent (at)
         WHERE log.expires_at > since AND sent.at > since
         ORDER BY sent.at
@@ -56,16 +77,18 @@ BEGIN
             due_at = decision.due_at,
             quiet_until = decision.quiet_until,
             task_finished = decision.task_finished IS TRUE,
+            title = decision.title,
+            body = decision.body,
             decided_at = now()
         FROM jsonb_to_recordset(decisions) AS decision (
             user_id uuid, dedup_key text, outcome text, reason text, due_at timestamptz,
-            quiet_until timestamptz, task_finished boolean)
+            quiet_until timestamptz, task_finished boolean, title text, body text)
         WHERE log.user_id = ANY (ARRAY[decision.user_id]) AND log.dedup_key = decision.dedup_key
           AND log.outcome IN ('pending', 'held')
         RETURNING log.user_id, log.dedup_key, log.notification_type, log.outcome, log.reason
     ), counted AS (
         INSERT INTO attendrix_impl.tally (provider, notification_type, outcome, recipients)
-        SELECT 'onesignal', notification_type, outcome, count(*) FROM decided
+        SELECT attendrix_impl.provider_of(NULL), notification_type, outcome, count(*) FROM decided
         WHERE outcome <> 'held'
         GROUP BY notification_type, outcome
     )
@@ -76,27 +99,37 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION attendrix_impl.set_aside_pushes IS 'Stores why log rows are held or skipped.';
 
-CREATE FUNCTION attendrix_impl.freeze_pushes(calls jsonb) RETURNS void
+CREATE FUNCTION attendrix_impl.refuse_changed_rows() RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RAISE serialization_failure USING MESSAGE = 'a log row changed while its push was being decided';
+END $$;
+COMMENT ON FUNCTION attendrix_impl.refuse_changed_rows IS 'Has a batch decided again.';
+
+CREATE FUNCTION attendrix_impl.freeze_pushes(calls jsonb, is_claimed boolean) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    claimed_until timestamptz := clock_timestamp() + attendrix_impl.setting('visibility_timeout');
+    next_at timestamptz := clock_timestamp()
+        + CASE WHEN is_claimed THEN attendrix_impl.setting('visibility_timeout') ELSE '0' END;
+    first_history jsonb := CASE WHEN is_claimed THEN '{}' ELSE '{"untried": true}' END;
     is_complete boolean;
 BEGIN
-    WITH frozen AS (
-        INSERT INTO attendrix_impl.push_call (
-            idempotency_key, content, user_ids, dedup_keys, frozen_at, tried_at, expires_at, due_at,
-            external_ids)
-        SELECT idempotency_key, content, user_ids, dedup_keys, frozen_at, frozen_at, expires_at,
-               claimed_until, external_ids
+    WITH frozen AS MATERIALIZED (
+        SELECT *, content ->> 'title' AS title, content ->> 'body' AS body,
+               content ->> 'notification_type' AS notification_type
         FROM jsonb_to_recordset(calls) AS planned (
             idempotency_key uuid, content jsonb, user_ids uuid[], dedup_keys text[],
-            frozen_at timestamptz, expires_at timestamptz, external_ids jsonb)
-        RETURNING idempotency_key, content ->> 'title' AS title, content ->> 'body' AS body,
-                  content ->> 'notification_type' AS notification_type,
-                  user_ids, dedup_keys, frozen_at
+            frozen_at timestamptz, expires_at timestamptz, external_ids jsonb, channel text)
+    ), stored AS (
+        INSERT INTO attendrix_impl.push_call (
+            idempotency_key, content, user_ids, dedup_keys, frozen_at, tried_at, expires_at, due_at,
+            claimed, history, external_ids, channel)
+        SELECT idempotency_key, content, user_ids, dedup_keys, frozen_at, frozen_at, expires_at,
+               next_at, is_claimed, first_history, external_ids, channel
+        FROM frozen
     ), timed AS MATERIALIZED (
         -- A call's first recipient has been due longest, and stands for them all.
-        SELECT notification_type, cardinality(user_ids) AS recipients, (
+        SELECT channel, notification_type, cardinality(user_ids) AS recipients, (
             SELECT attendrix_impl.lateness(log, frozen.frozen_at)
             FROM attendrix.notification_log AS log
             WHERE log.user_id = frozen.user_ids[1] AND log.dedup_key = frozen.dedup_keys[1]
@@ -105,23 +138,25 @@ BEGIN
     ), counted AS (
         INSERT INTO attendrix_impl.tally (
             provider, notification_type, late_within, recipients, late_seconds)
-        SELECT 'onesignal', notification_type, bounds[width_bucket(late, bounds) + 1],
+        SELECT channel, notification_type, bounds[width_bucket(late, bounds) + 1],
                sum(recipients), sum(recipients * late)
         FROM timed, attendrix_impl.lateness_bounds() AS bounds
-        GROUP BY 2, 3
+        GROUP BY 1, 2, 3
     ), recipient AS (
-        SELECT idempotency_key, title, body, frozen_at,
+        SELECT idempotency_key, title, body, frozen_at, channel,
+               'on its way to ' || attendrix_impl.channel_title(channel) AS reason,
                unnest(user_ids) AS user_id, unnest(dedup_keys) AS dedup_key
         FROM frozen
     ), marked AS (
         UPDATE attendrix.notification_log AS log
         SET outcome = 'sending',
-            reason = 'on its way to OneSignal',
+            reason = recipient.reason,
             due_at = NULL,
             decided_at = recipient.frozen_at,
             idempotency_key = recipient.idempotency_key,
             title = recipient.title,
-            body = recipient.body
+            body = recipient.body,
+            channel = recipient.channel
         FROM recipient
         WHERE log.user_id = ANY (ARRAY[recipient.user_id]) AND log.dedup_key = recipient.dedup_key
           AND log.outcome IN ('pending', 'held')
@@ -130,57 +165,45 @@ BEGIN
     SELECT (SELECT count(*) FROM marked) = (SELECT sum(cardinality(user_ids)) FROM frozen)
     INTO is_complete;
     IF NOT is_complete THEN
-        RAISE serialization_failure
-        USING MESSAGE = 'a log row changed while its push was being decided';
+        PERFORM attendrix_impl.refuse_changed_rows();
     END IF;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.freeze_pushes IS
-    'Stores the calls to make, already claimed, and marks their recipients'' log rows.';
+    'Stores calls, claimed or to wait for their channel, and marks their recipients'' log rows.';
 
-CREATE FUNCTION attendrix_impl.settle_pushes(answers jsonb) RETURNS void
+CREATE FUNCTION attendrix_impl.log_unreachable(calls jsonb) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    why text := CASE WHEN attendrix_impl.channels_in_use() = '{}' THEN 'no channel is in use'
+                     ELSE 'no subscribed device'
+                END;
+    is_complete boolean;
 BEGIN
-    WITH settled AS (
-        DELETE FROM attendrix_impl.push_call
-        USING jsonb_to_recordset(answers) AS answer (
-            idempotency_key uuid, onesignal_id text, unsubscribed jsonb, errors text)
-        WHERE push_call.idempotency_key = ANY (ARRAY[answer.idempotency_key])
-        RETURNING push_call.idempotency_key, push_call.user_ids, push_call.dedup_keys,
-                  answer.onesignal_id, answer.errors,
-                  nullif(answer.unsubscribed, '[]') AS unsubscribed
-    ), recipient AS (
-        SELECT idempotency_key, onesignal_id, unsubscribed, errors,
-               unnest(user_ids) AS user_id, unnest(dedup_keys) AS dedup_key
-        FROM settled
-    ), known AS (
-        DELETE FROM attendrix_impl.notice USING recipient
-        WHERE recipient.dedup_key ^@ 'class_change:'
-          AND notice.user_id = ANY (ARRAY[recipient.user_id])
-          AND notice.dedup_key = recipient.dedup_key
-    ), answered AS (
+    WITH recipient AS MATERIALIZED (
+        SELECT content, unnest(user_ids) AS user_id, unnest(dedup_keys) AS dedup_key
+        FROM jsonb_to_recordset(calls) AS planned (content jsonb, user_ids uuid[], dedup_keys text[])
+    ), marked AS (
         UPDATE attendrix.notification_log AS log
-        SET onesignal_id = recipient.onesignal_id,
-            decided_at = now(),
-            outcome = CASE
-                WHEN recipient.onesignal_id IS NULL THEN 'no_device'
-                WHEN recipient.unsubscribed ? recipient.user_id::text THEN 'no_device'
-                ELSE 'accepted'
-            END,
-            reason = CASE
-                WHEN recipient.onesignal_id IS NULL THEN 'no subscribed device'
-                WHEN recipient.unsubscribed ? recipient.user_id::text
-                    THEN 'no subscribed device: OneSignal skipped one of this student''s, '
-                         'though another may have been reached'
-                ELSE concat('accepted by OneSignal', ', which also said: ' || recipient.errors)
-            END
+        SET outcome = 'no_device', reason = why, due_at = NULL, decided_at = now(),
+            title = recipient.content ->> 'title', body = recipient.content ->> 'body'
         FROM recipient
         WHERE log.user_id = ANY (ARRAY[recipient.user_id]) AND log.dedup_key = recipient.dedup_key
-          AND log.idempotency_key = recipient.idempotency_key
-        RETURNING log.notification_type, log.outcome
+          AND log.outcome IN ('pending', 'held')
+        RETURNING log.notification_type
+    ), known AS (
+        DELETE FROM attendrix_impl.notice USING recipient
+        WHERE notice.user_id = ANY (ARRAY[recipient.user_id])
+          AND notice.dedup_key = recipient.dedup_key
+    ), counted AS (
+        INSERT INTO attendrix_impl.tally (provider, notification_type, outcome, recipients)
+        SELECT attendrix_impl.provider_of(NULL), notification_type, 'no_device', count(*)
+        FROM marked
+        GROUP BY notification_type
     )
-    INSERT INTO attendrix_impl.tally (provider, notification_type, outcome, recipients)
-    SELECT 'onesignal', notification_type, outcome, count(*) FROM answered
-    GROUP BY notification_type, outcome;
+    SELECT (SELECT count(*) FROM marked) = (SELECT count(*) FROM recipient) INTO is_complete;
+    IF NOT is_complete THEN
+        PERFORM attendrix_impl.refuse_changed_rows();
+    END IF;
 END $$;
-COMMENT ON FUNCTION attendrix_impl.settle_pushes IS
-    'Records OneSignal''s answers in the log, and deletes their calls.';
+COMMENT ON FUNCTION attendrix_impl.log_unreachable IS
+    'Ends pushes that no channel has an address for. Their words stay, for the inbox.';

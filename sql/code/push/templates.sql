@@ -29,6 +29,7 @@ CREATE FUNCTION attendrix_impl.check_type_names() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     NEW.quiet_hours := attendrix_impl.name_key(NEW.quiet_hours);
+    NEW.channels := attendrix_impl.channel_list(array_to_string(NEW.channels, ','));
     NEW.preference := attendrix_impl.trimmed(NEW.preference);
     IF octet_length(NEW.preference) > 63 THEN
         RAISE check_violation

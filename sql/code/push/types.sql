@@ -14,7 +14,13 @@ SELECT notification_type,
                           || '{% else %}attendrix://attendrix.app/' || stock.path || '{% endif %}'
                 END,
                 'attendrix://attendrix.app/' || coalesce(stock.path, 'dashboard')) AS deep_link,
-       stock.collapses IS TRUE AS collapses
+       stock.collapses IS TRUE AS collapses,
+       array_remove(
+           coalesce(team.channels, '{onesignal,fcm,webpush,webhook,email}'),
+           -- A report has a mail of its own.
+           CASE WHEN stock.is_routine OR notification_type = 'summary_ready' THEN 'email' END
+       ) AS channels,
+       stock.is_routine IS NOT TRUE AS in_inbox
 FROM attendrix_impl.stock_type AS stock
 FULL JOIN attendrix.notification_types AS team USING (notification_type)
 CROSS JOIN rtrim(btrim(current_setting('attendrix.public_url', true)), '/') AS gateway (url);

@@ -50,14 +50,6 @@ COMMENT ON FUNCTION attendrix.unsubscribe_from_reports IS
     'Stops the mail to the reader whose unsubscribe link, or report, has this secret. False if '
     'there is none.';
 
-CREATE FUNCTION attendrix_impl.email_address(reader uuid) RETURNS text
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN (SELECT min(nullif(attendrix_impl.trimmed(address), ''))
-            FROM attendrix_app.email_addresses WHERE user_id = reader);
-END $$;
-COMMENT ON FUNCTION attendrix_impl.email_address IS 'Where a reader''s mail would go now, or NULL.';
-
 CREATE FUNCTION attendrix_impl.unsubscribe_url(reader uuid) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE

@@ -18,4 +18,5 @@
 \ir email_choices.sql
 \ir report_delivery.sql
 \ir email_work.sql
+\ir news_email.sql
 \ir apod.sql

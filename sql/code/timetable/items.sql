@@ -80,12 +80,13 @@ CREATE FUNCTION attendrix_impl.hall_of(task attendrix_impl.published, student uu
 IMMUTABLE RETURN coalesce((task).halls ->> student::text, (task).venue);
 COMMENT ON FUNCTION attendrix_impl.hall_of IS 'Where a student sits an exam.';
 
-CREATE FUNCTION attendrix_impl.timetable(student uuid, since timestamptz)
-RETURNS SETOF attendrix_impl.item
+CREATE FUNCTION attendrix_impl.timetable(
+    student uuid, since timestamptz, with_cancelled boolean DEFAULT false
+) RETURNS SETOF attendrix_impl.item
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     codes text[] := ARRAY(SELECT course_code FROM attendrix_impl.seat WHERE user_id = student);
-    keeps_cancelled boolean := attendrix_impl.keeps_cancelled();
+    keeps_cancelled boolean := with_cancelled OR attendrix_impl.keeps_cancelled();
     batch text;
     zone text;
 BEGIN

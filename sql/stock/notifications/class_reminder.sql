@@ -1,7 +1,7 @@
 INSERT INTO attendrix_impl.stock_type
-    (notification_type, urgent, quiet_hours, lifetime, preference, path, collapses)
+    (notification_type, urgent, quiet_hours, lifetime, preference, path, collapses, is_routine)
 VALUES
-    ('class_reminder', true, 'bypass', '1 hour', 'notif_class_reminder', 'classes', true);
+    ('class_reminder', true, 'bypass', '1 hour', 'notif_class_reminder', 'classes', true, true);
 
 INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, title, body) VALUES
     ('class_reminder', 'direct', 1,

@@ -1,7 +1,7 @@
 INSERT INTO attendrix_impl.stock_type
-    (notification_type, urgent, quiet_hours, lifetime, preference, path, collapses)
+    (notification_type, urgent, quiet_hours, lifetime, preference, path, collapses, is_routine)
 VALUES
-    ('daily_brief', false, 'hold', '3 hours', 'notif_daily_brief', 'dashboard', true);
+    ('daily_brief', false, 'hold', '3 hours', 'notif_daily_brief', 'dashboard', true, true);
 
 INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, title, body) VALUES
     ('daily_brief', 'direct', 1,

@@ -1,7 +1,7 @@
 INSERT INTO attendrix_impl.stock_type
-    (notification_type, urgent, quiet_hours, lifetime, preference, path, collapses)
+    (notification_type, urgent, quiet_hours, lifetime, preference, path, collapses, is_routine)
 VALUES
-    ('exam_reminder', true, 'hold', '2 days', 'notif_exam_reminder', 'tasks', false);
+    ('exam_reminder', true, 'hold', '2 days', 'notif_exam_reminder', 'tasks', false, true);
 
 INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, title, body) VALUES
     ('exam_reminder', 'direct', 1,

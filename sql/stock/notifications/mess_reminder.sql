@@ -1,7 +1,7 @@
 INSERT INTO attendrix_impl.stock_type
-    (notification_type, urgent, quiet_hours, lifetime, preference, path, collapses)
+    (notification_type, urgent, quiet_hours, lifetime, preference, path, collapses, is_routine)
 VALUES
-    ('mess_reminder', false, 'bypass', '3 hours', 'notif_mess_reminder', 'dashboard', true);
+    ('mess_reminder', false, 'bypass', '3 hours', 'notif_mess_reminder', 'dashboard', true, true);
 
 INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, title, body) VALUES
     ('mess_reminder', 'direct', 1,

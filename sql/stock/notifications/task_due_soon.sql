@@ -1,7 +1,7 @@
 INSERT INTO attendrix_impl.stock_type
-    (notification_type, urgent, quiet_hours, lifetime, preference, path, collapses)
+    (notification_type, urgent, quiet_hours, lifetime, preference, path, collapses, is_routine)
 VALUES
-    ('task_due_soon', false, 'hold', '1 day', 'notif_task_due_soon', 'tasks', false);
+    ('task_due_soon', false, 'hold', '1 day', 'notif_task_due_soon', 'tasks', false, true);
 
 INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, title, body) VALUES
     ('task_due_soon', 'direct', 1,

@@ -1,7 +1,7 @@
 INSERT INTO attendrix_impl.stock_type
-    (notification_type, urgent, quiet_hours, lifetime, preference, path, collapses)
+    (notification_type, urgent, quiet_hours, lifetime, preference, path, collapses, is_routine)
 VALUES
-    ('weekly_summary', false, 'hold', '18 hours', 'notif_weekly_summary', 'attendance', true);
+    ('weekly_summary', false, 'hold', '18 hours', 'notif_weekly_summary', 'attendance', true, true);
 
 INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, title, body) VALUES
     ('weekly_summary', 'direct', 1,

@@ -3,7 +3,7 @@
 use attendrix_standins::{RecordedRequest, Route};
 use serde_json::Value;
 
-use super::schema::{self, Verdict, elements, facets, require};
+use attendrix_tests::schema::{self, Verdict, elements, facets, require};
 
 const SCOPE: &str = "https://www.googleapis.com/auth/calendar.app.created";
 

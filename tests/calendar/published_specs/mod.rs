@@ -2,7 +2,6 @@
 
 mod google;
 mod onesignal;
-mod schema;
 
 use std::collections::BTreeSet;
 

@@ -3,7 +3,7 @@
 use attendrix_standins::RecordedRequest;
 use serde_json::Value;
 
-use super::schema::{self, Verdict, require};
+use attendrix_tests::schema::{self, Verdict, require};
 
 pub fn check(document: &Value, request: &RecordedRequest) -> Verdict {
     let operation = &document["paths"][&request.path][request.method.to_lowercase()];

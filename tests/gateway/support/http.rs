@@ -27,7 +27,7 @@ pub fn send(method: &str, url: &str, headers: &[(&str, &str)], body: &str) -> Re
         request = request.header(*name, *value);
     }
     let response = match method {
-        "POST" => agent.run(request.body(body).or_fail()),
+        "POST" | "PUT" => agent.run(request.body(body).or_fail()),
         _ => agent.run(request.body(()).or_fail()),
     };
     let (head, mut body) = response.or_fail().into_parts();

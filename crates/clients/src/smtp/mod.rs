@@ -45,8 +45,8 @@ pub struct Mail {
     pub subject: String,
     pub text: String,
     pub html: String,
-    pub csv_name: String,
-    pub csv: Vec<u8>,
+    /// A spreadsheet, after its file's name.
+    pub csv: Option<(String, Vec<u8>)>,
     pub unsubscribe_url: String,
 }
 
@@ -95,9 +95,12 @@ impl Smtp {
 
     fn compose(&self, mail: Mail, to: &Address) -> Result<Message, Box<dyn std::error::Error>> {
         let header = |name, value| HeaderValue::new(HeaderName::new_from_ascii_str(name), value);
-        let csv = Attachment::new(mail.csv_name)
-            .body(mail.csv, ContentType::parse("text/csv; charset=utf-8")?);
-        let bodies = MultiPart::alternative_plain_html(mail.text, mail.html);
+        let mut parts = MultiPart::alternative_plain_html(mail.text, mail.html);
+        if let Some((name, csv)) = mail.csv {
+            let csv =
+                Attachment::new(name).body(csv, ContentType::parse("text/csv; charset=utf-8")?);
+            parts = MultiPart::mixed().multipart(parts).singlepart(csv);
+        }
         Ok(Message::builder()
             .message_id(Some(format!("<{}@{}>", mail.id, self.from.email.domain())))
             .from(self.from.clone())
@@ -106,7 +109,7 @@ impl Smtp {
             .raw_header(header("Auto-Submitted", "auto-generated".into()))
             .raw_header(header("List-Unsubscribe", format!("<{}>", mail.unsubscribe_url)))
             .raw_header(header("List-Unsubscribe-Post", "List-Unsubscribe=One-Click".into()))
-            .multipart(MultiPart::mixed().multipart(bodies).singlepart(csv))?)
+            .multipart(parts)?)
     }
 
     fn connect(&self) -> Result<SmtpConnection, Error> {
@@ -130,7 +133,7 @@ impl Smtp {
         let login = Credentials::new(user.expose().into(), secret.expose().into());
         connection.auth(mechanisms, &login).map(drop).map_err(|error| {
             if let Proof::OAuth(oauth) = proof {
-                oauth.forget_token();
+                oauth.kept.forget(&secret);
             }
             self.error_saying(&error, &secret.blank_in(&error.to_string()))
         })

@@ -1,5 +1,6 @@
-//! Every statement that the gateway sends.
+//! Every statement that the gateway sends. Those of `/me/` are in `own.rs`.
 
+mod own;
 mod pool;
 
 use serde::de::DeserializeOwned;
@@ -78,7 +79,7 @@ impl Database {
     }
 
     pub async fn disconnect(&self, student: Uuid, remove_calendar: bool) -> Result<bool, Refusal> {
-        let arguments = vec![id(student), (Box::new(remove_calendar) as _, Type::BOOL)];
+        let arguments = vec![id(student), flag(remove_calendar)];
         self.value("SELECT attendrix.disconnect_google($1, $2)", arguments).await
     }
 
@@ -102,7 +103,7 @@ impl Database {
         whole: bool,
         deadline: Instant,
     ) -> Result<Document, Refusal> {
-        let arguments = vec![text(Some(secret)), (Box::new(whole) as _, Type::BOOL)];
+        let arguments = vec![text(Some(secret)), flag(whole)];
         let sql = "SELECT attendrix.report($1, $2)";
         self.pool.call_until(deadline, sql, arguments).await.map(Document)
     }
@@ -115,6 +116,12 @@ impl Database {
     /// False if no mail had the secret.
     pub async fn unsubscribe(&self, secret: &str) -> Result<bool, Refusal> {
         self.value("SELECT attendrix.unsubscribe_from_reports($1)", vec![text(Some(secret))]).await
+    }
+
+    /// The same for news by e-mail.
+    pub async fn unsubscribe_from_news(&self, secret: &str, undo: bool) -> Result<bool, Refusal> {
+        let arguments = vec![text(Some(secret)), flag(undo)];
+        self.value("SELECT attendrix.unsubscribe_from_news($1, $2)", arguments).await
     }
 
     pub async fn metrics(&self) -> Result<String, Refusal> {
@@ -137,6 +144,10 @@ impl Database {
 
 fn id(student: Uuid) -> Argument {
     (Box::new(student), Type::UUID)
+}
+
+fn flag(value: bool) -> Argument {
+    (Box::new(value), Type::BOOL)
 }
 
 fn text(value: Option<&str>) -> Argument {

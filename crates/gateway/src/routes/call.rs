@@ -14,9 +14,9 @@ use serde_json::{Map, Value};
 use tokio::time::timeout;
 use uuid::Uuid;
 
-use crate::limits;
 use crate::refusal::Refusal;
 use crate::state::Gateway;
+use crate::{limits, paths};
 
 /// A signed-in student's request, within their rate. The body is read only after that is known.
 pub struct Call<T> {
@@ -31,7 +31,8 @@ impl<T: DeserializeOwned> FromRequest<Arc<Gateway>> for Call<T> {
         let bearer: Authorization<Bearer> =
             request.headers().typed_get().ok_or(Refusal::NoToken)?;
         let student = gateway.tokens.student(bearer.token()).await?;
-        gateway.limits.student.admit(student)?;
+        let is_own_data = request.uri().path().starts_with(paths::ME);
+        if is_own_data { &gateway.limits.me } else { &gateway.limits.student }.admit(student)?;
 
         let bytes = timeout(gateway.options.timeout, Bytes::from_request(request, gateway))
             .await

@@ -7,12 +7,13 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use headers::{ETag, HeaderMapExt, IfNoneMatch};
 use serde_json::{Value, json};
+use uuid::Uuid;
 
 use super::call::{Call, Network, is_opaque};
 use crate::feeds::{self, Feed};
 use crate::paths::FEEDS;
 use crate::refusal::Refusal;
-use crate::state::Shared;
+use crate::state::{Gateway, Shared};
 
 #[derive(serde::Deserialize)]
 pub struct Manage {
@@ -25,9 +26,13 @@ pub async fn manage(State(gateway): Shared, call: Call<Manage>) -> Result<Json<V
         let revoked = gateway.database.revoke_feed(call.student).await?;
         return Ok(Json(json!({ "success": true, "revoked": revoked })));
     }
+    create(&gateway, call.student).await
+}
+
+pub async fn create(gateway: &Gateway, student: Uuid) -> Result<Json<Value>, Refusal> {
     // Never the Host header: the caller writes it, and a proxy may have changed it.
     let base = gateway.options.public_url.as_ref().ok_or(Refusal::NoPublicUrl)?;
-    let secret = gateway.database.create_feed(call.student).await?;
+    let secret = gateway.database.create_feed(student).await?;
     let url = format!("{}{FEEDS}{secret}.ics", base.as_str().trim_end_matches('/'));
     let webcal_url = url.replacen(base.scheme(), "webcal", 1);
     Ok(Json(json!({ "url": url, "webcal_url": webcal_url })))

@@ -3,6 +3,7 @@
 mod call;
 mod callback;
 mod feed;
+mod me;
 mod phone;
 mod report;
 
@@ -44,6 +45,11 @@ pub fn public(gateway: &Arc<Gateway>) -> Router {
             &format!("{UNSUBSCRIBE}{{*secret}}"),
             get(report::offer_to_unsubscribe).post(report::unsubscribe),
         )
+        .route(
+            &format!("{UNSUBSCRIBE}news/{{*secret}}"),
+            get(report::offer_to_stop_news).post(report::choose_news),
+        )
+        .merge(me::routes())
         .route(HEALTH, get(health))
         .fallback(async || Refusal::NotFound)
         .method_not_allowed_fallback(async || Refusal::WrongMethod)
@@ -74,7 +80,7 @@ async fn health(State(gateway): Shared) -> Result<Json<Value>, Refusal> {
 fn cors(origins: &[String]) -> CorsLayer {
     CorsLayer::new()
         .allow_origin(AllowOrigin::list(origins.iter().filter_map(|origin| origin.parse().ok())))
-        .allow_methods([Method::POST])
+        .allow_methods([Method::GET, Method::POST, Method::PUT, Method::DELETE])
         // Supabase's clients add headers from one release to the next.
         .allow_headers(AllowHeaders::mirror_request())
         .expose_headers([header::RETRY_AFTER])

@@ -19,7 +19,7 @@ pub struct Connect {
 #[derive(Deserialize)]
 pub struct Disconnect {
     #[serde(default)]
-    remove_calendar: bool,
+    pub remove_calendar: bool,
 }
 
 pub async fn connect(State(gateway): Shared, call: Call<Connect>) -> Result<Json<Value>, Refusal> {

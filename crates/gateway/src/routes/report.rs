@@ -1,4 +1,4 @@
-//! A report's page and spreadsheet, and the two buttons about e-mail. An address is the only
+//! A report's page and spreadsheet, and the buttons about e-mail. An address is the only
 //! credential of each. People open these, so even a refusal is a page.
 
 use std::fmt::Display;
@@ -121,6 +121,29 @@ pub async fn unsubscribe(State(gateway): Shared, link: Secret) -> Result<Respons
     gateway.database.unsubscribe(&link.text).await?.then_some(()).ok_or(Refusal::NotFound)?;
     let text = "To get reports by e-mail again, use the button at the foot of any report.";
     Ok(notice("You are unsubscribed", text, Next::Nothing)?)
+}
+
+pub async fn offer_to_stop_news(_: Secret) -> Result<Response, Sorry> {
+    let text = "Changes to your timetable and announcements will no longer come to you by e-mail.";
+    Ok(notice("Stop news by e-mail?", text, Next::Button("Unsubscribe"))?)
+}
+
+pub async fn choose_news(
+    State(gateway): Shared,
+    link: Secret,
+    form: String,
+) -> Result<Response, Sorry> {
+    let undo = form == "undo=";
+    let is_known = gateway.database.unsubscribe_from_news(&link.text, undo).await?;
+    is_known.then_some(()).ok_or(Refusal::NotFound)?;
+    Ok(match undo {
+        true => notice("News by e-mail is on again", "You can close this page.", Next::Nothing),
+        false => notice(
+            "You are unsubscribed",
+            "No more news will be e-mailed, not even of a cancelled class.",
+            Next::Undo("Get news by e-mail again"),
+        ),
+    }?)
 }
 
 fn spreadsheet(report: &Report) -> Result<Response, Refusal> {

@@ -203,7 +203,10 @@ impl<'a> Desk<'a, '_> {
         let mut stops = unwanted.iter().filter_map(stop);
         let must_wait = must_follow_a_notice(person, &wanted);
         candidate.facts = Some(if must_wait {
-            Facts::Later { until: now + TimeDelta::milliseconds(250), cause: UNDER_WAY.to_owned() }
+            // One that is not claimed may wait out a whole outage of its channel.
+            let is_near = standing.notices.iter().any(|notice| notice.is_claimed);
+            let pause = TimeDelta::milliseconds(if is_near { 250 } else { 2000 });
+            Facts::Later { until: now + pause, cause: UNDER_WAY.to_owned() }
         } else if let Some(unknown) = stops.clone().find(|why| matches!(why, Facts::Unknown(_))) {
             unknown
         } else if let [one] = wanted[..] {

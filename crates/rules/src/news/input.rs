@@ -104,14 +104,14 @@ pub struct Memory {
     pub missed: Vec<Change<'static>>,
 }
 
-/// An earlier push that OneSignal has not accepted.
+/// An earlier push that its channel has not accepted.
 #[derive(Debug, Deserialize, Eq, Hash, PartialEq)]
 pub struct Notice {
     pub dedup_key: String,
     pub changes: Vec<Change<'static>>,
     /// It will not be tried again, and may or may not have arrived.
     pub is_in_doubt: bool,
-    /// It is with OneSignal at this moment.
+    /// It is being sent at this moment.
     pub is_claimed: bool,
 }
 

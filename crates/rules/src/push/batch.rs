@@ -9,15 +9,16 @@ use uuid::Uuid;
 
 use super::cap::{Cap, Priority};
 use super::decide::{Candidate, Content, Outcome, Withheld, admit, decide};
-use super::{Catalogue, group};
+use super::route::{Addresses, ChannelKind, Router};
+use super::{Catalogue, Text, group};
 use crate::Instant;
 use crate::zone::Zone;
 
 pub(crate) const UNDER_WAY: &str = "an earlier push about this is on its way";
 const CAPPED: &str = "capped: the student has had too many pushes in 15 minutes";
 
-/// One request to OneSignal. It is stored before the first attempt, and can then only lose
-/// recipients.
+/// One push on its way by one channel. It is stored before the first attempt, and can then only
+/// lose recipients.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Call {
     pub idempotency_key: Uuid,
@@ -28,7 +29,19 @@ pub struct Call {
     /// Each recipient's log row, in the order of `user_ids`.
     pub dedup_keys: Vec<String>,
     /// For the recipients whom OneSignal does not know by their user id.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub external_ids: Option<HashMap<Uuid, String>>,
+    /// None if no channel can reach the recipients. Such a call is logged, and never made.
+    pub channel: Option<ChannelKind>,
+    /// The channels that were tried before, and had no live address.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub passed_channels: Vec<ChannelKind>,
+    /// The devices that an earlier attempt has reached.
+    #[serde(skip_serializing)]
+    pub reached_devices: Vec<i64>,
+    /// Of a lone recipient. They are looked up for each attempt, since a device may change hands.
+    #[serde(skip)]
+    pub addresses: Addresses,
 }
 
 impl Call {
@@ -54,7 +67,10 @@ pub struct Batch {
 }
 
 pub struct Context<'a> {
-    pub catalogue: &'a Catalogue,
+    pub router: &'a Router<'a>,
+    /// Students of whom OneSignal has skipped a device. Only in a call of their own does it say
+    /// whether another was reached, so they get one where a later channel depends on the answer.
+    pub partly_subscribed: &'a HashSet<Uuid>,
     pub cap: &'a Cap,
     /// Students and subjects with a call under way. A second push about the same thing waits for
     /// it, or the older could arrive last and replace the newer on the phone.
@@ -64,7 +80,7 @@ pub struct Context<'a> {
 }
 
 pub fn plan(candidates: &[Candidate], context: &Context<'_>) -> Batch {
-    let now = context.now;
+    let (now, router, catalogue) = (context.now, context.router, context.router.catalogue);
     let mut set_aside = Vec::new();
     let mut planned: HashMap<Uuid, usize> = HashMap::new();
     let mut sendable = Vec::new();
@@ -72,7 +88,7 @@ pub fn plan(candidates: &[Candidate], context: &Context<'_>) -> Batch {
         let student = candidate.user_id;
         let earlier = planned.entry(student).or_default();
         let decision =
-            decide(candidate, context.catalogue, context.default_zone, now).and_then(|content| {
+            decide(candidate, catalogue, context.default_zone, now).and_then(|content| {
                 let hold = |until, cause, otherwise| {
                     Err(Withheld::until(until, candidate.expires_at, cause, otherwise))
                 };
@@ -91,14 +107,19 @@ pub fn plan(candidates: &[Candidate], context: &Context<'_>) -> Batch {
                 }
             });
         match decision {
-            Ok(content) => {
-                *earlier += 1;
-                sendable.push((content, candidate));
+            Ok(mut content) => {
+                let route = || router.route(student, &candidate.notification_type);
+                let channel = route().next();
+                let is_alone = channel.is_some_and(|channel| channel.most_recipients() == 1)
+                    || context.partly_subscribed.contains(&student) && route().count() > 1;
+                content.vars.take_if(|_| route().all(|one| one != ChannelKind::Webhook));
+                *earlier += usize::from(channel.is_some());
+                sendable.push((content, candidate, channel, is_alone));
             }
             Err(why) => set_aside.push(SetAside {
                 user_id: student,
                 dedup_key: candidate.dedup_key.clone(),
-                why,
+                why: Withheld { text: text_for_inbox(candidate, why.outcome, context), ..why },
             }),
         }
     }
@@ -107,19 +128,20 @@ pub fn plan(candidates: &[Candidate], context: &Context<'_>) -> Batch {
     // call expires with its first recipient, so only rows with a like time left may share one. It is
     // withdrawn for all or for none, so they must also be overtaken by the same changes.
     let mut seen: HashMap<(Uuid, &Content), usize> = HashMap::new();
-    let keyed = sendable.iter().map(|(content, candidate)| {
+    let keyed = sendable.iter().map(|(content, candidate, channel, is_alone)| {
         let repeat = match planned[&candidate.user_id] {
-            1 => 1,
+            0 | 1 => 1,
             _ => *seen
                 .entry((candidate.user_id, content))
                 .and_modify(|count| *count += 1)
                 .or_insert(1),
         };
         let time_left = (candidate.expires_at - now).num_seconds().max(1).ilog2();
-        ((content, repeat, time_left, &candidate.change_lists), *candidate)
+        let owner = is_alone.then_some(candidate.user_id);
+        ((content, *channel, owner, repeat, time_left, &candidate.change_lists), *candidate)
     });
     let calls = group::by_content(keyed, group::MAX_RECIPIENTS).into_iter().map(
-        |((content, ..), members)| Call {
+        |((content, channel, ..), members)| Call {
             idempotency_key: Uuid::new_v4(),
             content: content.clone(),
             frozen_at: now,
@@ -127,9 +149,53 @@ pub fn plan(candidates: &[Candidate], context: &Context<'_>) -> Batch {
             user_ids: members.iter().map(|member| member.user_id).collect(),
             dedup_keys: members.iter().map(|member| member.dedup_key.clone()).collect(),
             external_ids: external_ids(&members),
+            channel,
+            passed_channels: Vec::new(),
+            reached_devices: Vec::new(),
+            addresses: router.addresses_of(members[0].user_id, channel),
         },
     );
     Batch { calls: calls.collect(), set_aside }
+}
+
+/// The cap and quiet hours keep a phone still, which an inbox leaves still too.
+fn text_for_inbox(
+    candidate: &Candidate,
+    outcome: Outcome,
+    context: &Context<'_>,
+) -> Option<Box<Text>> {
+    let catalogue = context.router.catalogue;
+    let is_kept = matches!(outcome, Outcome::Capped | Outcome::QuietHours)
+        && catalogue.types.get(&candidate.notification_type)?.in_inbox;
+    let awake = is_kept.then(|| Candidate { quiet_start: None, ..candidate.clone() })?;
+    Some(decide(&awake, catalogue, context.default_zone, context.now).ok()?.text.into())
+}
+
+/// The same words by their next channel, for those of a call's recipients whom it could not reach
+/// and who have one. The push is not decided again.
+pub fn pass_on(call: &Call, unreached: &[Uuid], router: &Router<'_>) -> Vec<Call> {
+    let unreached: HashSet<&Uuid> = unreached.iter().collect();
+    let passed: Vec<_> = call.passed_channels.iter().copied().chain(call.channel).collect();
+    let recipients = call.user_ids.iter().zip(&call.dedup_keys);
+    let onward = recipients.filter(|(student, _)| unreached.contains(student));
+    let onward = onward.filter_map(|(student, dedup_key)| {
+        let mut route = router.route(*student, &call.content.notification_type);
+        let channel = route.find(|channel| !passed.contains(channel))?;
+        let own_id = call.external_ids.as_ref().and_then(|ids| ids.get_key_value(student));
+        Some(Call {
+            idempotency_key: Uuid::new_v4(),
+            content: call.content.clone(),
+            user_ids: vec![*student],
+            dedup_keys: vec![dedup_key.clone()],
+            external_ids: own_id.map(|(student, id)| [(*student, id.clone())].into()),
+            channel: Some(channel),
+            passed_channels: passed.clone(),
+            reached_devices: Vec::new(),
+            addresses: Addresses::default(),
+            ..*call
+        })
+    });
+    onward.collect()
 }
 
 fn external_ids(members: &[&Candidate]) -> Option<HashMap<Uuid, String>> {

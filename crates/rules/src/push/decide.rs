@@ -109,6 +109,9 @@ pub struct Withheld {
     pub quiet_until: Option<Instant>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub task_finished: bool,
+    /// For the inbox, the words of a push that was worth telling and found no moment.
+    #[serde(flatten)]
+    pub text: Option<Box<Text>>,
 }
 
 impl Withheld {
@@ -119,6 +122,7 @@ impl Withheld {
             due_at: None,
             quiet_until: None,
             task_finished: false,
+            text: None,
         }
     }
 
@@ -144,6 +148,9 @@ pub struct Content {
     pub urgent: bool,
     /// On the phone it replaces the last push of its type.
     pub collapses: bool,
+    /// What it was worded from, but for the student's name. Kept only where a webhook may take it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub vars: Option<Vars>,
 }
 
 /// Whether the push is to go now, whatever its words. Gives its facts and the student's zone.
@@ -249,6 +256,7 @@ pub fn decide(
         Some(Value::Number(id)) => id.to_string(),
         _ => name.to_owned(),
     };
+    vars.remove("first_name");
     Ok(Content {
         text,
         notification_type: name.to_owned(),
@@ -258,5 +266,6 @@ pub fn decide(
         // A push with no subject came from `notify`, and may be about anything.
         collapses: candidate.subject.is_some()
             && catalogue.types.get(name).is_some_and(|kind| kind.collapses),
+        vars: Some(vars),
     })
 }

@@ -1,12 +1,14 @@
-//! Whether a student gets a push, in which words, and with whom it shares a call.
+//! Whether a student gets a push, in which words, by which channel, and with whom it shares a call.
 
 pub mod batch;
 pub mod cap;
 pub mod decide;
+pub mod device;
 mod direction;
 pub mod greeting;
 pub mod group;
 pub mod quiet;
+pub mod route;
 pub mod template;
 pub mod vars;
 pub mod wording;
@@ -31,6 +33,8 @@ pub struct NotificationType {
     pub urgent: bool,
     pub collapses: bool,
     pub quiet_hours: quiet::Policy,
+    pub channels: Vec<route::ChannelKind>,
+    pub in_inbox: bool,
 }
 
 /// All types and their templates.

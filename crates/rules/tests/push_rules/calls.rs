@@ -14,7 +14,7 @@ use proptest::sample::select;
 use serde_json::json;
 use uuid::Uuid;
 
-use crate::{NOW, catalogue, seeded};
+use crate::{NOW, catalogue, router, seeded};
 
 fn planned(candidates: &[Candidate]) -> Batch {
     let catalogue = catalogue(&[
@@ -24,11 +24,18 @@ fn planned(candidates: &[Candidate]) -> Batch {
     let (cap, under_way) = (&Cap::new(0), &HashSet::new());
     plan(
         candidates,
-        &Context { catalogue: &catalogue, cap, under_way, default_zone: Zone::UTC, now: NOW },
+        &Context {
+            router: &router(&catalogue),
+            partly_subscribed: &HashSet::new(),
+            cap,
+            under_way,
+            default_zone: Zone::UTC,
+            now: NOW,
+        },
     )
 }
 
-fn waiting(student: u128) -> Candidate {
+pub fn waiting(student: u128) -> Candidate {
     Candidate {
         user_id: Uuid::from_u128(student),
         notification_type: "news".into(),

@@ -12,7 +12,7 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use uuid::Uuid;
 
-use crate::{NOW, catalogue, seeded};
+use crate::{NOW, catalogue, router, seeded};
 
 const QUARTER: TimeDelta = TimeDelta::minutes(15);
 const ASHA: Uuid = Uuid::from_u128(1);
@@ -61,7 +61,7 @@ proptest! {
                 expires_at: now + TimeDelta::days(1),
                 ..Candidate::default()
             };
-            let context = Context { catalogue: &catalogue, cap: &cap, under_way: &HashSet::new(), default_zone: Zone::UTC, now };
+            let context = Context { router: &router(&catalogue), partly_subscribed: &HashSet::new(), cap: &cap, under_way: &HashSet::new(), default_zone: Zone::UTC, now };
             let mut tried = plan(&vec![candidate; new], &context).calls;
             tried.iter().for_each(|_| cap.record(ASHA, now));
             if retrying {

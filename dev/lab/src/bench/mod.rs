@@ -6,6 +6,7 @@ mod bulk_edits;
 mod class_latency;
 mod growth;
 mod hosted;
+mod inbox;
 mod peer;
 mod process;
 mod push;
@@ -15,6 +16,7 @@ mod rig;
 mod soak;
 mod sync;
 mod university;
+mod web_push;
 mod write_cost;
 
 use std::path::Path;
@@ -54,6 +56,8 @@ pub fn run(pg_config: Option<&Path>, args: &BenchArgs) -> Result<()> {
         ui::status("Measuring", format!("{part:?}"));
         let measure = match part {
             Part::Rate => push::rate,
+            Part::WebPush => web_push::rate,
+            Part::Inbox => inbox::first_page,
             Part::Latency => push_timing::latency,
             Part::Hosted => hosted::run,
             Part::Slots => push::slots,

@@ -26,6 +26,8 @@ impl Peer {
             .env("CONCURRENCY", concurrency.to_string())
             .env("ONESIGNAL_APP_ID", standins::ONESIGNAL_APP_ID)
             .env("ONESIGNAL_API_KEY", standins::ONESIGNAL_API_KEY)
+            .env("VAPID_PUBLIC_KEY", standins::VAPID_PUBLIC_KEY)
+            .env("VAPID_PRIVATE_KEY", standins::VAPID_PRIVATE_KEY)
             .env("GOOGLE_CLIENT_ID", standins::GOOGLE_CLIENT_ID)
             .env("GOOGLE_CLIENT_SECRET", standins::GOOGLE_CLIENT_SECRET)
             .stdin(Stdio::piped())

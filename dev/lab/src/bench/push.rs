@@ -5,7 +5,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use attendrix_standins::{self as standins, Provider};
+use attendrix_standins::{self as standins, Provider, Standins};
 use serde_json::json;
 use uuid::Uuid;
 
@@ -16,7 +16,7 @@ use super::rig::{Rig, Students, series};
 
 const PUSHES: u32 = 50_000;
 pub const CONCURRENCY: u32 = 64;
-const VARS: &str = r#"'{"topic": "the timetable"}'::jsonb"#;
+pub const VARS: &str = r#"'{"topic": "the timetable"}'::jsonb"#;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Side {
@@ -60,16 +60,28 @@ pub fn enqueue(side: Side, shape: Shape, students: &Students, key: &str) -> Stri
 
 /// Seconds from the commit until every outcome is recorded, once the deliveries are found right.
 pub fn drain(rig: &mut Rig, side: Side, shape: Shape, students: &Students) -> Result<f64> {
-    let key = Uuid::new_v4().to_string();
     rig.sandbox.standins.onesignal().forget();
-    let wanted =
-        rig.sandbox.standins.counts().onesignal.deliveries + students.clone().count() as u64;
-    rig.sql(&format!("BEGIN; {}", enqueue(side, shape, students, &key)))?;
+    let ask = |key: &str| enqueue(side, shape, students, key);
+    let seconds =
+        time(rig, side, students, ask, |standins| standins.counts().onesignal.deliveries)?;
+    check_deliveries(rig, shape, students)?;
+    Ok(seconds)
+}
+
+/// The same for any channel: `ask` makes the statement from a dedup key, and `arrived` counts.
+pub fn time(
+    rig: &mut Rig,
+    side: Side,
+    students: &Students,
+    ask: impl Fn(&str) -> String,
+    arrived: impl Fn(&Standins) -> u64,
+) -> Result<f64> {
+    let key = Uuid::new_v4().to_string();
+    let wanted = arrived(&rig.sandbox.standins) + students.clone().count() as u64;
+    rig.sql(&format!("BEGIN; {}", ask(&key)))?;
     let start = Instant::now();
     rig.sql("COMMIT")?;
-    rig.until("all pushes have arrived", |rig| {
-        Ok(rig.sandbox.standins.counts().onesignal.deliveries >= wanted)
-    })?;
+    rig.until("all pushes have arrived", |rig| Ok(arrived(&rig.sandbox.standins) >= wanted))?;
     let (unsettled, log) = match side {
         Side::Ours => ("attendrix_impl.push_call", "attendrix.notification_log"),
         Side::Peer => ("graphile_worker._private_jobs", "peer_log"),
@@ -83,7 +95,6 @@ pub fn drain(rig: &mut Rig, side: Side, shape: Shape, students: &Students) -> Re
         "SELECT count(*) FROM {log} WHERE dedup_key = '{key}' AND outcome = 'accepted'"
     ))?;
     ensure!(accepted as usize == students.clone().count(), "{log} has {accepted} accepted pushes");
-    check_deliveries(rig, shape, students)?;
     Ok(seconds)
 }
 
@@ -108,7 +119,7 @@ fn check_deliveries(rig: &mut Rig, shape: Shape, students: &Students) -> Result<
 }
 
 /// So that no round pays for the one before it.
-fn start_afresh(rig: &mut Rig) -> Result<()> {
+pub fn start_afresh(rig: &mut Rig) -> Result<()> {
     rig.sql("TRUNCATE attendrix.notification_log")?;
     if rig.number("SELECT count(to_regclass('peer_log'))")? > 0.0 {
         rig.sql("TRUNCATE peer_log")?;
@@ -140,7 +151,7 @@ pub fn rate(bench: &mut Bench) -> Result<()> {
         "calls a second that the stand-in takes from a bare client",
         bare_rate(rig.sandbox.standins.url())?,
     );
-    bench.report.key("push_rate_vs_peer", &ratios, Target::AtLeast(5.0));
+    bench.report.key("push_rate_vs_peer", &ratios, Target::AtLeast(6.0));
     Ok(())
 }
 

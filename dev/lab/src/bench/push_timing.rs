@@ -44,7 +44,7 @@ pub fn latency(bench: &mut Bench) -> Result<()> {
         );
     }
     ratios.push(medians[0].over(&medians[1]));
-    bench.report.key("push_latency_vs_peer", &ratios, Target::AtMost(1.45));
+    bench.report.key("push_latency_vs_peer", &ratios, Target::AtMost(1.0));
     Ok(())
 }
 

@@ -8,6 +8,7 @@ use chrono::Utc;
 use fastrand::Rng;
 use uuid::Uuid;
 
+use super::phones::{self, Reach};
 use super::site::Site;
 
 pub struct Campus {
@@ -19,6 +20,7 @@ pub struct Campus {
     pub movers: BTreeMap<Uuid, Uuid>,
     /// Students who have switched all pushes off.
     pub muted: Vec<Uuid>,
+    pub reaches: BTreeMap<Uuid, Reach>,
     /// Each class that anyone attends.
     pub classes: BTreeSet<Uuid>,
 }
@@ -73,6 +75,7 @@ impl Campus {
         let classes = timetable.values().flat_map(BTreeMap::keys).copied().collect();
         let names = db.query("SELECT id, split_part(full_name, ' ', 1) FROM users", &[])?;
         let first_names = names.iter().map(|row| (row.get(0), row.get(1))).collect();
-        Ok(Self { source, students, first_names, movers, muted, classes })
+        let reaches = phones::equip(site, &students)?;
+        Ok(Self { source, students, first_names, movers, muted, reaches, classes })
     }
 }

@@ -1,10 +1,10 @@
 //! The faults. One counts only once it has fired: a process ended, or a request met it.
 
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::Result;
 use attendrix_sandbox::{Sandbox, Shutdown};
-use attendrix_standins::{Effect, Fault, FaultId, GoogleError, OneSignal, Provider};
+use attendrix_standins::{Effect, Fault, FaultId, Fcm, GoogleError, OneSignal, Provider, Reply};
 use fastrand::Rng;
 use postgres::Client;
 
@@ -13,8 +13,16 @@ use super::verdict::Tally;
 
 /// Around the run's request timeout, so that some hanging requests get their answer and some do not.
 const LONGEST_ARMED_MS: u64 = 5000;
-/// For each provider, so that a quiet one does not hold up the faults of the other.
-const MOST_ARMED: usize = 3;
+/// For each provider, so that a quiet one does not hold up the faults of the others. The channels
+/// have a fifth of the pushes each.
+const MOST_ARMED: [(Provider, usize); 6] = [
+    (Provider::Google, 3),
+    (Provider::OneSignal, 1),
+    (Provider::Fcm, 1),
+    (Provider::WebPush, 1),
+    (Provider::Webhook, 1),
+    (Provider::Mail, 1),
+];
 
 /// What may be ended at this moment.
 #[derive(Clone, Copy, PartialEq)]
@@ -27,7 +35,7 @@ pub enum Victims {
 
 struct Armed {
     id: FaultId,
-    google: bool,
+    provider: Provider,
     name: String,
     until: Instant,
     counted: bool,
@@ -39,52 +47,56 @@ pub struct Saboteur<'a> {
     rng: Rng,
     armed: Vec<Armed>,
     tally: Tally,
+    /// When the notify worker was ended, alone or with its server. Replies on their way were lost.
+    pub notify_ends: Vec<SystemTime>,
 }
 
 impl<'a> Saboteur<'a> {
     pub fn new(site: &'a Site, rng: Rng) -> Self {
-        Self { site, sandbox: &site.sandbox, rng, armed: Vec::new(), tally: Tally::new() }
+        Self {
+            site,
+            sandbox: &site.sandbox,
+            rng,
+            armed: Vec::new(),
+            tally: Tally::new(),
+            notify_ends: Vec::new(),
+        }
     }
 
     /// Makes each provider fail a few of its coming requests.
     pub fn arm(&mut self) {
         self.tend();
-        for google in [true, false] {
+        for (provider, most) in MOST_ARMED {
             let waiting =
-                self.armed.iter().filter(|armed| armed.google == google && !armed.counted);
-            (waiting.count()..MOST_ARMED).for_each(|_| self.arm_one(google));
+                self.armed.iter().filter(|armed| armed.provider == provider && !armed.counted);
+            (waiting.count()..most).for_each(|_| self.arm_one(provider));
         }
     }
 
-    fn arm_one(&mut self, google: bool) {
+    fn arm_one(&mut self, provider: Provider) {
         let rng = &mut self.rng;
+        let [throttled, error, unavailable] = refusals(provider, rng);
+        // To a push service and a receiver any 200 means yes, and SMTP has no body to spoil.
+        let is_read = matches!(provider, Provider::Google | Provider::OneSignal | Provider::Fcm);
         let (what, effect): (_, Effect) = match rng.u32(0..12) {
             0..3 => ("dropped the connection after accepting", Effect::DropAfter),
             3 => ("dropped the connection at once", Effect::DropBefore),
             4 => ("hung", Effect::Hang),
             5 => ("hung", Effect::HangAfter),
             6 => ("hung", Effect::Trickle),
-            7 => ("returned rubbish", Effect::RubbishBefore),
-            8 => ("returned rubbish", Effect::RubbishAfter),
-            9 if google && rng.bool() => ("throttled", GoogleError::project_quota_spent().into()),
-            9 if google => ("throttled", GoogleError::user_rate_limit_exceeded().into()),
-            9 => ("throttled", OneSignal::too_many_requests(1).into()),
-            10 if google => ("answered 5xx", Effect::ReplyAfter(GoogleError::backend_error())),
-            10 => ("answered 5xx", Effect::ReplyAfter(OneSignal::error(500, "Internal error"))),
-            _ if google => ("answered 5xx", GoogleError::unavailable().into()),
-            _ => ("answered 5xx", OneSignal::error(503, "Unavailable").into()),
-        };
-        let (provider, name) = match google {
-            true => (Provider::Google, "Google"),
-            false => (Provider::OneSignal, "OneSignal"),
+            7 if is_read => ("returned rubbish", Effect::RubbishBefore),
+            8 if provider != Provider::Mail => ("returned rubbish", Effect::RubbishAfter),
+            9 => ("throttled", throttled.into()),
+            10 => ("answered with an error", Effect::ReplyAfter(error)),
+            _ => ("answered with an error", unavailable.into()),
         };
         let mut fault = Fault::new(provider, effect).after(rng.u64(0..12)).times(rng.u64(1..=3));
-        if google && rng.u32(0..3) == 0 {
+        if provider == Provider::Google && rng.u32(0..3) == 0 {
             fault = fault.parts();
         }
         let until = Instant::now() + Duration::from_millis(rng.u64(1000..LONGEST_ARMED_MS));
-        let (id, name) = (self.sandbox.standins.inject(fault), format!("{name} {what}"));
-        self.armed.push(Armed { id, google, name, until, counted: false });
+        let (id, name) = (self.sandbox.standins.inject(fault), format!("{provider:?} {what}"));
+        self.armed.push(Armed { id, provider, name, until, counted: false });
     }
 
     /// Now and then, ends a worker or the whole server.
@@ -95,9 +107,13 @@ impl<'a> Saboteur<'a> {
         let victim = match self.rng.u32(0..200) {
             _ if victims == Victims::None => return Ok(()),
             0..8 => "calendar worker",
-            8..16 => "notify worker",
+            8..16 => {
+                self.notify_ends.push(SystemTime::now());
+                "notify worker"
+            }
             16..17 => "launcher",
             17..21 if victims == Victims::Any => {
+                self.notify_ends.push(SystemTime::now());
                 self.sandbox.server.restart(Shutdown::Immediate)?;
                 (*app, *db) = (self.site.app()?, self.site.ours()?);
                 self.count("server stopped in immediate mode".to_owned());
@@ -183,5 +199,30 @@ impl<'a> Saboteur<'a> {
 
     fn count(&mut self, name: String) {
         *self.tally.entry(name).or_default() += 1;
+    }
+}
+
+/// A provider's words for too many requests, for an error of its own, and for being away.
+fn refusals(provider: Provider, rng: &mut Rng) -> [Reply; 3] {
+    let plain = |status| Reply::new(status, "Not now");
+    match provider {
+        Provider::Google => [
+            match rng.bool() {
+                true => GoogleError::project_quota_spent(),
+                false => GoogleError::user_rate_limit_exceeded(),
+            },
+            GoogleError::backend_error(),
+            GoogleError::unavailable(),
+        ],
+        Provider::OneSignal => [
+            OneSignal::too_many_requests(1),
+            OneSignal::error(500, "Internal error"),
+            OneSignal::error(503, "Unavailable"),
+        ],
+        Provider::Fcm => {
+            ["QUOTA_EXCEEDED", "INTERNAL", "UNAVAILABLE"].map(|code| Fcm::error(code, "Not now"))
+        }
+        Provider::Mail => [454, 451, 421].map(plain),
+        _ => [plain(429).header("retry-after", 1), plain(500), plain(503)],
     }
 }

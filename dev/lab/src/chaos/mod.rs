@@ -6,6 +6,7 @@ mod campus;
 mod edits;
 mod faults;
 mod migrations;
+mod phones;
 mod promises;
 mod reloads;
 mod run;
@@ -59,6 +60,9 @@ pub fn run(pg_config: Option<&Path>, args: &ChaosArgs) -> Result<()> {
     // Stopping the server loses what it has not written; only a power cut would need fsync.
     let options = Options { durable: false, settings, ..Options::default() };
     let sandbox = Sandbox::start(&prefix, &options)?;
+    sandbox.server.set("attendrix.channels", &phones::CHANNELS.join(","))?;
+    // No link of a mail is followed.
+    sandbox.deliver_mail("https://gateway.example.edu")?;
     let hosted = args.hosted.then(|| {
         let source = Source::start(&prefix, false)?;
         anyhow::Ok(Hosted { cable: Cable::to(source.server.port())?, source })
@@ -128,10 +132,9 @@ fn play(site: &Site, args: &ChaosArgs, after_setup: &str) -> Result<()> {
     verdict::print_tally("Faults that fired", &faults);
     verdict::print_tally("Edits and migrations", &run.tally);
     println!(
-        "\nThe faults lasted {lasted:.0?} and hit {} requests; {} pushes and {} event writes got \
-         through meanwhile.\nThe workers finished {:.0?} later.",
+        "\nThe faults lasted {lasted:.0?} and hit {} requests; {} event writes got through \
+         meanwhile.\nThe workers finished {:.0?} later.",
         meanwhile.faults,
-        meanwhile.onesignal.deliveries,
         meanwhile.google.writes,
         started.elapsed() - lasted
     );

@@ -1,11 +1,14 @@
 //! Reads each phone from its first push to its last. The believer judges the news of classes.
 
 use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
 
 use anyhow::Result;
 use attendrix_sandbox::believer::{self, NEWS_TYPES};
+use attendrix_standins::Push;
 use uuid::Uuid;
 
+use super::phones::Phones;
 use super::run::Run;
 
 #[derive(Default)]
@@ -19,35 +22,43 @@ pub struct Findings {
     pub news: believer::Findings,
 }
 
-pub fn compare(run: &mut Run) -> Result<Findings> {
-    let (campus, onesignal) = (run.campus, run.site.sandbox.standins.onesignal());
+pub fn compare(run: &mut Run, phones: &Phones) -> Result<Findings> {
+    let campus = run.campus;
     let names: HashSet<&str> = campus.first_names.values().map(String::as_str).collect();
-    let news = believer::delivered(&mut run.ours, onesignal, &campus.students)?;
-    let mut found = Findings::default();
-    for user in onesignal.users() {
-        if !user.parse().is_ok_and(|user| campus.students.contains(&user)) {
-            found.misdirected.push(format!("{user} is no student"));
-        }
-    }
-    for &student in &campus.students {
-        if campus.muted.contains(&student) {
-            let pushes = onesignal.deliveries(student);
-            let line = |push| format!("{student} has switched pushes off, and got {push:?}");
-            found.misdirected.extend(pushes.iter().map(line));
-        } else {
-            read_phone(run, student, &names, &mut found);
-            run.believer.judge(student, &news[&student], &mut found.news);
+    let mut found = Findings { misdirected: phones.misdirected.clone(), ..Findings::default() };
+    // Everyone's first device, and then the second of those who have one.
+    for device in 0..phones.screens.values().map(Vec::len).max().unwrap_or(0) {
+        let screen = |student: Uuid| phones.screens[&student].get(device);
+        let mut owners = campus.students.clone();
+        owners.retain(|student| screen(*student).is_some());
+        let screen = |student| screen(student).cloned().unwrap_or_default();
+        let news = believer::delivered(&mut run.ours, screen, &owners)?;
+        for student in owners {
+            let pushes = screen(student);
+            if campus.muted.contains(&student) {
+                let line = |push| format!("{student} has switched pushes off, and got {push:?}");
+                found.misdirected.extend(pushes.iter().map(line));
+            } else {
+                read_phone(run, student, &pushes, &names, &mut found);
+                run.believer.judge(student, &news[&student], &mut found.news);
+            }
         }
     }
     Ok(found)
 }
 
 /// Each of the student's notes must be there once, nothing else but news, and nobody else's name.
-fn read_phone(run: &Run, student: Uuid, names: &HashSet<&str>, found: &mut Findings) {
+fn read_phone(
+    run: &Run,
+    student: Uuid,
+    pushes: &[Arc<Push>],
+    names: &HashSet<&str>,
+    found: &mut Findings,
+) {
     let own_name = run.campus.first_names.get(&student).map(String::as_str);
     let due = run.notes.iter().enumerate().filter(|(_, students)| students.contains(&student));
     let mut has_arrived: BTreeMap<usize, bool> = due.map(|(note, _)| (note, false)).collect();
-    for push in run.site.sandbox.standins.onesignal().deliveries(student) {
+    for push in pushes {
         found.delivered += 1;
         let mut words = [&push.title, &push.body]
             .into_iter()

@@ -1,16 +1,17 @@
 //! The checks at the end of a run, made on what the stand-ins hold.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use attendrix_sandbox::{example, oracle};
-use attendrix_standins::OneSignal;
+use attendrix_standins::Push;
 use chrono::{DateTime, Utc};
 use postgres::Client;
 use uuid::Uuid;
 
-use super::promises;
 use super::run::Run;
+use super::{phones, promises};
 
 /// How often each thing happened.
 pub type Tally = BTreeMap<String, usize>;
@@ -21,7 +22,10 @@ pub fn print_tally(title: &str, tally: &Tally) {
 }
 
 pub fn judge(run: &mut Run, unfinished: i64) -> Result<()> {
-    let pushes = promises::compare(run)?;
+    let phones = phones::read(run)?;
+    print_tally("Pushes that arrived", &phones.by_channel);
+    print_tally("Repeats under the same tag or Message-ID", &phones.repeats);
+    let pushes = promises::compare(run, &phones)?;
     let erased = wrongly_erased(run)?;
     let students: &[Uuid] = &run.feeds.keys().copied().collect::<Vec<_>>();
     let (sandbox, standins, db) = (&run.site.sandbox, &run.site.sandbox.standins, &mut run.ours);
@@ -43,6 +47,7 @@ pub fn judge(run: &mut Run, unfinished: i64) -> Result<()> {
     let checks = [
         ("notes lost", pushes.lost),
         ("notes doubled", pushes.doubled),
+        ("repeats though no reply was lost", phones.needless_repeats),
         ("pushes misdirected", pushes.misdirected),
         ("classes that a student has wrong at the end", pushes.news.lost),
         ("changes told twice", pushes.news.doubled),
@@ -73,20 +78,23 @@ pub fn judge(run: &mut Run, unfinished: i64) -> Result<()> {
     }
     let firsts = checks.iter().filter_map(|(_, misses)| misses.first()?.get(..36)?.parse().ok());
     for student in firsts.collect::<BTreeSet<Uuid>>() {
-        print_story(db, standins.onesignal(), student)?;
+        print_story(
+            db,
+            &phones.screens.get(&student).cloned().unwrap_or_default().concat(),
+            student,
+        )?;
     }
     ensure!(misses == 0, "the run ended with {misses} misses");
     Ok(())
 }
 
 /// The log's last word on each of a student's pushes, beside what reached their phone.
-fn print_story(db: &mut Client, onesignal: &OneSignal, student: Uuid) -> Result<()> {
+fn print_story(db: &mut Client, pushes: &[Arc<Push>], student: Uuid) -> Result<()> {
     let query = "SELECT coalesce(decided_at, created_at),
                         concat_ws(' ', dedup_key, outcome, body, '(' || reason || ')')
                  FROM attendrix.notification_log WHERE user_id = $1";
     let mut story: Vec<(DateTime<Utc>, String)> =
         db.query(query, &[&student])?.iter().map(|row| (row.get(0), row.get(1))).collect();
-    let pushes = onesignal.deliveries(student);
     story.extend(pushes.iter().map(|push| (push.arrived.into(), format!("PHONE {}", push.body))));
     story.sort();
     println!("\nThe pushes of {student}:");

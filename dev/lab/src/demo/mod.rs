@@ -1,5 +1,6 @@
 //! `cargo xtask demo`: the main job, scene by scene, each checked against the timetable.
 
+mod channels;
 mod class_changes;
 mod door;
 mod first_sync;
@@ -42,6 +43,7 @@ const SCENES: &[(&str, Scene)] = &[
     ("NASA's picture of the day arrives", picture::fetch),
     ("A quarter is summarised", summary::last_quarter),
     ("Its reports are delivered", report::deliver),
+    ("Students without the app hear of a change too", channels::reach_everyone),
 ];
 
 const NEWS: [&str; 4] =
@@ -63,9 +65,7 @@ pub fn run(pg_config: Option<&Path>, args: &SandboxArgs) -> Result<()> {
     let settings = vec![("attendrix.push_cap".to_owned(), "0".to_owned())];
     let sandbox = Sandbox::start(&prefix, &Options { settings, ..Options::default() })?;
     let source = args.hosted.then(|| Source::start(&prefix, true)).transpose()?;
-    println!(
-        "\nA private server is running. Local stand-ins play Google, OneSignal, NASA and a mail server."
-    );
+    println!("\nA private server is running. Local stand-ins play Google, the channels and NASA.");
     println!("A week's news comes in seconds here, so the cap on pushes is lifted.");
 
     play(&sandbox, source.as_ref()).inspect_err(|_| {

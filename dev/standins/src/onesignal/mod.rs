@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use crate::{
-    OneSignalCounts, Reply,
+    OneSignalCounts, Received, Reply,
     http::{Request, Window},
 };
 
@@ -54,6 +54,30 @@ pub enum PushOutcome {
 }
 
 impl Push {
+    /// What another channel has brought, in the same form.
+    pub fn of(received: &Received) -> Self {
+        Self {
+            arrived: received.arrived,
+            recipients: Vec::new(),
+            title: received.title.clone(),
+            body: received.body.clone(),
+            url: received.data["deep_link"].as_str().map(Into::into),
+            data: json!({"type": received.kind, "id": received.data["id"]}),
+            ttl: None,
+            priority: None,
+            collapse_id: None,
+            key: received
+                .tag
+                .trim_start_matches("msg_")
+                .parse()
+                .ok()
+                .map(|key: Uuid| key.to_string()),
+            image: None,
+            channel: None,
+            outcome: PushOutcome::Created,
+        }
+    }
+
     fn content(&self) -> (&str, &str, &Option<String>, &Value) {
         (&self.title, &self.body, &self.url, &self.data)
     }

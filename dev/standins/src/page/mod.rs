@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use self::week::Week;
 use crate::{
-    Account, Reply,
+    Account, Push, Reply,
     http::{Answer, Params, Request},
     office::{Office, Order},
     world::World,
@@ -159,11 +159,14 @@ fn midnight(day: NaiveDate, zone: Tz) -> DateTime<Utc> {
 }
 
 fn phone(world: &World, student: &str, zone: Tz) -> Value {
-    let pushes = world.onesignal.deliveries(student);
-    let shown = pushes.iter().rev().take(MAX_PUSHES).map(|push| {
+    let of_onesignal = world.onesignal.deliveries(student).into_iter().map(|it| ("onesignal", it));
+    let others = world.received(student).into_iter().map(|it| (it.channel, Push::of(&it).into()));
+    let mut pushes: Vec<_> = of_onesignal.chain(others).collect();
+    pushes.sort_by_key(|(_, push)| push.arrived);
+    let shown = pushes.iter().rev().take(MAX_PUSHES).map(|(channel, push)| {
         let at = DateTime::<Utc>::from(push.arrived).with_timezone(&zone).format("%-d %b, %H:%M");
-        let kind = push.data["type"].as_str().map(|kind| kind.replace('_', " "));
-        json!({"title": push.title, "body": push.body, "url": push.url, "kind": kind, "at": at.to_string()})
+        let kind = push.data["type"].as_str().unwrap_or("push").replace('_', " ");
+        json!({"title": push.title, "body": push.body, "url": push.url, "kind": kind, "channel": channel, "at": at.to_string()})
     });
     json!({"pushes": shown.collect::<Vec<_>>(), "count": pushes.len()})
 }

@@ -41,6 +41,50 @@ END $$;
 COMMENT ON FUNCTION attendrix_impl.stored_tokens_finding IS
     'Whether the current key opens every refresh token.';
 
+CREATE FUNCTION attendrix_impl.mail_fix() RETURNS text
+IMMUTABLE RETURN 'Set attendrix.smtp_url, attendrix.email_from and attendrix.public_url, and put '
+    'both or neither of SMTP_USER and SMTP_PASSWORD in the secrets file.';
+COMMENT ON FUNCTION attendrix_impl.mail_fix IS 'What reports and news by e-mail both need.';
+
+CREATE FUNCTION attendrix_impl.channel_findings(faults jsonb) RETURNS SETOF attendrix_impl.finding
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    unused text := (
+        SELECT string_agg(DISTINCT channel, ' and ') FROM attendrix_impl.device
+        WHERE channel <> ALL (attendrix_impl.channels_in_use()));
+    channel record;
+BEGIN
+    IF faults ->> 'channel_list' IS NOT NULL THEN
+        RETURN NEXT attendrix_impl.error('channels', faults ->> 'channel_list',
+            'Correct attendrix.channels, and reload. All pushes wait meanwhile.');
+    ELSIF unused IS NOT NULL THEN
+        RETURN NEXT attendrix_impl.warning('channels',
+            format('students have added devices for %s, which is not in use', unused),
+            'Add it to attendrix.channels, and reload.');
+    ELSIF faults -> 'channels' = '[]' THEN
+        RETURN NEXT attendrix_impl.ok('channels', 'none is in use, so news is only in the inbox');
+    END IF;
+    FOR channel IN
+        SELECT * FROM jsonb_to_recordset(faults -> 'channels') AS listed (name text, fault text)
+    LOOP
+        RETURN NEXT attendrix_impl.setting_finding(channel.name || ' credentials', channel.fault,
+            is_needed => true,
+            if_well => 'they are present',
+            fix => CASE channel.name
+                WHEN 'onesignal' THEN 'Put ONESIGNAL_APP_ID and ONESIGNAL_API_KEY in the secrets '
+                    'file, and check attendrix.onesignal_url.'
+                WHEN 'fcm' THEN 'Point attendrix.fcm_key_file at a service account''s JSON key '
+                    'that only the server''s user can read, and reload.'
+                WHEN 'webpush' THEN 'Put VAPID_PRIVATE_KEY in the secrets file, from SELECT * FROM '
+                    'attendrix.generate_vapid_keys(), and set attendrix.web_push_contact.'
+                WHEN 'webhook' THEN 'Set attendrix.webhook_url, and put WEBHOOK_SECRET in the '
+                    'secrets file: whsec_ and then what "openssl rand -base64 32" prints.'
+                WHEN 'email' THEN attendrix_impl.mail_fix()
+            END);
+    END LOOP;
+END $$;
+COMMENT ON FUNCTION attendrix_impl.channel_findings IS 'Whether each channel in use is set up.';
+
 CREATE FUNCTION attendrix_impl.check_45_credentials() RETURNS SETOF attendrix_impl.finding
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -52,11 +96,7 @@ BEGIN
         if_well => 'it can be read',
         fix => 'Point attendrix.secrets_file at a file of KEY=value lines that only the '
                 'server''s user can read, and reload.');
-    RETURN NEXT attendrix_impl.setting_finding('onesignal credentials', faults ->> 'onesignal',
-        is_needed => true,
-        if_well => 'they are present',
-        fix => 'Put ONESIGNAL_APP_ID and ONESIGNAL_API_KEY in the secrets file, and check '
-                'attendrix.onesignal_url.');
+    RETURN QUERY SELECT * FROM attendrix_impl.channel_findings(faults);
     RETURN NEXT attendrix_impl.setting_finding('default time zone', faults ->> 'time_zone',
         is_needed => true,
         if_well => current_setting('attendrix.default_time_zone'),
@@ -66,8 +106,7 @@ BEGIN
         RETURN NEXT attendrix_impl.setting_finding('e-mail', faults ->> 'smtp',
             is_needed => true,
             if_well => 'it is set up',
-            fix => 'Set attendrix.smtp_url, attendrix.email_from and attendrix.public_url, and '
-                    'put both or neither of SMTP_USER and SMTP_PASSWORD in the secrets file.');
+            fix => attendrix_impl.mail_fix());
     END IF;
     IF faults ->> 'google' IS NOT NULL
        AND coalesce(current_setting('attendrix.google_redirect_uri'), '') = ''
@@ -127,3 +166,28 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION attendrix_impl.check_50_providers IS
     'What the workers have learnt of each provider.';
+
+CREATE FUNCTION attendrix_impl.check_51_channels() RETURNS SETOF attendrix_impl.finding
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY
+    SELECT finding.*
+    FROM (
+        SELECT DISTINCT ON (channel) channel, user_ids, dedup_keys, frozen_at,
+               sum(cardinality(user_ids)) OVER (PARTITION BY channel) AS pushes
+        FROM attendrix_impl.push_call
+        -- Quiet hours and the cap hold a call with no time of trying.
+        WHERE due_at IS NOT NULL AND tried_at <> 'epoch' AND frozen_at < now() - interval '1 minute'
+        ORDER BY channel, frozen_at
+    ) AS oldest
+    LEFT JOIN attendrix.notification_log AS log
+      ON log.user_id = oldest.user_ids[1] AND log.dedup_key = oldest.dedup_keys[1]
+    CROSS JOIN attendrix_impl.warning('channel ' || oldest.channel,
+        format('%s pushes have waited for over a minute, the oldest since %s: %s',
+               pushes, date_trunc('second', frozen_at), log.reason),
+        'They go on by themselves. If the channel is only slow, raise its rate as far as its '
+        'provider allows. Taking it out of attendrix.channels passes them on to the next.'
+    ) AS finding;
+END $$;
+COMMENT ON FUNCTION attendrix_impl.check_51_channels IS
+    'Which channels keep pushes waiting, as does one push service that is down among several.';

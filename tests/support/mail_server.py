@@ -44,15 +44,15 @@ def scripted(step: str, address: str) -> str | None:
 
 def parse(envelope: Envelope) -> dict[str, object]:
     message = email.message_from_bytes(envelope.content, policy=email.policy.default)
-    [attachment] = message.iter_attachments()
-    sheet = attachment.get_payload(decode=True).decode("utf-8-sig")
+    [attachment] = list(message.iter_attachments()) or [None]
+    sheet = attachment.get_payload(decode=True).decode("utf-8-sig") if attachment else ""
     return {
         "to": envelope.rcpt_tos,
         "headers": {name.lower(): str(value).strip() for name, value in message.items()},
         "defects": [repr(defect) for part in message.walk() for defect in part.defects],
         "text": message.get_body("plain").get_content(),
         "html": message.get_body("html").get_content(),
-        "file": attachment.get_filename(),
+        "file": attachment.get_filename() if attachment else None,
         "rows": list(csv.DictReader(io.StringIO(sheet, newline=""))),
     }
 

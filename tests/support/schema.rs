@@ -1,5 +1,5 @@
-//! The part of JSON Schema that both documents use for requests. A validator for the standard
-//! would let a misspelt field through, since neither document forbids other properties.
+//! The part of JSON Schema that the providers' documents use for requests. A validator for the
+//! standard would let a misspelt field through, since none of them forbids other properties.
 
 use chrono::{DateTime, NaiveDate};
 use serde_json::Value;

@@ -11,11 +11,13 @@ use attendrix_rules::text::{cut, one_line};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
+use super::{Attempt, Channel, Parcel, Receipt, ttl};
+use crate::CallError;
 use crate::http::{Http, Reply, Request};
-use crate::{CallError, Provider};
 
 const NAME: &str = "OneSignal";
-const MAX_TTL_SECONDS: i64 = 2_419_200;
+const SKIPPED: &str =
+    "OneSignal skipped one of this student's, though another may have been reached";
 
 pub struct OneSignal {
     pub http: Http,
@@ -26,27 +28,14 @@ pub struct OneSignal {
     pub android_channel_id: Option<String>,
 }
 
-#[derive(Debug, PartialEq)]
-pub enum Sent {
-    /// `unsubscribed` have a device that was skipped, and may have another that was reached.
-    /// `errors` are those that we do not know.
-    Created { message_id: String, unsubscribed: Vec<Uuid>, errors: Option<String> },
-    /// No recipient has a subscribed device.
-    NobodySubscribed,
-}
-
-impl Provider for OneSignal {
-    const NAME: &'static str = "onesignal";
-    /// A frozen call, and the time of this attempt.
-    type Request<'a> = (&'a Call, Instant);
-    type Answer = Sent;
-
-    fn call(&self, (call, now): (&Call, Instant)) -> Result<Sent, CallError> {
+impl Channel for OneSignal {
+    fn send(&self, Parcel { call, .. }: &Parcel, now: Instant) -> Attempt {
         let request = Request::post(format!("{}/notifications", self.url))
             .header("authorization", format!("Key {}", self.api_key.expose()))
             .header("content-type", "application/json");
         let body = self.body(call, now).to_string();
-        self.read(call, &self.http.send(NAME, request, Some(body.as_bytes()))?)
+        let reply = self.http.send(NAME, request, Some(body.as_bytes()));
+        reply.and_then(|reply| self.read(call, &reply)).into()
     }
 }
 
@@ -61,8 +50,7 @@ impl OneSignal {
             "include_aliases": {"external_id": recipients},
             "contents": {"en": literal(&content.text.body, MAX_BODY_BYTES)},
             "data": {"type": content.notification_type, "id": content.data_id},
-            // Counted from this attempt, so that a retried push does not outlive its subject.
-            "ttl": (call.expires_at - now).num_seconds().clamp(1, MAX_TTL_SECONDS),
+            "ttl": ttl(call, now),
             "priority": if content.urgent { 10 } else { 5 },
             "ios_interruption_level": if content.urgent { "time_sensitive" } else { "active" },
         });
@@ -88,7 +76,7 @@ impl OneSignal {
         body
     }
 
-    fn read(&self, call: &Call, reply: &Reply) -> Result<Sent, CallError> {
+    fn read(&self, call: &Call, reply: &Reply) -> Result<Receipt, CallError> {
         let describe = || reply.describe(NAME, &[&self.api_key]);
         match (reply.status, reply.json::<Value>()) {
             (200, Some(body)) => match body["id"].as_str().filter(|id| !id.is_empty()) {
@@ -103,14 +91,17 @@ impl OneSignal {
                     let unsubscribed = call.user_ids.iter().copied().filter(|student| {
                         !listed.is_empty() && listed.contains(call.external_id(*student).as_str())
                     });
-                    Ok(Sent::Created {
-                        message_id: one_line(id),
-                        unsubscribed: unsubscribed.collect(),
-                        errors: (!errors.is_null() && !is_of_devices(errors))
-                            .then(|| one_line(&self.api_key.blank_in(&errors.to_string()))),
+                    let unknown = (!errors.is_null() && !is_of_devices(errors))
+                        .then(|| one_line(&self.api_key.blank_in(&errors.to_string())));
+                    Ok(Receipt {
+                        onesignal_id: Some(one_line(id)),
+                        remark: unknown.map(|errors| format!(", which also said: {errors}")),
+                        unreached: unsubscribed.collect(),
+                        cause: (!listed.is_empty()).then(|| SKIPPED.into()),
+                        ..Receipt::default()
                     })
                 }
-                None if is_of_devices(&body["errors"]) => Ok(Sent::NobodySubscribed),
+                None if is_of_devices(&body["errors"]) => Ok(Receipt::of_no_address(call, None)),
                 // It may be about this push, or about the account, as when its plan has run out.
                 None => Err(CallError::Garbled(describe())),
             },

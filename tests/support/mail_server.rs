@@ -6,8 +6,9 @@ use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
 use attendrix_sandbox::workspace;
-use attendrix_tests::{OrFail, World};
 use serde_json::Value;
+
+use crate::{OrFail, World};
 
 pub struct MailServer {
     process: Child,
@@ -33,7 +34,7 @@ impl MailServer {
         let folder = certificate.parent().unwrap().to_owned();
 
         let mut python = Command::new("python3");
-        python.args(["-W", "ignore"]).arg(workspace::root().join("tests/reports/mail_server.py"));
+        python.args(["-W", "ignore"]).arg(workspace::root().join("tests/support/mail_server.py"));
         python.arg(&folder).arg(security).stdin(Stdio::piped()).stdout(Stdio::piped());
         let log = fs::File::create(folder.join("mail_server.log")).or_fail();
         let process = python.stderr(log).spawn().or_fail();

@@ -1,0 +1,36 @@
+//! Two workers send mail, news and reports, through one account with one `attendrix.email_rate`.
+//! They take turns, and news goes first.
+
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
+
+use chrono::Utc;
+
+use super::{WorkerKind, shared};
+use crate::settings;
+
+/// How long a free turn is kept for news that waits for it, in microseconds.
+const KEPT: i64 = 250_000;
+
+/// How long until this worker may send a mail. None if pacing is lifted.
+pub fn time_until(worker: WorkerKind) -> Option<Duration> {
+    let gap = 60_000_000_i64.checked_div(settings::EMAIL_RATE.get() as i64)?;
+    let [news_at, kept_until] = shared::mail_times(WorkerKind::Notify).each_ref();
+    let [report_at, _] = shared::mail_times(WorkerKind::Scheduled);
+    let mut free_at = news_at.load(SeqCst).max(report_at.load(SeqCst)) + gap;
+    if worker != WorkerKind::Notify {
+        free_at = free_at.max(kept_until.load(SeqCst));
+    }
+    // A longer wait can only come of a clock that was put back.
+    let wait = Some(free_at - Utc::now().timestamp_micros()).filter(|wait| *wait <= gap + KEPT);
+    Some(Duration::from_micros(wait.unwrap_or(0).max(0).unsigned_abs()))
+}
+
+pub fn keep_for_news(wait: Duration) {
+    let until = (Utc::now() + wait).timestamp_micros() + KEPT;
+    shared::mail_times(WorkerKind::Notify)[1].store(until, SeqCst);
+}
+
+pub fn note_mail(worker: WorkerKind) {
+    shared::mail_times(worker)[0].store(Utc::now().timestamp_micros(), SeqCst);
+}
