@@ -1,4 +1,4 @@
-//! How a `store.rs` calls SQL: one prepared statement with typed arguments, which gives one value.
+//! How a `store.rs` calls SQL: one prepared statement with typed arguments, and what it gives.
 #![allow(unsafe_code)]
 
 use std::cell::RefCell;
@@ -13,6 +13,7 @@ use uuid::Uuid;
 
 use crate::datum::{self, JsonbText};
 use crate::error::{Error, Result};
+use crate::record;
 
 thread_local! {
     static PLANS: RefCell<HashMap<&'static str, pg_sys::SPIPlanPtr>> = RefCell::default();
@@ -114,6 +115,30 @@ fn read<T: DeserializeOwned>(sql: &str, json: &[u8]) -> Result<T> {
 
 /// The same for each row. Postgres copies one large value many times over, and rows only once.
 pub fn rows<T: DeserializeOwned>(sql: &'static str, params: &[&dyn Param]) -> Result<Vec<T>> {
+    // SAFETY: the rows have this shape, and their text lasts as long as they do.
+    execute(sql, params, |shape, rows| unsafe {
+        let row = |row: &pg_sys::HeapTuple| {
+            let value = pg_sys::SPI_getvalue(*row, shape, 1);
+            read(sql, if value.is_null() { &[] } else { CStr::from_ptr(value).to_bytes() })
+        };
+        rows.iter().map(row).collect()
+    })
+}
+
+/// Reads each row as a struct, by its columns' names. Writing a wide row as JSON costs Postgres
+/// more than finding it does.
+pub fn records<T: DeserializeOwned>(sql: &'static str, params: &[&dyn Param]) -> Result<Vec<T>> {
+    // SAFETY: the rows have this shape, and the SPI connection is open.
+    execute(sql, params, |shape, rows| unsafe {
+        record::read_all(shape, rows).map_err(|error| internal(format!("{sql}: {error}")))
+    })
+}
+
+fn execute<T>(
+    sql: &'static str,
+    params: &[&dyn Param],
+    read_rows: impl FnOnce(pg_sys::TupleDesc, &[pg_sys::HeapTuple]) -> Result<Vec<T>>,
+) -> Result<Vec<T>> {
     let text = CString::new(sql).map_err(internal)?;
     // SAFETY: this is the main thread, inside a transaction, and the three lists are equally long.
     // The values, the result and its text belong to the SPI connection, and are last used before it
@@ -140,11 +165,10 @@ pub fn rows<T: DeserializeOwned>(sql: &'static str, params: &[&dyn Param]) -> Re
         pg_sys::SPI_execute_plan(plan, datums.as_mut_ptr(), nulls.as_ptr(), false, 0);
         let table = pg_sys::SPI_tuptable;
         let count = if table.is_null() { 0 } else { pg_sys::SPI_processed as usize };
-        let row = |number| {
-            let value = pg_sys::SPI_getvalue(*(*table).vals.add(number), (*table).tupdesc, 1);
-            read(sql, if value.is_null() { &[] } else { CStr::from_ptr(value).to_bytes() })
+        let result = match count {
+            0 => Ok(Vec::new()),
+            _ => read_rows((*table).tupdesc, std::slice::from_raw_parts((*table).vals, count)),
         };
-        let result = (0..count).map(row).collect();
         pg_sys::SPI_finish();
         result
     }

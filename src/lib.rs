@@ -13,6 +13,7 @@ mod functions;
 mod jobs;
 mod jsonb;
 mod push;
+mod record;
 mod role;
 mod scheduled;
 mod settings;

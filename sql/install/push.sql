@@ -154,7 +154,10 @@ CREATE TABLE attendrix_impl.push_call (
     -- Those before it, which had no live address.
     passed_channels text[] NOT NULL DEFAULT '{}',
     -- The devices that have had it, while another waits for a retry.
-    reached_devices bigint[] NOT NULL DEFAULT '{}'
+    reached_devices bigint[] NOT NULL DEFAULT '{}',
+    -- Its recipients' log rows say so. Until then they are still due: see src/push/marks.rs.
+    is_marked boolean NOT NULL DEFAULT true,
+    CONSTRAINT only_a_claim_stands_for_a_mark CHECK (is_marked OR claimed)
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000);
 COMMENT ON TABLE attendrix_impl.push_call IS
     'Pushes on their way by a channel. Their key and text never change, and they gain no '

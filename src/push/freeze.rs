@@ -37,6 +37,8 @@ struct Room {
 struct Frozen {
     claimed: Vec<Call>,
     unclaimed: Vec<Call>,
+    /// Whether the claimed calls have marked their rows.
+    is_marked: bool,
 }
 
 impl Pushes {
@@ -58,14 +60,17 @@ impl Pushes {
         let urgent = lane == Lane::Urgent;
         let room = Room { urgent, calls, claims };
         let broadcasting = !urgent && std::mem::take(&mut self.broadcasting);
+        let busy = self.unmarked.calls(turn);
+        let mut found_any = true;
         let frozen = transaction::run("deciding pushes", || {
-            if let Some(frozen) = self.freeze_backlog(turn, room)? {
+            if let Some(frozen) = self.freeze_backlog(turn, room, &busy)? {
                 return Ok(frozen);
             }
             let mut limit =
                 if broadcasting { MOST_ROWS } else { calls.clamp(FEWEST_ROWS, MOST_ROWS) };
             loop {
-                let mut candidates = store::due_pushes(urgent, limit)?;
+                let mut candidates = store::due_pushes(urgent, limit, &busy)?;
+                found_any = !candidates.is_empty();
                 let (mut batch, tellings) = self.decide(turn, &mut candidates)?;
                 let more = candidates.len() == limit;
                 let sharing = batch.calls.iter().any(|call| call.user_ids.len() * 4 >= limit);
@@ -85,7 +90,10 @@ impl Pushes {
                 return save(batch, tellings, &mut { room });
             }
         });
-        turn.wake_in(Duration::ZERO);
+        // Otherwise only the busy rows are due, whose answers or marks bring the next turn.
+        if found_any || busy.is_empty() {
+            turn.wake_in(Duration::ZERO);
+        }
         match frozen {
             Err(error) if error.blame() == Blame::Work => self.set_aside_culprits(turn, room),
             other => other.map(|frozen| self.count(frozen)),
@@ -93,7 +101,12 @@ impl Pushes {
     }
 
     /// Words reminders without a name, if names would make them late.
-    fn freeze_backlog(&self, turn: &Turn<Self>, mut room: Room) -> Result<Option<Frozen>> {
+    fn freeze_backlog(
+        &self,
+        turn: &Turn<Self>,
+        mut room: Room,
+        busy: &[&Call],
+    ) -> Result<Option<Frozen>> {
         // By no other channel does a shared text save a call.
         let pace = f64::from(calls_per_minute(ChannelKind::OneSignal)) / 60.0;
         if pace == 0.0 || !self.channels.in_use.contains(&ChannelKind::OneSignal) {
@@ -102,6 +115,11 @@ impl Pushes {
         // A subject takes a call for each tone, and what does not fit is decided again.
         let mut candidates =
             store::backlogged_reminders(room.urgent, pace, room.calls.div_ceil(3), MOST_ROWS)?;
+        if !candidates.is_empty() {
+            let rows = busy.iter().flat_map(|call| call.user_ids.iter().zip(&call.dedup_keys));
+            let rows: HashSet<_> = rows.collect();
+            candidates.retain(|one| !rows.contains(&(&one.user_id, &one.dedup_key)));
+        }
         if candidates.is_empty() {
             return Ok(None);
         }
@@ -135,7 +153,10 @@ impl Pushes {
         Ok((batch::plan(candidates, &context), tellings))
     }
 
-    fn count(&mut self, Frozen { claimed, unclaimed }: Frozen) -> Vec<(Call, History)> {
+    fn count(&mut self, Frozen { claimed, unclaimed, is_marked }: Frozen) -> Vec<(Call, History)> {
+        if !is_marked {
+            self.unmarked.add(&claimed);
+        }
         for call in claimed.iter().chain(&unclaimed) {
             call.user_ids.iter().for_each(|student| self.cap.record(*student, call.frozen_at));
         }
@@ -149,6 +170,7 @@ impl Pushes {
         turn: &mut Turn<Self>,
         mut room: Room,
     ) -> Result<Vec<(Call, History)>> {
+        self.unmarked.mark_all()?;
         let keys =
             transaction::run("listing due pushes", || store::due_keys(room.urgent, MOST_ROWS))?;
         let mut calls = Vec::new();
@@ -185,6 +207,7 @@ impl Pushes {
 /// Calls past the room are dropped, and their rows stay due.
 fn save(mut batch: Batch, tellings: BatchNews, room: &mut Room) -> Result<Frozen> {
     batch.calls.retain(|call| call.channel.is_none() || take_one(&mut room.calls));
+    let is_marked = !tellings.is_empty();
     tellings.record(&mut batch)?;
     if !batch.set_aside.is_empty() {
         store::set_aside(&batch.set_aside)?;
@@ -200,11 +223,11 @@ fn save(mut batch: Batch, tellings: BatchNews, room: &mut Room) -> Result<Frozen
     });
     for (calls, is_claimed) in [(&claimed, true), (&unclaimed, false)] {
         if !calls.is_empty() {
-            store::freeze(calls, is_claimed)?;
+            store::freeze(calls, is_claimed, is_marked || !is_claimed)?;
             transaction::commit_durably();
         }
     }
-    Ok(Frozen { claimed, unclaimed })
+    Ok(Frozen { claimed, unclaimed, is_marked })
 }
 
 fn take_one(left: &mut usize) -> bool {

@@ -6,6 +6,7 @@ mod devices;
 mod freeze;
 mod functions;
 mod held;
+mod marks;
 mod news;
 mod retry;
 mod settle;
@@ -48,6 +49,7 @@ pub struct Pushes {
     catalogue_version: String,
     cap: Cap,
     channels: Channels,
+    unmarked: marks::Unmarked,
     /// See `batch::Context`.
     partly_subscribed: HashSet<Uuid>,
     /// The last bulk rows filled whole calls, so the next will probably too.
@@ -77,6 +79,7 @@ impl Feature for Pushes {
 
     fn plan(&mut self, turn: &mut Turn<Self>) -> Result<()> {
         self.channels.refresh(turn)?;
+        self.unmarked.mark_slow(turn)?;
         let more_to_read = turn.take_messages(parse_message, store::log_messages)?;
         // One in a turn, so that urgent pushes need not wait for many.
         turn.run_jobs(JobKind::SendAnnouncement, 1, store::send_announcement)?;

@@ -39,6 +39,10 @@ impl BatchNews {
         Ok(Self(news::word(candidates, &input, catalogue, settings::default_zone()?, now)))
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.tellings.is_empty()
+    }
+
     /// News that waits, or that fails, stays owed. A row with nothing to tell leaves the batch.
     pub fn record(self, batch: &mut Batch) -> Result<()> {
         let Worded { tellings, lists } = self.0;

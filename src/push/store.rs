@@ -121,8 +121,16 @@ pub fn recent_pushes(window: TimeDelta) -> Result<Vec<RecentPush>> {
     )
 }
 
-pub fn due_pushes(urgent: bool, most: usize) -> Result<Vec<Candidate>> {
-    db::query("SELECT attendrix_impl.due_pushes(is_urgent => $1, most => $2)", &[&urgent, &most])
+/// `busy` are the calls whose rows are still due; see `marks.rs`.
+pub fn due_pushes(urgent: bool, most: usize, busy: &[&Call]) -> Result<Vec<Candidate>> {
+    let users: Vec<Uuid> = busy.iter().flat_map(|call| &call.user_ids).copied().collect();
+    let keys: Vec<&str> = busy.iter().flat_map(|call| &call.dedup_keys).map(|key| &**key).collect();
+    db::records(
+        "SELECT * FROM attendrix_impl.candidates(
+             attendrix_impl.due_pushes(is_urgent => $1, most => $2, busy_users => $3, busy_keys => $4),
+             clock_timestamp())",
+        &[&urgent, &most, &users, &keys],
+    )
 }
 
 /// None, unless a call for each due push would take too long at `pace` calls a second.
@@ -132,9 +140,11 @@ pub fn backlogged_reminders(
     subjects: usize,
     most: usize,
 ) -> Result<Vec<Candidate>> {
-    db::query(
-        "SELECT attendrix_impl.backlogged_reminders(
-             is_urgent => $1, pace => $2, subjects => $3, most => $4)",
+    db::records(
+        "SELECT * FROM attendrix_impl.candidates(
+             attendrix_impl.backlogged_reminders(
+                 is_urgent => $1, pace => $2, subjects => $3, most => $4),
+             clock_timestamp())",
         &[&urgent, &pace, &subjects, &most],
     )
 }
@@ -152,7 +162,10 @@ pub fn due_keys(urgent: bool, most: usize) -> Result<Vec<DueKey>> {
 }
 
 pub fn named_pushes(keys: &[DueKey]) -> Result<Vec<Candidate>> {
-    db::query("SELECT attendrix_impl.named_pushes(keys => $1)", &[&Json(keys)])
+    db::records(
+        "SELECT * FROM attendrix_impl.candidates(attendrix_impl.named_pushes($1), clock_timestamp())",
+        &[&Json(keys)],
+    )
 }
 
 pub fn set_aside(decisions: &[SetAside]) -> Result<()> {
@@ -172,11 +185,15 @@ pub fn addresses(students: &[Uuid], in_use: &[ChannelKind]) -> Result<HashMap<Uu
     db::query("SELECT attendrix_impl.addresses(students => $1, in_use => $2)", &[&students, &names])
 }
 
-pub fn freeze(calls: &[Call], is_claimed: bool) -> Result<()> {
+pub fn freeze(calls: &[Call], is_claimed: bool, is_marked: bool) -> Result<()> {
     db::run(
-        "SELECT attendrix_impl.freeze_pushes(calls => $1, is_claimed => $2)",
-        &[&Json(calls), &is_claimed],
+        "SELECT attendrix_impl.freeze_pushes(calls => $1, is_claimed => $2, marks_now => $3)",
+        &[&Json(calls), &is_claimed, &is_marked],
     )
+}
+
+pub fn mark_calls(keys: &[Uuid]) -> Result<()> {
+    db::run("SELECT attendrix_impl.mark_calls(keys => $1)", &[&keys])
 }
 
 pub fn log_unreachable(calls: &[Call]) -> Result<()> {

@@ -100,6 +100,10 @@ impl<F: Feature> Turn<F> {
         self.in_flight.values().map(Arc::as_ref)
     }
 
+    pub fn is_in_flight(&self, claim: &Uuid) -> bool {
+        self.in_flight.contains_key(claim)
+    }
+
     /// Requests in flight that no thread has taken yet.
     pub fn waiting(&self, provider: &str) -> usize {
         self.pool.waiting(provider)

@@ -9,8 +9,9 @@ const PUBLIC: &str = "
     read attendrix: active_notification_templates active_notification_types";
 
 const GATEWAY: &str = "
-    call attendrix: begin_google_connect calendar_feed complete_google_connect create_calendar_feed disconnect_google
-        google_connect_status metrics report request_calendar_sync revoke_calendar_feed subscribe_to_reports unsubscribe_from_reports";
+    call attendrix: add_device begin_google_connect calendar_feed complete_google_connect create_calendar_feed disconnect_google export_student
+        google_connect_status inbox mark_read metrics remove_device report request_calendar_sync revoke_calendar_feed set_news_email
+        student_account student_reports student_week subscribe_to_reports unsubscribe_from_news unsubscribe_from_reports";
 
 /// A view's functions are called with its reader's rights, so those in `attendrix_impl` are here too.
 const MONITOR: &str = "
@@ -19,15 +20,18 @@ const MONITOR: &str = "
     read attendrix: calendars dead_letters jobs locks mirrors pending_changes problems providers queues source summary_events summary_runs summary_schedule ticks workers";
 
 const APP: &str = "
-    call attendrix: acquire_gcal_user_sync_lease acquire_run_lock announce attendance_summary audience begin_google_connect calendar_feed
-        cancel_announcement complete_google_connect create_calendar_feed disable_summaries disconnect_google edit_announcement enable_summaries evaluate_notifications
-        execute_summary_job explain_notifications fetch_apod google_connect_status hold_changes import_google_connection notify
-        plan_calendar_sync preview_changes preview_notification prune register_summary_generator release_changes release_gcal_user_sync_lease release_run_lock
-        report report_link request_calendar_sync reset_summary_generator revoke_calendar_feed revoke_report_links run_due_summaries schedule_half_year_run
-        schedule_quarterly_run schedule_semester_run set_calendar_kind set_organisation_time_zone set_report_email sweep
+    call attendrix: acquire_gcal_user_sync_lease acquire_run_lock add_device announce attendance_summary audience begin_google_connect calendar_feed
+        cancel_announcement complete_google_connect create_calendar_feed disable_summaries disconnect_google edit_announcement
+        enable_summaries evaluate_notifications execute_summary_job explain_notifications export_student fetch_apod generate_vapid_keys
+        google_connect_status hold_changes import_google_connection inbox mark_read notify plan_calendar_sync preview_changes
+        preview_notification prune register_summary_generator release_changes release_gcal_user_sync_lease release_run_lock remove_device
+        report report_link request_calendar_sync reset_summary_generator revoke_calendar_feed revoke_report_links run_due_summaries
+        schedule_half_year_run schedule_quarterly_run schedule_semester_run set_calendar_kind set_news_email set_organisation_time_zone
+        set_report_email student_account student_reports student_week sweep web_push_key
     call attendrix_impl: find_pending_changes find_problems upcoming_summaries
-    read attendrix: announcements calendars email_log meal_times notification_changes notification_log notification_templates notification_types pending_changes problems summaries
-        summary_below_target summary_courses summary_events summary_generator summary_runs summary_schedule
+    read attendrix: announcements calendars devices email_log meal_times notification_changes notification_log notification_templates
+        notification_types pending_changes problems summaries summary_below_target summary_courses summary_events summary_generator
+        summary_runs summary_schedule
     write attendrix: meal_times notification_templates notification_types summary_generator";
 
 /// It may also call and read all of `attendrix_impl` and `attendrix_app`, and read all of `attendrix`.
@@ -35,8 +39,9 @@ const WORKER: &str = "
     call attendrix: acquire_gcal_user_sync_lease acquire_run_lock announce attendance_summary disconnect_google notify release_gcal_user_sync_lease
         release_run_lock request_calendar_sync
     write attendrix: email_log gcal_user_sync_leases notification_log scheduler_locks summaries summary_courses summary_events summary_runs
-    write attendrix_impl: announcement attendance_check attendance_fall calendar_event calendar_switch change_list connection consent dead_letter email_choice enrolment
-        feed former_label job link link_secret missing_student news_cursor notice offering preference published publishing push_call report revision revocation seat_revision tally told touch waiting waiting_seat
+    write attendrix_impl: announcement attendance_check attendance_fall calendar_event calendar_switch change_list connection consent dead_letter device
+        email_choice enrolment feed former_label job link link_secret missing_student news_cursor news_email_choice notice offering
+        preference published publishing push_call read_mark report revision revocation seat_revision tally told touch waiting waiting_seat
     write pgmq: a_gcal_sync_queue a_notification_queue a_scheduled_job_queue q_gcal_sync_queue q_notification_queue q_scheduled_job_queue";
 
 /// A role's rights in the form of the lists above.

@@ -176,7 +176,7 @@ fn every_table_is_pruned_or_has_a_reason_not_to_grow() {
         ),
         (
             "goes with its student",
-            "attendance_check attendance_fall calendar_switch connection email_choice feed missing_student preference told",
+            "attendance_check attendance_fall calendar_switch connection device email_choice feed missing_student news_email_choice preference told",
         ),
         ("added up by the sweep", "tally"),
         ("mirrors the app", "offering"),

@@ -41,6 +41,13 @@ pub struct Zone {
     rules: Rules,
 }
 
+/// A process has one set of rules.
+impl PartialEq for Zone {
+    fn eq(&self, other: &Self) -> bool {
+        self.region == other.region
+    }
+}
+
 impl From<Tz> for Zone {
     fn from(region: Tz) -> Self {
         Self { region, ..Self::UTC }

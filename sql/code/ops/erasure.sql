@@ -61,7 +61,7 @@ BEGIN
             SELECT FROM unnest(push_call.user_ids, push_call.dedup_keys)
                 AS recipient (user_id, dedup_key)
             JOIN attendrix.notification_log AS log USING (user_id, dedup_key)
-            WHERE log.body IS NOT NULL)
+            WHERE log.body IS NOT NULL OR log.outcome IN ('pending', 'held'))
         RETURNING idempotency_key
     )
     DELETE FROM attendrix_impl.dead_letter

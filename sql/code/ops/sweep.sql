@@ -126,7 +126,7 @@ BEGIN
     SET claimed = false, history = history - 'untried'
     WHERE idempotency_key = ANY (ARRAY(
         SELECT idempotency_key FROM attendrix_impl.push_call
-        WHERE claimed AND due_at < now() FOR UPDATE SKIP LOCKED));
+        WHERE claimed AND is_marked AND due_at < now() FOR UPDATE SKIP LOCKED));
     DELETE FROM attendrix.gcal_user_sync_leases
     WHERE user_id = ANY (ARRAY(
         SELECT user_id FROM attendrix.gcal_user_sync_leases

@@ -86,6 +86,11 @@ BEGIN
         SELECT cardinality(user_ids), due_at, frozen_at, claimed
         FROM attendrix_impl.push_call
         WHERE counts_pushes AND due_at IS NOT NULL
+        UNION ALL
+        -- The rows of a call that is not marked yet were counted as due above.
+        SELECT -cardinality(user_ids), frozen_at, frozen_at, false
+        FROM attendrix_impl.push_call
+        WHERE counts_pushes AND NOT is_marked
     ), judged AS (
         SELECT size, claimed,
                due_at <= at AND NOT claimed AS is_due,

@@ -36,14 +36,14 @@ COMMENT ON FUNCTION attendrix_impl.is_backlogged IS
 
 CREATE FUNCTION attendrix_impl.backlogged_reminders(
     is_urgent boolean, pace float8, subjects integer, most integer
-) RETURNS json
+) RETURNS attendrix.notification_log[]
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     at timestamptz := clock_timestamp();
     next_subjects text[];
 BEGIN
     IF NOT attendrix_impl.is_backlogged(is_urgent, pace, at) THEN
-        RETURN '[]';
+        RETURN NULL;
     END IF;
     next_subjects := ARRAY(
         SELECT (log).subject FROM (
@@ -53,13 +53,12 @@ BEGIN
             LIMIT subjects
         ) AS first
         WHERE attendrix_impl.is_shareable(log));
-    RETURN attendrix_impl.candidates(ARRAY(
+    RETURN ARRAY(
         SELECT log FROM attendrix.notification_log AS log
         WHERE log.urgent = is_urgent AND log.due_at <= at
           AND log.subject = ANY (next_subjects) AND log.change IS NULL
         ORDER BY log.due_at
-        LIMIT most
-    ), at);
+        LIMIT most);
 END $$;
 COMMENT ON FUNCTION attendrix_impl.backlogged_reminders IS
-    'In a backlog, all the due candidates about the next few subjects; otherwise none.';
+    'In a backlog, all the due rows about the next few subjects; otherwise none.';

@@ -24,6 +24,9 @@ COMMENT ON FUNCTION attendrix_impl.stray_push_suspects IS
 
 CREATE FUNCTION attendrix_impl.release_push_calls(kept uuid[], crashed boolean) RETURNS void
 BEGIN ATOMIC
+    SELECT attendrix_impl.mark_calls(ARRAY(
+        SELECT idempotency_key FROM attendrix_impl.push_call
+        WHERE NOT is_marked AND idempotency_key <> ALL (kept)));
     UPDATE attendrix_impl.push_call
     SET claimed = false, suspect = suspect OR crashed, due_at = clock_timestamp(),
         history = history - 'untried'

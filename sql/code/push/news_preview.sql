@@ -21,8 +21,7 @@ BEGIN
         JOIN attendrix.notification_log AS log USING (user_id, dedup_key)
         WHERE told.user_id = preview_changes.user_id AND told.is_owed AND log.due_at IS NOT NULL;
         IF FOUND THEN
-            decision := attendrix_impl.decide_push(
-                attendrix_impl.candidates(ARRAY[push], at) ->> 0, at);
+            decision := attendrix_impl.decision_for(push, at);
         END IF;
         PERFORM attendrix_impl.undo();
     EXCEPTION WHEN triggered_action_exception THEN

@@ -5,6 +5,14 @@ LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'decide_push_wrapper';
 COMMENT ON FUNCTION attendrix_impl.decide_push IS
     'The worker''s decision for one candidate: its text, or an outcome and a reason.';
 
+CREATE FUNCTION attendrix_impl.decision_for(push attendrix.notification_log, at timestamptz)
+RETURNS jsonb
+RETURN (
+    SELECT attendrix_impl.decide_push(to_json(one)::text, at)
+    FROM attendrix_impl.candidates(ARRAY[push], at) AS one
+);
+COMMENT ON FUNCTION attendrix_impl.decision_for IS 'The same for a log row, stored or not.';
+
 CREATE FUNCTION attendrix_impl.with_real_subject(push attendrix.notification_log)
 RETURNS attendrix.notification_log
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -96,8 +104,7 @@ BEGIN
     BEGIN
         PERFORM attendrix_impl.catch_up(is_preview => true);
         push := attendrix_impl.with_real_subject(push);
-        decision :=
-            attendrix_impl.decide_push(attendrix_impl.candidates(ARRAY[push], at) ->> 0, at);
+        decision := attendrix_impl.decision_for(push, at);
         PERFORM attendrix_impl.undo();
     EXCEPTION WHEN triggered_action_exception THEN
         NULL;

@@ -44,6 +44,8 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     notes jsonb;
 BEGIN
+    PERFORM attendrix_impl.mark_calls(ARRAY(
+        SELECT claim FROM jsonb_to_recordset(failed_work) AS failed (claim uuid)));
     WITH changed AS (
         UPDATE attendrix_impl.push_call
         SET claimed = false,
@@ -108,7 +110,7 @@ CREATE FUNCTION attendrix_impl.call_recipients(keys uuid[]) RETURNS json
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN (
-        SELECT json_object_agg(wanted, attendrix_impl.candidates(ARRAY(
+        SELECT json_object_agg(wanted, ARRAY(SELECT one FROM attendrix_impl.candidates(ARRAY(
             SELECT log
             FROM attendrix_impl.push_call,
                  unnest(push_call.user_ids, push_call.dedup_keys) AS recipient (user_id, dedup_key),
@@ -116,7 +118,7 @@ BEGIN
             WHERE push_call.idempotency_key = wanted
               AND log.user_id = ANY (ARRAY[recipient.user_id])
               AND log.dedup_key = recipient.dedup_key
-        ), clock_timestamp()))
+        ), clock_timestamp()) AS one))
         FROM unnest(keys) AS wanted
     );
 END $$;

@@ -106,70 +106,95 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION attendrix_impl.refuse_changed_rows IS 'Has a batch decided again.';
 
-CREATE FUNCTION attendrix_impl.freeze_pushes(calls jsonb, is_claimed boolean) RETURNS void
+CREATE FUNCTION attendrix_impl.mark_recipients(calls attendrix_impl.push_call[]) RETURNS bigint
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    marked bigint;
+BEGIN
+    UPDATE attendrix.notification_log AS log
+    SET outcome = 'sending',
+        reason = recipient.reason,
+        due_at = NULL,
+        decided_at = recipient.frozen_at,
+        idempotency_key = recipient.idempotency_key,
+        title = recipient.title,
+        body = recipient.body,
+        channel = recipient.channel
+    FROM (
+        SELECT idempotency_key, content ->> 'title' AS title, content ->> 'body' AS body, frozen_at,
+               channel, 'on its way to ' || attendrix_impl.channel_title(channel) AS reason,
+               unnest(user_ids) AS user_id, unnest(dedup_keys) AS dedup_key
+        FROM unnest(calls)
+    ) AS recipient
+    WHERE log.user_id = ANY (ARRAY[recipient.user_id]) AND log.dedup_key = recipient.dedup_key
+      AND log.outcome IN ('pending', 'held');
+    GET DIAGNOSTICS marked = ROW_COUNT;
+    RETURN marked;
+END $$;
+COMMENT ON FUNCTION attendrix_impl.mark_recipients IS
+    'Has the waiting log rows of these calls say that they are on their way. Returns how many.';
+
+CREATE FUNCTION attendrix_impl.mark_calls(keys uuid[]) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    calls attendrix_impl.push_call[];
+BEGIN
+    WITH marked AS (
+        UPDATE attendrix_impl.push_call SET is_marked = true
+        WHERE idempotency_key = ANY (keys) AND NOT is_marked
+        RETURNING push_call AS call
+    )
+    SELECT array_agg(call) INTO calls FROM marked;
+    PERFORM attendrix_impl.mark_recipients(calls) WHERE calls IS NOT NULL;
+END $$;
+COMMENT ON FUNCTION attendrix_impl.mark_calls IS
+    'Marks the rows of those of these calls that have not yet, as a call must to lose its claim.';
+
+CREATE FUNCTION attendrix_impl.freeze_pushes(calls jsonb, is_claimed boolean, marks_now boolean)
+RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     next_at timestamptz := clock_timestamp()
         + CASE WHEN is_claimed THEN attendrix_impl.setting('visibility_timeout') ELSE '0' END;
     first_history jsonb := CASE WHEN is_claimed THEN '{}' ELSE '{"untried": true}' END;
-    is_complete boolean;
+    to_mark attendrix_impl.push_call[];
+    recipients bigint;
 BEGIN
-    WITH frozen AS MATERIALIZED (
-        SELECT *, content ->> 'title' AS title, content ->> 'body' AS body,
-               content ->> 'notification_type' AS notification_type
+    WITH frozen AS (
+        INSERT INTO attendrix_impl.push_call (
+            idempotency_key, content, user_ids, dedup_keys, frozen_at, tried_at, expires_at, due_at,
+            claimed, history, external_ids, channel, is_marked)
+        SELECT idempotency_key, content, user_ids, dedup_keys, frozen_at, frozen_at, expires_at,
+               next_at, is_claimed, first_history, external_ids, channel, marks_now
         FROM jsonb_to_recordset(calls) AS planned (
             idempotency_key uuid, content jsonb, user_ids uuid[], dedup_keys text[],
             frozen_at timestamptz, expires_at timestamptz, external_ids jsonb, channel text)
-    ), stored AS (
-        INSERT INTO attendrix_impl.push_call (
-            idempotency_key, content, user_ids, dedup_keys, frozen_at, tried_at, expires_at, due_at,
-            claimed, history, external_ids, channel)
-        SELECT idempotency_key, content, user_ids, dedup_keys, frozen_at, frozen_at, expires_at,
-               next_at, is_claimed, first_history, external_ids, channel
-        FROM frozen
+        RETURNING CASE WHEN marks_now THEN push_call END AS call, channel, frozen_at,
+                  content ->> 'notification_type' AS notification_type,
+                  cardinality(user_ids) AS size, user_ids[1] AS user_id, dedup_keys[1] AS dedup_key
     ), timed AS MATERIALIZED (
         -- A call's first recipient has been due longest, and stands for them all.
-        SELECT channel, notification_type, cardinality(user_ids) AS recipients, (
+        SELECT channel, notification_type, size, (
             SELECT attendrix_impl.lateness(log, frozen.frozen_at)
             FROM attendrix.notification_log AS log
-            WHERE log.user_id = frozen.user_ids[1] AND log.dedup_key = frozen.dedup_keys[1]
+            WHERE log.user_id = frozen.user_id AND log.dedup_key = frozen.dedup_key
         ) AS late
         FROM frozen
     ), counted AS (
         INSERT INTO attendrix_impl.tally (
             provider, notification_type, late_within, recipients, late_seconds)
         SELECT channel, notification_type, bounds[width_bucket(late, bounds) + 1],
-               sum(recipients), sum(recipients * late)
+               sum(size), sum(size * late)
         FROM timed, attendrix_impl.lateness_bounds() AS bounds
         GROUP BY 1, 2, 3
-    ), recipient AS (
-        SELECT idempotency_key, title, body, frozen_at, channel,
-               'on its way to ' || attendrix_impl.channel_title(channel) AS reason,
-               unnest(user_ids) AS user_id, unnest(dedup_keys) AS dedup_key
-        FROM frozen
-    ), marked AS (
-        UPDATE attendrix.notification_log AS log
-        SET outcome = 'sending',
-            reason = recipient.reason,
-            due_at = NULL,
-            decided_at = recipient.frozen_at,
-            idempotency_key = recipient.idempotency_key,
-            title = recipient.title,
-            body = recipient.body,
-            channel = recipient.channel
-        FROM recipient
-        WHERE log.user_id = ANY (ARRAY[recipient.user_id]) AND log.dedup_key = recipient.dedup_key
-          AND log.outcome IN ('pending', 'held')
-        RETURNING 1
     )
-    SELECT (SELECT count(*) FROM marked) = (SELECT sum(cardinality(user_ids)) FROM frozen)
-    INTO is_complete;
-    IF NOT is_complete THEN
+    SELECT array_agg(call), sum(size) INTO to_mark, recipients FROM frozen WHERE marks_now;
+    IF marks_now AND attendrix_impl.mark_recipients(to_mark) <> recipients THEN
         PERFORM attendrix_impl.refuse_changed_rows();
     END IF;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.freeze_pushes IS
-    'Stores calls, claimed or to wait for their channel, and marks their recipients'' log rows.';
+    'Stores calls, claimed or to wait for their channel, and may mark their recipients'' log rows.';
 
 CREATE FUNCTION attendrix_impl.log_unreachable(calls jsonb) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$

@@ -14,11 +14,14 @@ BEGIN
         WHERE push_call.idempotency_key = ANY (ARRAY[answer.idempotency_key])
         RETURNING push_call.idempotency_key, push_call.user_ids, push_call.dedup_keys,
                   push_call.channel, push_call.reached_devices <> '{}' AS is_counted,
+                  push_call.is_marked, push_call.content ->> 'title' AS title,
+                  push_call.content ->> 'body' AS body,
                   attendrix_impl.accepted_by(push_call.channel, answer.remark) AS reason,
                   answer.onesignal_id, answer.unreached, answer.cause
     ), recipient AS (
-        SELECT *, (unreached ? user_id::text) IS NOT TRUE AS is_reached FROM (
-            SELECT idempotency_key, channel, is_counted, reason, onesignal_id, unreached, cause,
+        SELECT *, unreached IS NULL OR NOT unreached ? user_id::text AS is_reached FROM (
+            SELECT idempotency_key, channel, is_counted, is_marked, title, body, reason,
+                   onesignal_id, unreached, cause,
                    unnest(user_ids) AS user_id, unnest(dedup_keys) AS dedup_key
             FROM settled
         ) AS listed
@@ -26,6 +29,11 @@ BEGIN
         UPDATE attendrix.notification_log AS log
         SET onesignal_id = recipient.onesignal_id,
             decided_at = now(),
+            due_at = NULL,
+            idempotency_key = recipient.idempotency_key,
+            -- A marked row has its words, unless its student has been erased.
+            title = CASE WHEN is_marked THEN log.title ELSE recipient.title END,
+            body = CASE WHEN is_marked THEN log.body ELSE recipient.body END,
             outcome = CASE WHEN is_reached THEN 'accepted' ELSE 'no_device' END,
             reason = CASE WHEN is_reached THEN recipient.reason
                           ELSE concat_ws(': ', 'no subscribed device', recipient.cause)
@@ -34,7 +42,9 @@ BEGIN
         FROM recipient
         WHERE log.user_id = ANY (ARRAY[recipient.user_id]) AND log.dedup_key = recipient.dedup_key
           -- One that was passed on has the key of its next call.
-          AND log.idempotency_key = recipient.idempotency_key
+          AND CASE WHEN is_marked THEN log.idempotency_key = recipient.idempotency_key
+                   ELSE log.outcome IN ('pending', 'held')
+              END
         RETURNING log.user_id, log.dedup_key, log.change, log.notification_type, log.outcome,
                   recipient.channel, recipient.is_counted
     ), known AS (
@@ -54,6 +64,8 @@ COMMENT ON FUNCTION attendrix_impl.settle_pushes IS
 CREATE FUNCTION attendrix_impl.pass_on_pushes(onward jsonb) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
+    PERFORM attendrix_impl.mark_calls(ARRAY(
+        SELECT DISTINCT (pair ->> 0)::uuid FROM jsonb_array_elements(onward) AS pair));
     WITH planned AS MATERIALIZED (
         SELECT earlier.idempotency_key AS earlier_key, earlier.content, earlier.frozen_at,
                earlier.tried_at, earlier.expires_at, next.*
@@ -91,6 +103,7 @@ CREATE FUNCTION attendrix_impl.note_reached_devices(call_key uuid, ids bigint[],
 RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
+    PERFORM attendrix_impl.mark_calls(ARRAY[call_key]);
     WITH noted AS (
         UPDATE attendrix_impl.push_call SET reached_devices = reached_devices || ids
         WHERE idempotency_key = call_key

@@ -65,7 +65,9 @@ COMMENT ON COLUMN attendrix.notification_log.channel IS
 ALTER TABLE attendrix_impl.push_call
     ADD channel text NOT NULL DEFAULT 'onesignal',
     ADD passed_channels text[] NOT NULL DEFAULT '{}',
-    ADD reached_devices bigint[] NOT NULL DEFAULT '{}';
+    ADD reached_devices bigint[] NOT NULL DEFAULT '{}',
+    ADD is_marked boolean NOT NULL DEFAULT true,
+    ADD CONSTRAINT only_a_claim_stands_for_a_mark CHECK (is_marked OR claimed);
 ALTER TABLE attendrix_impl.push_call ALTER channel DROP DEFAULT;
 DROP INDEX attendrix_impl.push_call_due_at_idx;
 CREATE INDEX push_call_waiting

@@ -2,13 +2,14 @@
 
 use std::collections::{HashMap, HashSet};
 use std::mem::take;
+use std::rc::Rc;
 
 use chrono::TimeDelta;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::cap::{Cap, Priority};
-use super::decide::{Candidate, Content, Outcome, Withheld, admit, decide};
+use super::decide::{Candidate, Content, Draft, Outcome, Withheld, admit, decide};
 use super::route::{Addresses, ChannelKind, Router};
 use super::{Catalogue, Text, group};
 use crate::Instant;
@@ -79,42 +80,77 @@ pub struct Context<'a> {
     pub now: Instant,
 }
 
+/// A batch's contents, each once and by number.
+#[derive(Default)]
+struct Contents<'a> {
+    all: Vec<Rc<Content>>,
+    numbers: HashMap<Rc<Content>, usize>,
+    /// The last few drafts, with whether their variables were kept. A crowd's rows come together.
+    recent: [Option<(Draft<'a>, bool, usize)>; 8],
+    worded: usize,
+}
+
+impl<'a> Contents<'a> {
+    fn of(
+        &mut self,
+        draft: Draft<'a>,
+        keeps_vars: bool,
+        catalogue: &Catalogue,
+    ) -> Result<usize, Withheld> {
+        let mut recent = self.recent.iter().flatten();
+        if let Some((.., number)) =
+            recent.find(|(one, kept, _)| (one, *kept) == (&draft, keeps_vars))
+        {
+            return Ok(*number);
+        }
+        let mut content = draft.word(catalogue)?;
+        content.vars.take_if(|_| !keeps_vars);
+        let number = *self.numbers.entry(content.into()).or_insert_with_key(|content| {
+            self.all.push(Rc::clone(content));
+            self.all.len() - 1
+        });
+        self.recent[self.worded % self.recent.len()] = Some((draft, keeps_vars, number));
+        self.worded += 1;
+        Ok(number)
+    }
+}
+
 pub fn plan(candidates: &[Candidate], context: &Context<'_>) -> Batch {
     let (now, router, catalogue) = (context.now, context.router, context.router.catalogue);
-    let mut set_aside = Vec::new();
-    let mut planned: HashMap<Uuid, usize> = HashMap::new();
-    let mut sendable = Vec::new();
+    let (mut contents, mut set_aside) = (Contents::default(), Vec::new());
+    // The contents that each student is about to be sent.
+    let mut planned: HashMap<Uuid, Vec<usize>> = HashMap::with_capacity(candidates.len());
+    let mut sendable = Vec::with_capacity(candidates.len());
     for candidate in candidates {
         let student = candidate.user_id;
         let earlier = planned.entry(student).or_default();
+        let route = router.route(student, &candidate.notification_type);
         let decision =
-            decide(candidate, catalogue, context.default_zone, now).and_then(|content| {
-                let hold = |until, cause, otherwise| {
-                    Err(Withheld::until(until, candidate.expires_at, cause, otherwise))
-                };
-                let priority =
-                    Priority::of(&content.notification_type, candidate.urgent, candidate.can_wait);
-                if let Some(until) = context.cap.full_until(student, priority, *earlier, now) {
-                    hold(until, CAPPED, Outcome::Capped)
-                } else if content
-                    .subject
-                    .as_ref()
-                    .is_some_and(|about| context.under_way.contains(&(student, about.clone())))
-                {
-                    hold(now + TimeDelta::milliseconds(250), UNDER_WAY, Outcome::Expired)
-                } else {
-                    Ok(content)
-                }
+            admit(candidate, catalogue, context.default_zone, now).and_then(|admitted| {
+                let keeps_vars = route.clone().any(|channel| channel == ChannelKind::Webhook);
+                let content = contents.of(
+                    Draft::of(candidate, admitted, catalogue),
+                    keeps_vars,
+                    catalogue,
+                )?;
+                why_not_yet(candidate, earlier.len(), context).map_or(Ok(content), Err)
             });
         match decision {
-            Ok(mut content) => {
-                let route = || router.route(student, &candidate.notification_type);
-                let channel = route().next();
+            Ok(content) => {
+                let channel = route.clone().next();
                 let is_alone = channel.is_some_and(|channel| channel.most_recipients() == 1)
-                    || context.partly_subscribed.contains(&student) && route().count() > 1;
-                content.vars.take_if(|_| route().all(|one| one != ChannelKind::Webhook));
-                *earlier += usize::from(channel.is_some());
-                sendable.push((content, candidate, channel, is_alone));
+                    || context.partly_subscribed.contains(&student) && route.count() > 1;
+                // A call reaches a student once, so their second push with the same words needs
+                // another.
+                let repeat = earlier.iter().filter(|other| **other == content).count();
+                earlier.extend(channel.map(|_| content));
+                // A call expires with its first recipient, so only rows with a like time left may
+                // share one. It is withdrawn for all or for none, so they must also be overtaken by
+                // the same changes.
+                let time_left = (candidate.expires_at - now).num_seconds().max(1).ilog2();
+                let owner = is_alone.then_some(student);
+                let key = (content, channel, owner, repeat, time_left, &candidate.change_lists);
+                sendable.push((key, candidate));
             }
             Err(why) => set_aside.push(SetAside {
                 user_id: student,
@@ -123,27 +159,10 @@ pub fn plan(candidates: &[Candidate], context: &Context<'_>) -> Batch {
             }),
         }
     }
-
-    // A call reaches a student once, so their second push with the same words needs another. And a
-    // call expires with its first recipient, so only rows with a like time left may share one. It is
-    // withdrawn for all or for none, so they must also be overtaken by the same changes.
-    let mut seen: HashMap<(Uuid, &Content), usize> = HashMap::new();
-    let keyed = sendable.iter().map(|(content, candidate, channel, is_alone)| {
-        let repeat = match planned[&candidate.user_id] {
-            0 | 1 => 1,
-            _ => *seen
-                .entry((candidate.user_id, content))
-                .and_modify(|count| *count += 1)
-                .or_insert(1),
-        };
-        let time_left = (candidate.expires_at - now).num_seconds().max(1).ilog2();
-        let owner = is_alone.then_some(candidate.user_id);
-        ((content, *channel, owner, repeat, time_left, &candidate.change_lists), *candidate)
-    });
-    let calls = group::by_content(keyed, group::MAX_RECIPIENTS).into_iter().map(
+    let calls = group::by_content(sendable, group::MAX_RECIPIENTS).into_iter().map(
         |((content, channel, ..), members)| Call {
             idempotency_key: Uuid::new_v4(),
-            content: content.clone(),
+            content: Content::clone(&contents.all[content]),
             frozen_at: now,
             expires_at: members.iter().map(|member| member.expires_at).min().unwrap_or(now),
             user_ids: members.iter().map(|member| member.user_id).collect(),
@@ -156,6 +175,20 @@ pub fn plan(candidates: &[Candidate], context: &Context<'_>) -> Batch {
         },
     );
     Batch { calls: calls.collect(), set_aside }
+}
+
+/// `planned` pushes to the student are about to leave.
+fn why_not_yet(candidate: &Candidate, planned: usize, context: &Context<'_>) -> Option<Withheld> {
+    let (student, now) = (candidate.user_id, context.now);
+    let hold =
+        |until, cause, otherwise| Withheld::until(until, candidate.expires_at, cause, otherwise);
+    let priority = Priority::of(&candidate.notification_type, candidate.urgent, candidate.can_wait);
+    if let Some(until) = context.cap.full_until(student, priority, planned, now) {
+        return Some(hold(until, CAPPED, Outcome::Capped));
+    }
+    let about = (student, candidate.subject.clone()?);
+    let soon = now + TimeDelta::milliseconds(250);
+    context.under_way.contains(&about).then(|| hold(soon, UNDER_WAY, Outcome::Expired))
 }
 
 /// The cap and quiet hours keep a phone still, which an inbox leaves still too.

@@ -58,7 +58,7 @@ impl Candidate {
     }
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, PartialEq)]
 #[serde(rename_all = "snake_case")]
 pub enum Facts {
     Vars(Vars),
@@ -154,12 +154,12 @@ pub struct Content {
 }
 
 /// Whether the push is to go now, whatever its words. Gives its facts and the student's zone.
-pub fn admit(
-    candidate: &Candidate,
+pub fn admit<'a>(
+    candidate: &'a Candidate,
     catalogue: &Catalogue,
     default_zone: Zone,
     now: Instant,
-) -> Result<(Vars, Zone), Withheld> {
+) -> Result<(Option<&'a Vars>, Zone), Withheld> {
     let name = candidate.notification_type.as_str();
     let stop = |outcome, reason: &str| Err(Withheld::finally(outcome, reason));
     if !candidate.known && candidate.facts.is_none() {
@@ -176,8 +176,8 @@ pub fn admit(
         return stop(Outcome::BeforeCutover, "it was due before the cut-over");
     }
     let vars = match candidate.switch.as_ref().or(candidate.facts.as_ref()) {
-        None => Vars::new(),
-        Some(Facts::Vars(vars)) => vars.clone(),
+        None => None,
+        Some(Facts::Vars(vars)) => Some(vars),
         Some(Facts::Superseded(reason)) => return stop(Outcome::Superseded, reason),
         Some(Facts::Obsolete(reason)) => return stop(Outcome::Obsolete, reason),
         Some(Facts::Expired(reason)) => return stop(Outcome::Expired, reason),
@@ -222,50 +222,92 @@ pub fn decide(
     default_zone: Zone,
     now: Instant,
 ) -> Result<Content, Withheld> {
-    let name = candidate.notification_type.as_str();
-    let (mut vars, zone) = admit(candidate, catalogue, default_zone, now)?;
-    if !catalogue.types.contains_key(name) {
-        let why = format!("unknown notification type \"{name}\"");
-        return Err(Withheld::finally(Outcome::Failed, why));
+    Draft::of(candidate, admit(candidate, catalogue, default_zone, now)?, catalogue).word(catalogue)
+}
+
+/// All that a push's content is made from, so equal drafts need to be worded only once.
+#[derive(PartialEq)]
+pub struct Draft<'a> {
+    /// None where the type's wording has no use for it.
+    first_name: Option<&'a str>,
+    dedup_key: &'a str,
+    notification_type: &'a str,
+    tone: Tone,
+    language: Option<&'a str>,
+    clock: Clock,
+    subject: Option<&'a str>,
+    urgent: bool,
+    facts: Option<&'a Vars>,
+    vars: Option<&'a Vars>,
+}
+
+impl<'a> Draft<'a> {
+    /// From what [`admit`] gave.
+    pub fn of(
+        candidate: &'a Candidate,
+        (facts, zone): (Option<&'a Vars>, Zone),
+        catalogue: &Catalogue,
+    ) -> Self {
+        let notification_type = &candidate.notification_type;
+        let full_name = candidate.full_name.as_deref();
+        let twelve_hour =
+            candidate.time_format.as_deref().is_none_or(|format| !format.trim().starts_with("24"));
+        Self {
+            first_name: full_name
+                .filter(|_| catalogue.wording.greets(notification_type))
+                .and_then(greeting::first_name),
+            dedup_key: &candidate.dedup_key,
+            notification_type,
+            tone: match candidate.is_teacher {
+                true => Tone::Direct,
+                false => Tone::read(candidate.tone.as_deref()),
+            },
+            language: candidate.language.as_deref(),
+            clock: Clock { zone, twelve_hour },
+            subject: candidate.subject.as_deref(),
+            urgent: candidate.urgent,
+            facts,
+            vars: candidate.vars.as_ref(),
+        }
     }
-    vars.extend(candidate.vars.clone().unwrap_or_default());
-    let twelve_hour =
-        candidate.time_format.as_deref().is_none_or(|format| !format.trim().starts_with("24"));
-    vars::prepare(&mut vars, Clock { zone, twelve_hour });
-    // The caller's vars are shared by all recipients, so a name in them may be somebody else's.
-    match candidate.full_name.as_deref().and_then(greeting::first_name) {
-        Some(first_name) => vars.insert("first_name".into(), first_name.into()),
-        None => vars.remove("first_name"),
-    };
-    let voice = Voice {
-        notification_type: name,
-        tone: if candidate.is_teacher {
-            Tone::Direct
-        } else {
-            Tone::read(candidate.tone.as_deref())
-        },
-        language: candidate.language.as_deref(),
-        seed: Some(&candidate.dedup_key),
-    };
-    let text = catalogue
-        .wording
-        .render(&voice, &vars)
-        .map_err(|why| Withheld::finally(Outcome::Failed, why))?;
-    let data_id = match ["id", "class_id", "task_id"].iter().find_map(|name| vars.get(*name)) {
-        Some(Value::String(id)) => cut(id, 200),
-        Some(Value::Number(id)) => id.to_string(),
-        _ => name.to_owned(),
-    };
-    vars.remove("first_name");
-    Ok(Content {
-        text,
-        notification_type: name.to_owned(),
-        data_id,
-        subject: candidate.subject.clone(),
-        urgent: candidate.urgent,
-        // A push with no subject came from `notify`, and may be about anything.
-        collapses: candidate.subject.is_some()
-            && catalogue.types.get(name).is_some_and(|kind| kind.collapses),
-        vars: Some(vars),
-    })
+
+    pub fn word(&self, catalogue: &Catalogue) -> Result<Content, Withheld> {
+        let name = self.notification_type;
+        let failed = |why| Withheld::finally(Outcome::Failed, why);
+        let kind = catalogue.types.get(name);
+        let kind = kind.ok_or_else(|| failed(format!("unknown notification type \"{name}\"")))?;
+        let mut vars = self.facts.cloned().unwrap_or_default();
+        vars.extend(
+            self.vars.into_iter().flatten().map(|(name, value)| (name.clone(), value.clone())),
+        );
+        vars::prepare(&mut vars, self.clock);
+        // The caller's vars are shared by all recipients, so a name in them may be somebody else's.
+        match self.first_name {
+            Some(first_name) => vars.insert("first_name".into(), first_name.into()),
+            None => vars.remove("first_name"),
+        };
+        let voice = Voice {
+            notification_type: name,
+            tone: self.tone,
+            language: self.language,
+            seed: Some(self.dedup_key),
+        };
+        let text = catalogue.wording.render(&voice, &vars).map_err(failed)?;
+        let data_id = match ["id", "class_id", "task_id"].iter().find_map(|name| vars.get(*name)) {
+            Some(Value::String(id)) => cut(id, 200),
+            Some(Value::Number(id)) => id.to_string(),
+            _ => name.to_owned(),
+        };
+        vars.remove("first_name");
+        Ok(Content {
+            text,
+            notification_type: name.to_owned(),
+            data_id,
+            subject: self.subject.map(Into::into),
+            urgent: self.urgent,
+            // A push with no subject came from `notify`, and may be about anything.
+            collapses: self.subject.is_some() && kind.collapses,
+            vars: Some(vars),
+        })
+    }
 }

@@ -78,7 +78,7 @@ impl Router<'_> {
         &self,
         student: Uuid,
         notification_type: &str,
-    ) -> impl Iterator<Item = ChannelKind> {
+    ) -> impl Iterator<Item = ChannelKind> + Clone {
         let allowed = self.catalogue.types.get(notification_type).map(|kind| &kind.channels);
         let addresses = self.addresses.get(&student);
         self.in_use.iter().copied().filter(move |channel| {

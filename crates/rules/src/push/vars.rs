@@ -11,7 +11,7 @@ pub type Vars = Map<String, Value>;
 const POSTGRES_TIMESTAMP: &str = "%Y-%m-%d %H:%M:%S%.f%#z";
 
 /// How a student reads times.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Clock {
     pub zone: Zone,
     pub twelve_hour: bool,

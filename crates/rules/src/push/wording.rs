@@ -1,6 +1,6 @@
 //! Chooses a template by type, language and tone, and renders it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use minijinja::{Environment, Value};
 use serde::Deserialize;
@@ -64,6 +64,8 @@ pub struct Wording {
     /// Templates are named by their own source.
     env: Option<Environment<'static>>,
     by_type: HashMap<String, Vec<TemplateRow>>,
+    /// The types with a template that names `first_name`.
+    greeting: HashSet<String>,
 }
 
 impl Wording {
@@ -72,10 +74,19 @@ impl Wording {
         let mut env = template::environment();
         env.set_loader(|source| Ok(Some(source.to_owned())));
         let mut by_type: HashMap<String, Vec<TemplateRow>> = HashMap::new();
+        let mut greeting = HashSet::new();
         for row in rows {
+            let parts = [&row.title, &row.body, row.deep_link.as_deref().unwrap_or_default()];
+            if parts.iter().any(|part| part.contains("first_name")) {
+                greeting.insert(row.notification_type.clone());
+            }
             by_type.entry(row.notification_type.clone()).or_default().push(row);
         }
-        Self { env: Some(env), by_type }
+        Self { env: Some(env), by_type, greeting }
+    }
+
+    pub fn greets(&self, notification_type: &str) -> bool {
+        self.greeting.contains(notification_type)
     }
 
     pub fn render(&self, voice: &Voice<'_>, vars: &Vars) -> Result<Text, String> {

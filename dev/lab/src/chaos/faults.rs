@@ -85,7 +85,7 @@ impl<'a> Saboteur<'a> {
             5 => ("hung", Effect::HangAfter),
             6 => ("hung", Effect::Trickle),
             7 if is_read => ("returned rubbish", Effect::RubbishBefore),
-            8 if provider != Provider::Mail => ("returned rubbish", Effect::RubbishAfter),
+            8 if is_read => ("returned rubbish", Effect::RubbishAfter),
             9 => ("throttled", throttled.into()),
             10 => ("answered with an error", Effect::ReplyAfter(error)),
             _ => ("answered with an error", unavailable.into()),
