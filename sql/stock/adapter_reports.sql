@@ -1,7 +1,7 @@
 -- The stock views of attendrix_app that only reports read. Each is empty where it does not fit.
 
 INSERT INTO attendrix_impl.adapter_part (name, about, definition) VALUES
-('email_addresses', 'Where each user''s reports and news are mailed.', $view$
+('email_addresses', 'Where each user''s reports are mailed.', $view$
     SELECT person.id::uuid AS user_id, left(person.email::text, 400) AS address
     FROM {users} AS person$view$),
 

@@ -21,6 +21,8 @@ use crate::worker::{Turn, transaction};
 
 /// Enough rows to see whether they share their text.
 const FEWEST_ROWS: usize = 32;
+/// So few that they are on their way while the rest of a large class is worded.
+const FIRST_OF_NEWS: usize = 12;
 /// The calls of one transaction, where no channel sets the pace.
 const AT_ONCE: usize = 512;
 
@@ -60,19 +62,23 @@ impl Pushes {
         let urgent = lane == Lane::Urgent;
         let room = Room { urgent, calls, claims };
         let broadcasting = !urgent && std::mem::take(&mut self.broadcasting);
+        let is_first_of_news = std::mem::take(&mut self.has_fresh_news) && urgent;
         let busy = self.unmarked.calls(turn);
         let mut found_any = true;
         let frozen = transaction::run("deciding pushes", || {
             if let Some(frozen) = self.freeze_backlog(turn, room, &busy)? {
                 return Ok(frozen);
             }
-            let mut limit =
-                if broadcasting { MOST_ROWS } else { calls.clamp(FEWEST_ROWS, MOST_ROWS) };
+            let mut limit = match (is_first_of_news, broadcasting) {
+                (true, _) => FIRST_OF_NEWS,
+                (_, true) => MOST_ROWS,
+                _ => calls.clamp(FEWEST_ROWS, MOST_ROWS),
+            };
             loop {
                 let mut candidates = store::due_pushes(urgent, limit, &busy)?;
                 found_any = !candidates.is_empty();
                 let (mut batch, tellings) = self.decide(turn, &mut candidates)?;
-                let more = candidates.len() == limit;
+                let more = candidates.len() == limit && !is_first_of_news;
                 let sharing = batch.calls.iter().any(|call| call.user_ids.len() * 4 >= limit);
                 if more && limit < MOST_ROWS && (sharing || batch.calls.len() * 4 <= limit) {
                     limit = (limit * 16).min(MOST_ROWS);

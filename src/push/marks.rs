@@ -15,7 +15,7 @@ use super::{Pushes, store};
 use crate::error::Result;
 use crate::worker::{Turn, transaction};
 
-const PATIENCE: Duration = Duration::from_millis(700);
+const PATIENCE: Duration = Duration::from_millis(500);
 
 /// By call, since when.
 #[derive(Default)]

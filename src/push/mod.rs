@@ -54,6 +54,8 @@ pub struct Pushes {
     partly_subscribed: HashSet<Uuid>,
     /// The last bulk rows filled whole calls, so the next will probably too.
     broadcasting: bool,
+    /// News has been logged, and none of it has left yet.
+    has_fresh_news: bool,
     held_reviewed_at: Option<std::time::Instant>,
 }
 
@@ -89,7 +91,7 @@ impl Feature for Pushes {
             match transaction::run("logging news", || {
                 store::log_news().and_then(|()| store::outlook())
             }) {
-                Ok(later) => outlook = later,
+                Ok(later) => (outlook, self.has_fresh_news) = (later, true),
                 Err(error) => turn.note_error(&error),
             }
         }

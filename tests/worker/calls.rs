@@ -37,7 +37,9 @@ fn a_hanging_request_holds_no_transaction_snapshot_or_lock_and_takes_no_signal()
             }
         }
     }
-    assert_eq!(world.count("attendrix.notification_log WHERE outcome = 'sending'"), 3);
+    eventually("the slow calls show in the log", || {
+        world.count("attendrix.notification_log WHERE outcome = 'sending'") == 3
+    });
 
     // Since PostgreSQL 15 this waits until every process of the server has answered a signal.
     world.sql("SET statement_timeout = '30s'");

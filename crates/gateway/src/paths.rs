@@ -8,10 +8,11 @@ pub const FEEDS: &str = "/calendar/";
 /// `sql/code/scheduled/` writes links to these two.
 pub const REPORTS: &str = "/reports/";
 pub const UNSUBSCRIBE: &str = "/unsubscribe/";
-pub const ME: &str = "/me";
+/// A student's own data. A Supabase client reaches it as the function `me`.
+pub const ME: [&str; 2] = ["/me/", "/functions/v1/me/"];
 pub const HEALTH: &str = "/health";
 
 pub fn is_taken(path: &str) -> bool {
-    [AUTH, SYNC, DISCONNECT, MANAGE_FEED, ME, HEALTH].contains(&path)
-        || [FEEDS, REPORTS, UNSUBSCRIBE, "/me/"].iter().any(|folder| path.starts_with(folder))
+    [AUTH, SYNC, DISCONNECT, MANAGE_FEED, HEALTH].contains(&path)
+        || [FEEDS, REPORTS, UNSUBSCRIBE].iter().chain(&ME).any(|folder| path.starts_with(folder))
 }

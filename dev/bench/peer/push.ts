@@ -1,7 +1,7 @@
 // One push: read the student, check quiet hours, claim the dedup row, render, send, record.
 
 import type { Task } from "graphile-worker";
-import webpush from "web-push";
+import * as webpush from "web-push";
 
 import { durable, exchange, lazy, post, setting } from "./io.ts";
 

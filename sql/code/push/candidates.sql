@@ -55,8 +55,8 @@ DECLARE
     teachers jsonb := attendrix_impl.teachers_among(people);
 BEGIN
     RETURN QUERY
-    SELECT (push).user_id, (push).dedup_key, (push).notification_type, (push).urgent, (push).expires_at,
-           (push).subject, (push).vars,
+    SELECT (push).user_id, (push).dedup_key, (push).notification_type, (push).urgent,
+           (push).expires_at, (push).subject, (push).vars,
            (push).due_at < cutover_at IS TRUE AS before_cutover,
            CASE WHEN student.user_id IS NULL THEN attendrix_impl.absence_facts((push).user_id)
                 WHEN (push).subject IS NOT NULL OR (push).change IS NOT NULL

@@ -37,7 +37,8 @@ BEGIN
     GROUP BY channel, notification_type, outcome;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.note_on_recipients IS
-    'Gives the log rows of calls an outcome and a reason. One that a device has had stays accepted.';
+    'Gives the log rows of calls an outcome and a reason. One that a device has had stays '
+    'accepted.';
 
 CREATE FUNCTION attendrix_impl.fail_push_calls(failed_work jsonb) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$

@@ -102,7 +102,8 @@ COMMENT ON FUNCTION attendrix_impl.set_aside_pushes IS 'Stores why log rows are 
 CREATE FUNCTION attendrix_impl.refuse_changed_rows() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    RAISE serialization_failure USING MESSAGE = 'a log row changed while its push was being decided';
+    RAISE serialization_failure
+    USING MESSAGE = 'a log row changed while its push was being decided';
 END $$;
 COMMENT ON FUNCTION attendrix_impl.refuse_changed_rows IS 'Has a batch decided again.';
 
@@ -206,7 +207,8 @@ DECLARE
 BEGIN
     WITH recipient AS MATERIALIZED (
         SELECT content, unnest(user_ids) AS user_id, unnest(dedup_keys) AS dedup_key
-        FROM jsonb_to_recordset(calls) AS planned (content jsonb, user_ids uuid[], dedup_keys text[])
+        FROM jsonb_to_recordset(calls)
+            AS planned (content jsonb, user_ids uuid[], dedup_keys text[])
     ), marked AS (
         UPDATE attendrix.notification_log AS log
         SET outcome = 'no_device', reason = why, due_at = NULL, decided_at = now(),

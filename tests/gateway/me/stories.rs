@@ -144,6 +144,9 @@ fn a_listed_origin_may_use_every_method_and_the_rate_is_apart_from_the_phones() 
     }
     let statuses = [(); 3].map(|()| app.call(asha, "GET", "/me/week", Value::Null).status);
     assert_eq!(statuses, [200, 200, 429]);
+    let as_function = site.url("/functions/v1/me/week");
+    let bearer = format!("Bearer {}", site.token(asha));
+    assert_eq!(send("GET", &as_function, &[("authorization", &bearer)], "").status, 429);
     site.invoke(asha, crate::support::SYNC, Value::Null).ok();
 }
 

@@ -31,7 +31,7 @@ impl<T: DeserializeOwned> FromRequest<Arc<Gateway>> for Call<T> {
         let bearer: Authorization<Bearer> =
             request.headers().typed_get().ok_or(Refusal::NoToken)?;
         let student = gateway.tokens.student(bearer.token()).await?;
-        let is_own_data = request.uri().path().starts_with(paths::ME);
+        let is_own_data = paths::ME.iter().any(|folder| request.uri().path().starts_with(folder));
         if is_own_data { &gateway.limits.me } else { &gateway.limits.student }.admit(student)?;
 
         let bytes = timeout(gateway.options.timeout, Bytes::from_request(request, gateway))

@@ -22,7 +22,7 @@ use super::{feed, phone};
 use crate::database::Document;
 use crate::refusal::Refusal;
 use crate::state::{Gateway, Shared};
-use crate::turns;
+use crate::{paths, turns};
 
 const PAGE: i32 = 50;
 const LARGEST_PAGE: i32 = 200;
@@ -48,8 +48,13 @@ pub fn routes() -> Router<Arc<Gateway>> {
         ("export", get(export)),
         ("openapi.json", get(description)),
     ];
-    let add = |router: Router<_>, (path, methods)| router.route(&format!("/me/{path}"), methods);
-    routes.into_iter().fold(Router::new(), add)
+    let mut router = Router::new();
+    for (path, methods) in routes {
+        for folder in paths::ME {
+            router = router.route(&format!("{folder}{path}"), methods.clone());
+        }
+    }
+    router
 }
 
 fn account(part: &'static str) -> MethodRouter<Arc<Gateway>> {
