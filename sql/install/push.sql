@@ -183,7 +183,9 @@ CREATE TABLE attendrix_impl.device (
     address jsonb NOT NULL,
     -- The host of a subscription's endpoint.
     service text,
-    added_at timestamptz NOT NULL DEFAULT clock_timestamp()
+    added_at timestamptz NOT NULL DEFAULT clock_timestamp(),
+    -- Why it could not have its last push, though it is not dead.
+    refusal text
 );
 COMMENT ON TABLE attendrix_impl.device IS 'The phones and browsers that FCM and Web Push reach.';
 CREATE INDEX ON attendrix_impl.device (user_id);

@@ -71,7 +71,7 @@ INSERT INTO attendrix_impl.api (name, privileges, roles) VALUES
 ('attendrix.generate_vapid_keys', '{EXECUTE}', '{app}'),
 ('attendrix.web_push_key', '{EXECUTE}', '{app}'),
 ('attendrix.set_news_email', '{EXECUTE}', '{app, gateway}'),
-('attendrix.unsubscribe_from_news', '{EXECUTE}', '{gateway}'),
+('attendrix.news_subscription', '{EXECUTE}', '{gateway}'),
 ('attendrix.inbox', '{EXECUTE}', '{app, gateway}'),
 ('attendrix.mark_read', '{EXECUTE}', '{app, gateway}'),
 ('attendrix_impl.device', '{UPDATE, DELETE}', '{worker}'),

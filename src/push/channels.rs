@@ -84,7 +84,7 @@ impl Channels {
         };
         match kind {
             _ if by_breaker == 0 => 0,
-            ChannelKind::Email => by_breaker.min(mail_room(turn, lane)),
+            ChannelKind::Email => by_breaker.min(mail_room(turn)),
             _ => by_breaker.min(self.paced_room(turn, kind, lane)),
         }
     }
@@ -123,12 +123,11 @@ impl Channels {
     }
 }
 
-fn mail_room(turn: &mut Turn<Pushes>, lane: Lane) -> usize {
+fn mail_room(turn: &mut Turn<Pushes>) -> usize {
     let under_way = turn.in_flight().filter(|one| one.provider == ChannelKind::Email.name());
     let free = MAILS.saturating_sub(under_way.count());
     let Some(wait) = mail_turns::time_until(Pushes::KIND) else { return free };
-    // Only in this lane is it known that a mail waits.
-    if lane == Lane::Waiting && !wait.is_zero() {
+    if !wait.is_zero() {
         mail_turns::keep_for_news(wait);
         turn.wake_in(wait);
     }

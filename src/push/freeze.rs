@@ -33,6 +33,7 @@ struct Room {
     calls: usize,
     /// By channel, how many of those can be made at once. The others wait.
     claims: [usize; ChannelKind::ALL.len()],
+    marks_now: bool,
 }
 
 #[derive(Default)]
@@ -52,15 +53,16 @@ impl Pushes {
         pace_setter: Option<ChannelKind>,
     ) -> Result<Vec<(Call, History)>> {
         let claims = ChannelKind::ALL.map(|kind| match self.channels.client(kind) {
-            Some(_) => self.channels.room(turn, kind, lane),
-            None => 0,
+            // Mail always waits its turn.
+            Some(_) if kind != ChannelKind::Email => self.channels.room(turn, kind, lane),
+            _ => 0,
         });
         let calls = pace_setter.map_or(AT_ONCE, |kind| claims[kind as usize]);
         if calls == 0 {
             return Ok(Vec::new());
         }
         let urgent = lane == Lane::Urgent;
-        let room = Room { urgent, calls, claims };
+        let room = Room { urgent, calls, claims, marks_now: false };
         let broadcasting = !urgent && std::mem::take(&mut self.broadcasting);
         let is_first_of_news = std::mem::take(&mut self.has_fresh_news) && urgent;
         let busy = self.unmarked.calls(turn);
@@ -110,7 +112,7 @@ impl Pushes {
     fn freeze_backlog(
         &self,
         turn: &Turn<Self>,
-        mut room: Room,
+        room: Room,
         busy: &[&Call],
     ) -> Result<Option<Frozen>> {
         // By no other channel does a shared text save a call.
@@ -131,7 +133,8 @@ impl Pushes {
         }
         candidates.iter_mut().for_each(|candidate| candidate.full_name = None);
         let (batch, tellings) = self.decide(turn, &mut candidates)?;
-        save(batch, tellings, &mut room).map(Some)
+        // Were these rows left due, they would stand first in line for the next look at the backlog.
+        save(batch, tellings, &mut Room { marks_now: true, ..room }).map(Some)
     }
 
     fn decide(
@@ -213,7 +216,7 @@ impl Pushes {
 /// Calls past the room are dropped, and their rows stay due.
 fn save(mut batch: Batch, tellings: BatchNews, room: &mut Room) -> Result<Frozen> {
     batch.calls.retain(|call| call.channel.is_none() || take_one(&mut room.calls));
-    let is_marked = !tellings.is_empty();
+    let is_marked = room.marks_now || !tellings.is_empty();
     tellings.record(&mut batch)?;
     if !batch.set_aside.is_empty() {
         store::set_aside(&batch.set_aside)?;

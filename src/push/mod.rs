@@ -138,13 +138,17 @@ impl Feature for Pushes {
     }
 
     fn settle(&mut self, done: &[&Done<Self>]) -> Result<()> {
-        let mut finished = Vec::new();
+        let (mut finished, mut rejected) = (Vec::new(), Vec::new());
         for Done { request, result, .. } in done {
             let (call, Some(receipt)) = (&request.call.1.call, &result.answer) else { continue };
             settle::note_devices(call, receipt, result.failure.is_none())?;
-            finished.extend(result.failure.is_none().then_some((call, receipt)));
+            match result.failure {
+                None => finished.push((call, receipt)),
+                Some(Failure::Fatal(_)) => rejected.push((call, receipt)),
+                Some(_) => {}
+            }
         }
-        self.finish(&finished)
+        self.finish(&finished, &rejected)
     }
 }
 
@@ -187,13 +191,20 @@ impl Pushes {
     /// Hands claimed calls to their channels' threads.
     fn submit(&mut self, turn: &mut Turn<Self>, mut calls: Vec<(Call, History)>) -> Result<()> {
         add_secrets(&mut calls)?;
-        let mut requests = Vec::new();
+        let (mut requests, mut failures) = (Vec::new(), Vec::new());
         for (call, history) in calls {
             let kind = call.channel.expect("only a call with a channel is claimed");
             let client = self.channels.client(kind).expect("only a channel with a client has room");
-            let mail = (kind == ChannelKind::Email).then(|| news_mail(&call)).transpose()?;
+            let claim = Claim::of_call(&call, history);
+            let mail = match (kind == ChannelKind::Email).then(|| news_mail(&call)).transpose() {
+                Ok(mail) => mail,
+                Err(error) => {
+                    failures.push((claim, Failure::from(&error)));
+                    continue;
+                }
+            };
             requests.push(Request {
-                claim: Claim::of_call(&call, history),
+                claim,
                 provider: kind.name(),
                 urgent: call.content.urgent,
                 call: (Arc::clone(client), Parcel { call, mail }),
@@ -201,7 +212,7 @@ impl Pushes {
             self.channels.spend(kind);
         }
         turn.submit(requests);
-        Ok(())
+        turn.fail(&failures)
     }
 }
 

@@ -25,11 +25,17 @@ impl Pushes {
         let is_troubled = self.channels.is_troubled(turn, channel);
         // Each would be tried alone, with all other channels waiting for it.
         if turn.suspects_only() && is_troubled && self.channels.in_use != [channel] {
+            turn.wake_in(Duration::ZERO);
             return transaction::run("clearing suspects", || store::clear_suspects(channel))
                 .map(|()| Vec::new());
         }
         let room = self.channels.room(turn, channel, Lane::Waiting);
-        if room == 0 {
+        let may_mail = || transaction::run("looking for addresses", store::has_email_addresses);
+        if room == 0
+            || (channel == ChannelKind::Email
+                && self.channels.client(channel).is_some()
+                && !may_mail()?)
+        {
             return Ok(Vec::new());
         }
         let now = Utc::now();
@@ -93,7 +99,10 @@ impl Pushes {
             }
         }
         drop(router);
-        self.finish(&Vec::from_iter(unroutable.iter().map(|(receipt, call)| (call, receipt))))?;
+        self.finish(
+            &Vec::from_iter(unroutable.iter().map(|(receipt, call)| (call, receipt))),
+            &[],
+        )?;
         let mut wanted = Vec::new();
         for (call, claimed) in routed {
             match batch::count_again(&call, claimed.counted_at, &mut self.cap, now) {

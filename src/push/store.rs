@@ -185,6 +185,10 @@ pub fn addresses(students: &[Uuid], in_use: &[ChannelKind]) -> Result<HashMap<Uu
     db::query("SELECT attendrix_impl.addresses(students => $1, in_use => $2)", &[&students, &names])
 }
 
+pub fn has_email_addresses() -> Result<bool> {
+    db::query("SELECT to_json(attendrix_impl.has_email_addresses())", &[])
+}
+
 pub fn freeze(calls: &[Call], is_claimed: bool, is_marked: bool) -> Result<()> {
     db::run(
         "SELECT attendrix_impl.freeze_pushes(calls => $1, is_claimed => $2, marks_now => $3)",
@@ -224,6 +228,10 @@ pub fn pass_on(onward: &[(Uuid, Call)]) -> Result<()> {
 
 pub fn remove_dead_devices(call: Uuid, devices: &[i64]) -> Result<()> {
     db::run("SELECT attendrix_impl.remove_dead_devices($1, $2)", &[&call, &devices])
+}
+
+pub fn note_refusals(refusals: &HashMap<i64, Option<String>>) -> Result<()> {
+    db::run("SELECT attendrix_impl.note_refusals($1)", &[&Json(refusals)])
 }
 
 pub fn note_reached_devices(call: Uuid, devices: &[i64], remark: Option<&str>) -> Result<()> {

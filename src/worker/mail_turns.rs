@@ -9,21 +9,23 @@ use chrono::Utc;
 use super::{WorkerKind, shared};
 use crate::settings;
 
-/// How long a free turn is kept for news that waits for it, in microseconds.
+const MINUTE_IN_MICROS: i64 = 60_000_000;
+/// How long a free turn is kept for news that may wait for it, in microseconds.
 const KEPT: i64 = 250_000;
 
 /// How long until this worker may send a mail. None if pacing is lifted.
 pub fn time_until(worker: WorkerKind) -> Option<Duration> {
-    let gap = 60_000_000_i64.checked_div(settings::EMAIL_RATE.get() as i64)?;
+    let gap = MINUTE_IN_MICROS.checked_div(settings::EMAIL_RATE.get() as i64)?;
     let [news_at, kept_until] = shared::mail_times(WorkerKind::Notify).each_ref();
     let [report_at, _] = shared::mail_times(WorkerKind::Scheduled);
     let mut free_at = news_at.load(SeqCst).max(report_at.load(SeqCst)) + gap;
     if worker != WorkerKind::Notify {
         free_at = free_at.max(kept_until.load(SeqCst));
     }
-    // A longer wait can only come of a clock that was put back.
-    let wait = Some(free_at - Utc::now().timestamp_micros()).filter(|wait| *wait <= gap + KEPT);
-    Some(Duration::from_micros(wait.unwrap_or(0).max(0).unsigned_abs()))
+    // A longer wait than the lowest rate gives can only come of a clock that was put back.
+    let wait = free_at - Utc::now().timestamp_micros();
+    let wait = if wait > MINUTE_IN_MICROS + KEPT { 0 } else { wait.max(0) };
+    Some(Duration::from_micros(wait.unsigned_abs()))
 }
 
 pub fn keep_for_news(wait: Duration) {
@@ -31,6 +33,10 @@ pub fn keep_for_news(wait: Duration) {
     shared::mail_times(WorkerKind::Notify)[1].store(until, SeqCst);
 }
 
+/// More news may wait behind a mail of news, so the next turn is kept for it.
 pub fn note_mail(worker: WorkerKind) {
     shared::mail_times(worker)[0].store(Utc::now().timestamp_micros(), SeqCst);
+    if worker == WorkerKind::Notify {
+        keep_for_news(time_until(worker).unwrap_or_default());
+    }
 }

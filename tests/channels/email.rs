@@ -35,13 +35,14 @@ fn a_digest_lists_every_change_as_text_and_as_html() {
     assert_eq!((&mail["defects"], &mail["file"]), (&json!([]), &json!(null)));
     assert!(
         text.starts_with(&world.inbox(asha)[0])
-            && text.contains("All 12 changes, in the time of Europe/London"),
+            && text.contains("The 12 changes in full")
+            && text.contains("those of Europe/London"),
         "{text}"
     );
     for n in 1..=12 {
         let day: String =
             world.value(&format!("SELECT to_char(current_date + {n} + 1, 'Dy FMDD Mon')"));
-        let verb = if n < 5 { "Cancelled" } else { "Changed" };
+        let verb = if n < 5 { "Cancelled" } else { "Moved" };
         let (_, entry) =
             text.split_once(&format!("{verb}: <b>Course {n}</b> & Co\n")).expect(&text);
         let entry = entry.split("\n\n").next().unwrap();
@@ -71,9 +72,10 @@ fn one_click_unsubscribes_from_news_alone_and_can_be_undone() {
     let link = mail["headers"]["list-unsubscribe"].as_str().unwrap().trim_matches(['<', '>']);
     assert!(mail["text"].as_str().unwrap().contains(link));
 
-    assert!(request("GET", link, "").body().contains("Stop news by e-mail?"));
+    assert!(request("GET", link, "").body().contains("You get news by e-mail"));
     assert_eq!(mails_after("Two"), 2);
     assert!(request("POST", link, "List-Unsubscribe=One-Click").body().contains("name=\"undo\""));
+    assert!(request("GET", link, "").body().contains("You are unsubscribed"));
     assert_eq!(mails_after("Three"), 2);
     assert_eq!((world.heard(asha), server.mails().len()), (vec!["webhook: Three".into()], 5));
     assert_eq!(world.count("attendrix_impl.email_choice"), 0);
@@ -122,4 +124,41 @@ fn mail_that_waits_for_its_turn_is_in_the_inbox_and_urgent_mail_goes_first() {
     world.wait_until_idle();
     let subjects: Vec<_> = world.standins.mails().into_iter().map(|mail| mail.subject).collect();
     assert_eq!(subjects, ["News", "Alarm", "News", "News", "News", "News", "News"]);
+}
+
+#[test]
+fn a_students_choice_in_an_open_transaction_holds_up_only_their_own_mail() {
+    let world = world("email");
+    let [asha, ravi] = world.add_students(2, &[])[..] else { panic!() };
+    let mut app = world.new_session();
+    app.batch_execute(&format!("BEGIN; SELECT attendrix.set_news_email('{asha}', true)")).or_fail();
+    world.tell(&[asha], "Hello");
+    world.wait_for_fate(asha, "Hello", "it will be tried again");
+    world.tell(&[ravi], "Hello");
+    world.wait_for_fate(ravi, "Hello", "accepted");
+    app.batch_execute("COMMIT").or_fail();
+    world.wait_until_idle();
+    assert_eq!(world.heard(asha), ["email: Hello"]);
+}
+
+#[test]
+fn mail_waits_while_the_app_shows_no_address_at_all() {
+    let world = world("email");
+    let [asha, ravi] = world.add_students(2, &[])[..] else { panic!() };
+    world.sql(&format!(
+        "SELECT attendrix.set_news_email('{ravi}', false); ALTER TABLE users RENAME email TO mail"
+    ));
+    world.setup();
+    world.tell(&[asha, ravi], "Hello");
+    world.wait_for_fate(
+        ravi,
+        "Hello",
+        "no_device: no subscribed device, and unsubscribed from e-mail",
+    );
+    assert!(world.fate(asha, "Hello").starts_with("sending by email"));
+    assert!(world.finding("e-mail addresses").starts_with("error"));
+    world.sql("ALTER TABLE users RENAME mail TO email");
+    world.setup();
+    world.wait_until_idle();
+    assert_eq!(world.heard(asha), ["email: Hello"]);
 }

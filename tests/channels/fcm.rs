@@ -29,6 +29,10 @@ fn a_token_is_not_removed_for_a_fault_that_may_be_ours() {
     let asha = world.add_student("Asha Nair", &[]);
     world.add_phone(asha);
     let field = json!({"@type": "type.googleapis.com/google.rpc.BadRequest", "fieldViolations": [{"field": "message.data"}]});
+    let with_status = |status, code| {
+        let detail = json!({"@type": "type.googleapis.com/google.firebase.fcm.v1.FcmError", "errorCode": code});
+        Reply::json(status, &json!({"error": {"details": [detail]}}))
+    };
     for (key, refusal, fate) in [
         ("a", Fcm::error("INVALID_ARGUMENT", "Android message is too big"), "failed by fcm"),
         (
@@ -39,6 +43,9 @@ fn a_token_is_not_removed_for_a_fault_that_may_be_ours() {
         ("c", Reply::json(404, &json!({"error": {"message": "No such project"}})), "tried again"),
         ("d", Fcm::error("QUOTA_EXCEEDED", "Too many"), "tried again"),
         ("e", Fcm::error("SENDER_ID_MISMATCH", "Another project's"), "tried again"),
+        // The statuses of these two are not documented.
+        ("f", with_status(400, "SENDER_ID_MISMATCH"), "tried again"),
+        ("g", with_status(404, "THIRD_PARTY_AUTH_ERROR"), "tried again"),
     ] {
         world.standins.inject(Fault::new(Provider::Fcm, refusal).route(Route::FcmSend));
         world.tell(&[asha], key);
@@ -46,10 +53,10 @@ fn a_token_is_not_removed_for_a_fault_that_may_be_ours() {
         world.standins.clear_faults();
         world.wait_until_idle();
     }
-    assert_eq!(world.heard(asha), ["fcm: c", "fcm: d", "fcm: e"]);
+    assert_eq!(world.heard(asha), ["fcm: c", "fcm: d", "fcm: e", "fcm: f", "fcm: g"]);
     world.sql("SELECT attendrix.retry_dead_letters()");
     world.wait_until_idle();
-    assert_eq!(world.heard(asha).len(), 5);
+    assert_eq!(world.heard(asha).len(), 7);
 }
 
 #[test]

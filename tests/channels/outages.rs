@@ -131,3 +131,31 @@ fn news_that_is_overtaken_while_its_channel_is_down_is_never_sent() {
     assert!(heard.len() == 1 && heard[0].contains("Room 3"), "{heard:?}");
     assert_eq!(world.inbox(asha).len(), 1);
 }
+
+#[test]
+fn a_row_whose_call_has_not_marked_it_is_decided_only_once_however_the_worker_ends() {
+    let world = world("onesignal");
+    let students = world.add_students(40, &[]);
+    world.expect_crash();
+    for round in 0..6 {
+        let hang = world.standins.inject(Fault::onesignal(Effect::HangAfter));
+        let before = world.standins.counts().onesignal.calls;
+        world.tell(&students, &round.to_string());
+        eventually("the call is made", || world.standins.counts().onesignal.calls > before);
+        // Each brings a turn while the rows are still due.
+        world.notify(&students[..1], "news", json!({"text": "Other"}), &format!("other {round}"));
+        match round % 3 {
+            0 => world.server.restart(Shutdown::Immediate).or_fail(),
+            1 => world.server.reload().or_fail(),
+            _ => world.terminate_worker("notify"),
+        }
+        world.standins.clear_fault(hang);
+        world.wait_until_idle();
+    }
+    let all: Vec<_> = (0..6).map(|round| format!("onesignal: {round}")).collect();
+    assert!(students[1..].iter().all(|student| world.heard(*student) == all));
+    assert_eq!(
+        world.count("attendrix.notification_log WHERE outcome <> 'accepted' OR body IS NULL"),
+        0
+    );
+}

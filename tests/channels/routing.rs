@@ -185,3 +185,10 @@ fn switches_quiet_hours_the_cap_and_dedup_keys_hold_by_every_channel() {
         assert_eq!(world.heard(*student), [format!("{channel}: One"), format!("{channel}: Two")]);
     }
 }
+
+#[test]
+fn doctor_warns_of_a_channel_behind_the_webhook() {
+    assert!(
+        world("webhook, fcm").finding("channels").starts_with("warning: the webhook takes every")
+    );
+}

@@ -67,6 +67,29 @@ fn a_refused_key_waits_and_keeps_the_subscription_unless_the_service_takes_other
     world.wait_until_idle();
     assert_eq!([world.heard(asha), world.heard(ravi)], [["email: One"], ["webpush: Two"]]);
     assert_eq!(world.count("attendrix.devices"), 2);
+    assert!(world.finding("webpush devices").starts_with("warning: 1 of 2 are refused"));
+    // It is remembered, so her next push waits for nobody.
+    world.tell(&[asha], "Three");
+    world.wait_for_fate(asha, "Three", "accepted by email");
+}
+
+#[test]
+fn a_device_that_rejects_a_push_passes_it_on_and_one_that_recovers_is_no_longer_refused() {
+    let world = world("webpush, email");
+    let asha = world.add_student("Asha Nair", &[]);
+    world.add_browser(asha);
+    world.standins.inject(Fault::new(Provider::WebPush, Reply::new(400, "No")).times(1));
+    world.sql("UPDATE attendrix_impl.device SET refusal = 'earlier'");
+    for text in ["One", "Two"] {
+        world.tell(&[asha], text);
+        world.wait_until_idle();
+    }
+    assert_eq!(world.heard(asha), ["email: One", "webpush: Two"]);
+    assert_eq!(
+        world.count("attendrix.dead_letters")
+            + world.count("attendrix.devices WHERE refusal <> ''"),
+        0
+    );
 }
 
 #[test]

@@ -23,6 +23,7 @@ fn its_role_may_call_its_own_functions_and_read_no_table() {
         "inbox",
         "mark_read",
         "metrics",
+        "news_subscription",
         "remove_device",
         "report",
         "request_calendar_sync",
@@ -32,7 +33,6 @@ fn its_role_may_call_its_own_functions_and_read_no_table() {
         "student_reports",
         "student_week",
         "subscribe_to_reports",
-        "unsubscribe_from_news",
         "unsubscribe_from_reports",
     ];
     assert_eq!(functions, expected);

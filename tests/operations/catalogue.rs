@@ -10,8 +10,8 @@ const PUBLIC: &str = "
 
 const GATEWAY: &str = "
     call attendrix: add_device begin_google_connect calendar_feed complete_google_connect create_calendar_feed disconnect_google export_student
-        google_connect_status inbox mark_read metrics remove_device report request_calendar_sync revoke_calendar_feed set_news_email
-        student_account student_reports student_week subscribe_to_reports unsubscribe_from_news unsubscribe_from_reports";
+        google_connect_status inbox mark_read metrics news_subscription remove_device report request_calendar_sync revoke_calendar_feed set_news_email
+        student_account student_reports student_week subscribe_to_reports unsubscribe_from_reports";
 
 /// A view's functions are called with its reader's rights, so those in `attendrix_impl` are here too.
 const MONITOR: &str = "

@@ -388,3 +388,23 @@ fn xoauth2_logs_in_with_one_token_for_many_mails_and_a_new_one_when_it_is_refuse
         );
     }
 }
+
+#[test]
+fn news_and_reports_share_one_rate_and_news_goes_first() {
+    let builder =
+        World::builder().set("attendrix.channels", "email").set("attendrix.email_rate", "1");
+    let college = College::of(builder);
+    let server = MailServer::open_for(&college);
+    college.terminate_worker("notify");
+    college.sql("SELECT attendrix.announce('Rain', 'Stay in', batch_id => 'B1', urgent => true)");
+    eventually("the first news has left", || server.mails().len() == 1);
+    college.ask_for(QUARTER);
+    eventually("the report is made", || college.count("attendrix.email_log") == 1);
+    college.set("attendrix.email_rate", "60");
+    college.wait_until_idle();
+    let has_report: Vec<bool> = server.mails().iter().map(|mail| !mail["file"].is_null()).collect();
+    assert!(
+        has_report.len() > 2 && has_report.iter().position(|it| *it) == Some(has_report.len() - 1),
+        "{has_report:?}"
+    );
+}

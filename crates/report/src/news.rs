@@ -25,7 +25,8 @@ pub struct NewsFacts {
 /// may write this.
 pub struct NewsMail {
     pub unsubscribe_url: String,
-    zone: &'static str,
+    /// None if the mail tells of no change, and so of no time.
+    zone: Option<&'static str>,
     rows: Vec<Row>,
 }
 
@@ -86,7 +87,8 @@ impl NewsFacts {
         // The push's own words say all there is of a lone change.
         let listed = self.changes.iter().filter(|_| self.changes.len() > 1);
         let rows = listed.map(|change| self.row(change, zone)).collect();
-        NewsMail { unsubscribe_url: self.unsubscribe_url, zone: zone.name(), rows }
+        let zone = self.changes.first().map(|_| zone.name());
+        NewsMail { unsubscribe_url: self.unsubscribe_url, zone, rows }
     }
 
     fn row(&self, one: &Change, zone: Zone) -> Row {
@@ -108,7 +110,11 @@ impl NewsFacts {
             verb: match (one.change, one.kind) {
                 (Verb::Cancelled, Kind::Task) => "Withdrawn",
                 (Verb::Cancelled, _) => "Cancelled",
-                (Verb::Moved, _) if one.old_starts_at == one.starts_at => "Changed",
+                (Verb::Moved, _)
+                    if (one.old_starts_at, &one.old_venue) == (one.starts_at, &one.venue) =>
+                {
+                    "Changed"
+                }
                 (Verb::Moved, _) => "Moved",
                 (Verb::Added, _) => "New",
                 (Verb::Restored, _) => "Back on",

@@ -26,8 +26,8 @@ pub struct Mail {
     pub to: String,
     pub subject: String,
     pub text: String,
-    #[serde(skip)]
     pub html: String,
+    pub list_unsubscribe: Option<String>,
     pub attachments: Vec<String>,
 }
 
@@ -42,6 +42,7 @@ impl Mail {
             subject: message.subject()?.to_owned(),
             text: message.body_text(0)?.into_owned(),
             html: message.body_html(0)?.into_owned(),
+            list_unsubscribe: message.header_raw("List-Unsubscribe").map(|raw| raw.trim().into()),
             attachments: names.map(str::to_owned).collect(),
         })
     }

@@ -1,5 +1,13 @@
 -- All that we hold about one student. A test fails for a table with a user_id that is not named.
 
+CREATE FUNCTION attendrix_impl.item_in_brief(id uuid, of_kind text) RETURNS jsonb
+STABLE RETURN (
+    SELECT jsonb_strip_nulls(jsonb_build_object(
+        'course_name', course_name, 'title', title, 'starts_at', starts_at))
+    FROM attendrix_impl.published_item(of_kind, id::text)
+);
+COMMENT ON FUNCTION attendrix_impl.item_in_brief IS 'What a person knows a class or a task by.';
+
 CREATE FUNCTION attendrix_impl.exported_parts()
 RETURNS TABLE (name text, relation text, columns text)
 IMMUTABLE BEGIN ATOMIC
@@ -7,13 +15,20 @@ IMMUTABLE BEGIN ATOMIC
     VALUES
     ('profile', 'attendrix_app.students',
      'full_name, role, batch_id, lab_group, enrolled_courses, tone, language, time_zone, '
-     'time_format, notifications_enabled, quiet_start, quiet_end'),
+     'time_format, notifications_enabled, quiet_start, quiet_end, brief_time, reminder_minutes, '
+     'mess_minutes, mess, attendance_target'),
+    -- The view may show any column of the app's, and only the switches are read.
+    ('switches', 'attendrix_app.switches',
+     '(SELECT jsonb_object_agg(key, value) FROM jsonb_each(switches) '
+     'WHERE jsonb_typeof(value) = ''boolean'') AS switches'),
     ('email_addresses', 'attendrix_app.email_addresses', 'address'),
     ('push_ids', 'attendrix_app.push_ids', 'external_id'),
-    ('absences', 'attendrix_app.absences', 'class_id'),
-    ('finished_tasks', 'attendrix_app.finished_tasks', 'task_id'),
+    ('absences', 'attendrix_app.absences',
+     'class_id, attendrix_impl.item_in_brief(class_id, ''class'') AS class'),
+    ('finished_tasks', 'attendrix_app.finished_tasks',
+     'task_id, attendrix_impl.item_in_brief(task_id, ''task'') AS task'),
     ('exam_seats', 'attendrix_app.exam_seats', 'task_id, venue'),
-    ('preferences', 'attendrix_impl.preference', 'routine, attendance_target, choices'),
+    ('preferences_last_seen', 'attendrix_impl.preference', 'attendance_target, choices'),
     ('enrolments', 'attendrix_impl.enrolment',
      'course_id, lab_group, further_groups, required, batch_id, is_teacher, valid_from, valid_to'),
     ('earlier_enrolments', 'attendrix_impl.seat_revision', 'before, revised_at'),

@@ -55,7 +55,8 @@ BEGIN
             'channels', in_use,
             'web_push_key', CASE WHEN 'webpush' = ANY (in_use) THEN attendrix.web_push_key() END,
             'devices', ARRAY(
-                SELECT to_jsonb(device) - 'user_id' FROM attendrix.devices AS device
+                SELECT to_jsonb(device) - '{user_id,refusal}'::text[]
+                FROM attendrix.devices AS device
                 WHERE device.user_id = student ORDER BY added_at DESC)),
         'email', json_build_object(
             'address', attendrix_impl.email_address(student),

@@ -17,15 +17,13 @@ BEGIN
     PERFORM attendrix_impl.require('channel', channel IS NOT NULL),
             attendrix_impl.require('address', address IS NOT NULL);
     checked := attendrix_impl.read_device(channel, address);
-    -- One person's additions take turns, so that each counts those before it.
-    PERFORM pg_advisory_xact_lock(
-        'attendrix_impl.device'::regclass::oid::integer, abs(uuid_hash(owner) % 64));
     INSERT INTO attendrix_impl.device (user_id, channel, identity_hash, address, service)
     VALUES (owner, checked ->> 'channel', attendrix_impl.hashed(checked ->> 'identity'),
             checked -> 'address', checked ->> 'service')
     ON CONFLICT (identity_hash) DO UPDATE
     SET user_id = owner, channel = excluded.channel, address = excluded.address,
-        service = excluded.service, added_at = excluded.added_at
+        service = excluded.service, added_at = excluded.added_at,
+        refusal = CASE WHEN device.address = excluded.address THEN device.refusal END
     RETURNING id INTO device_id;
     DELETE FROM attendrix_impl.device WHERE id = ANY (ARRAY(
         SELECT id FROM attendrix_impl.device AS own
@@ -49,9 +47,10 @@ COMMENT ON FUNCTION attendrix.remove_device IS
     'Removes one of this person''s devices. False if they have none with that id.';
 
 CREATE VIEW attendrix.devices AS
-SELECT id, user_id, channel, service, added_at FROM attendrix_impl.device;
+SELECT id, user_id, channel, service, added_at, refusal FROM attendrix_impl.device;
 COMMENT ON VIEW attendrix.devices IS
-    'Each device, without its address. service is the host of a browser''s push service.';
+    'Each device, without its address. service is the host of a browser''s push service, and '
+    'refusal why the device could not have its last push.';
 
 CREATE FUNCTION attendrix_impl.remove_dead_devices(call_key uuid, ids bigint[]) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -65,6 +64,18 @@ END $$;
 COMMENT ON FUNCTION attendrix_impl.remove_dead_devices IS
     'Removes the devices that an attempt found dead, but for one that has been added again since.';
 
+CREATE FUNCTION attendrix_impl.note_refusals(refusals jsonb) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    UPDATE attendrix_impl.device SET refusal = refusals ->> id::text
+    WHERE id = ANY (ARRAY(
+        SELECT id FROM attendrix_impl.device
+        WHERE id = ANY (ARRAY(SELECT jsonb_object_keys(refusals)::bigint))
+        FOR UPDATE SKIP LOCKED));
+END $$;
+COMMENT ON FUNCTION attendrix_impl.note_refusals IS
+    'Notes, by id, why devices could not have a push, or with a null that they can again.';
+
 CREATE FUNCTION attendrix_impl.email_address(reader uuid) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -72,6 +83,15 @@ BEGIN
             FROM attendrix_app.email_addresses WHERE user_id = reader);
 END $$;
 COMMENT ON FUNCTION attendrix_impl.email_address IS 'Where someone''s mail would go now, or NULL.';
+
+CREATE FUNCTION attendrix_impl.has_email_addresses() RETURNS boolean
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM attendrix_app.email_addresses WHERE address <> '');
+END $$;
+COMMENT ON FUNCTION attendrix_impl.has_email_addresses IS
+    'Whether anyone has an address. If not, their column is gone or is being loaded, and it cannot '
+    'be said that a student has none.';
 
 CREATE FUNCTION attendrix_impl.wants_news_email(student uuid) RETURNS boolean
 STABLE RETURN NOT EXISTS (
@@ -92,16 +112,23 @@ COMMENT ON FUNCTION attendrix.set_news_email IS
 
 CREATE FUNCTION attendrix_impl.addresses(students uuid[], in_use text[]) RETURNS json
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    awaits_email boolean;
 BEGIN
+    IF 'email' = ANY (in_use) THEN
+        awaits_email := NOT attendrix_impl.has_email_addresses();
+    END IF;
     RETURN (
         SELECT coalesce(json_strip_nulls(json_object_agg(student, json_build_object(
             'devices', CASE WHEN in_use && '{fcm,webpush}' THEN (
-                SELECT json_agg(address || jsonb_build_object('id', id))
+                SELECT json_agg(address || jsonb_build_object('id', id, 'refusal', refusal))
                 FROM attendrix_impl.device WHERE user_id = student
             ) END,
             'email', CASE WHEN 'email' = ANY (in_use) AND attendrix_impl.wants_news_email(student)
                           THEN left(attendrix_impl.email_address(student), 1000)
                      END,
+            'awaits_email',
+            CASE WHEN awaits_email THEN attendrix_impl.wants_news_email(student) END,
             'full_name', CASE WHEN 'webhook' = ANY (in_use) THEN (
                 SELECT left(full_name, 200) FROM attendrix_app.students
                 WHERE user_id = student LIMIT 1

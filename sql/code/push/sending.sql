@@ -203,6 +203,9 @@ DECLARE
     why text := CASE WHEN attendrix_impl.channels_in_use() = '{}' THEN 'no channel is in use'
                      ELSE 'no subscribed device'
                 END;
+    mailed_types text[] := ARRAY(
+        SELECT notification_type FROM attendrix.active_notification_types
+        WHERE 'email' = ANY (channels) AND 'email' = ANY (attendrix_impl.channels_in_use()));
     is_complete boolean;
 BEGIN
     WITH recipient AS MATERIALIZED (
@@ -211,7 +214,12 @@ BEGIN
             AS planned (content jsonb, user_ids uuid[], dedup_keys text[])
     ), marked AS (
         UPDATE attendrix.notification_log AS log
-        SET outcome = 'no_device', reason = why, due_at = NULL, decided_at = now(),
+        SET outcome = 'no_device', due_at = NULL, decided_at = now(),
+            reason = why || CASE
+                WHEN log.notification_type <> ALL (mailed_types) THEN ''
+                WHEN attendrix_impl.wants_news_email(log.user_id) THEN ', and no e-mail address'
+                ELSE ', and unsubscribed from e-mail'
+            END,
             title = recipient.content ->> 'title', body = recipient.content ->> 'body'
         FROM recipient
         WHERE log.user_id = ANY (ARRAY[recipient.user_id]) AND log.dedup_key = recipient.dedup_key

@@ -23,13 +23,16 @@ END $$;
 COMMENT ON FUNCTION attendrix_impl.news_mail IS
     'NewsFacts of crates/report/src/news.rs. Its link never expires, and opens nothing else.';
 
-CREATE FUNCTION attendrix.unsubscribe_from_news(secret text, undo boolean DEFAULT false)
+CREATE FUNCTION attendrix.news_subscription(secret text, wanted boolean DEFAULT NULL)
 RETURNS boolean
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    id text := attendrix_impl.link_with(secret);
 BEGIN
-    UPDATE attendrix_impl.news_email_choice SET is_wanted = undo IS TRUE
-    WHERE link_id = attendrix_impl.link_with(secret);
-    RETURN FOUND;
+    UPDATE attendrix_impl.news_email_choice SET is_wanted = wanted
+    WHERE link_id = id AND is_wanted <> wanted;
+    RETURN (SELECT is_wanted FROM attendrix_impl.news_email_choice WHERE link_id = id);
 END $$;
-COMMENT ON FUNCTION attendrix.unsubscribe_from_news IS
-    'Stops, or starts again, the news by e-mail of whoever has this link. False if nobody has.';
+COMMENT ON FUNCTION attendrix.news_subscription IS
+    'Whether whoever has this link to unsubscribe gets news by e-mail, after setting that if '
+    '"wanted" is given. NULL if nobody has the link.';

@@ -7,11 +7,12 @@ fn it_has_something_of_every_kind_and_no_secret() {
     let Campus { site, asha, secrets, .. } = &Campus::new();
     site.sql(&format!("SELECT attendrix.mark_read('{asha}')"));
     let export = App::new(site).get(*asha, "/me/export");
-    let parts = "profile email_addresses absences preferences enrolments notifications read_marks devices
+    let parts = "profile email_addresses absences switches preferences_last_seen enrolments notifications read_marks devices
                  news_by_email report_links summaries summary_courses google_connection calendar_events feed";
     for part in parts.split_whitespace() {
         assert!(export[part][0].is_object(), "{part} is empty in {export:#}");
     }
+    assert_eq!(export["absences"][0]["class"]["course_name"], "Algebra");
     let text = export.to_string();
     assert!(secrets.len() > 12 && text.contains("\"change\":\"cancelled\""));
     assert_eq!(secrets.iter().find(|secret| text.contains(*secret)), None);

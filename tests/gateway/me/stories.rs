@@ -62,12 +62,14 @@ fn the_inbox_is_paged_and_marked() {
     assert_eq!(app.get(asha, &by_time), second);
 
     let mark = |body| app.call(asha, "POST", "/me/inbox/read", body);
-    mark(json!({"key": "14"})).assert_refused(400, "unknown field");
+    for slip in [json!({"key": "14"}), json!({"dedup_key": null}), Value::Null] {
+        mark(slip).assert_refused(400, "either a dedup_key");
+    }
     mark(json!({"dedup_key": "\0"})).assert_refused(400, "NUL");
     assert_eq!(mark(json!({"dedup_key": "14"})).ok()["marked"], 1);
     let read = column(&app.get(asha, "/me/inbox?limit=2")["items"], "read_at");
     assert!(read[0].is_null() && read[1].is_string());
-    assert_eq!(mark(Value::Null).ok()["marked"], 5);
+    assert_eq!(mark(json!({"all": true})).ok()["marked"], 5);
     for query in ["limit=0", "limit=201", "limit=many", "before=yesterday"] {
         let name = query.split('=').next().unwrap();
         app.call(asha, "GET", &format!("/me/inbox?{query}"), Value::Null).assert_refused(400, name);

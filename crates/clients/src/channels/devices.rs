@@ -26,14 +26,15 @@ pub enum Delivery {
 
 impl Delivery {
     /// For a refusal that our own key, or this device's tie to another key, would both explain. It is
-    /// the device's only if the service has taken a push since this one was worded.
+    /// the device's only if the service has taken a push since this one was worded, or if that was
+    /// found before.
     pub fn of_refusal(
         why: String,
-        call: &Call,
+        (call, device): (&Call, &Device),
         worked_at: Option<Instant>,
         health: Health,
     ) -> Self {
-        match worked_at.is_some_and(|at| at > call.frozen_at) {
+        match device.refusal.is_some() || worked_at.is_some_and(|at| at > call.frozen_at) {
             true => Self::Unusable(why),
             false => Self::Failed(Failure::wait(why), health),
         }
@@ -85,6 +86,15 @@ fn add_up(call: &Call, deliveries: Vec<(i64, Delivery)>) -> Attempt {
     let (mut receipt, mut health) = (Receipt::default(), Health::Unknown);
     let (mut again, mut rejected) = (None, None);
     for (id, delivery) in deliveries {
+        let refusal = match &delivery {
+            Delivery::Unusable(why) => Some(Some(why.clone())),
+            Delivery::Accepted => Some(None),
+            _ => None,
+        };
+        let was_refused =
+            call.addresses.devices.iter().any(|one| one.id == id && one.refusal.is_some());
+        let news = refusal.filter(|refusal| refusal.is_some() != was_refused);
+        receipt.refusals.extend(news.map(|refusal| (id, refusal)));
         let shown = match delivery {
             Delivery::Accepted => {
                 receipt.reached_devices.push(id);

@@ -1,5 +1,7 @@
 //! News by e-mail, through the mail server that reports use.
 
+use std::time::Duration;
+
 use attendrix_rules::Instant;
 
 use super::{Attempt, Channel, Parcel, Receipt};
@@ -19,13 +21,12 @@ impl Channel for Smtp {
 }
 
 fn write(Parcel { call, mail }: &Parcel) -> Result<Mail, CallError> {
-    let unwritable =
-        |why: String| CallError::Rejected(format!("the mail cannot be written: {why}"));
-    let (mail, to) = (mail.as_ref().zip(call.addresses.email.clone()))
-        .ok_or_else(|| unwritable("it has no address".into()))?;
+    let awaited = || CallError::Busy("the app shows nobody's address".into(), Duration::ZERO);
+    let (mail, to) = mail.as_ref().zip(call.addresses.email.clone()).ok_or_else(awaited)?;
     let text = &call.content.text;
     let written = mail.write(&text.title, &text.body, text.deep_link.as_deref());
-    let written = written.map_err(|error| unwritable(error.to_string()))?;
+    let written =
+        written.map_err(|why| CallError::Rejected(format!("the mail cannot be written: {why}")))?;
     Ok(Mail {
         id: call.idempotency_key,
         to,

@@ -8,6 +8,8 @@ pub mod onesignal;
 pub mod web_push;
 pub mod webhook;
 
+use std::collections::HashMap;
+
 use attendrix_report::NewsMail;
 use attendrix_rules::Instant;
 use attendrix_rules::breaker::Health;
@@ -58,6 +60,9 @@ pub struct Receipt {
     pub reached_devices: Vec<i64>,
     #[serde(skip)]
     pub dead_devices: Vec<i64>,
+    /// The devices that have begun to refuse pushes, and why, or have ceased to.
+    #[serde(skip)]
+    pub refusals: HashMap<i64, Option<String>>,
 }
 
 impl Receipt {

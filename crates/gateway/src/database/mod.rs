@@ -118,10 +118,14 @@ impl Database {
         self.value("SELECT attendrix.unsubscribe_from_reports($1)", vec![text(Some(secret))]).await
     }
 
-    /// The same for news by e-mail.
-    pub async fn unsubscribe_from_news(&self, secret: &str, undo: bool) -> Result<bool, Refusal> {
-        let arguments = vec![text(Some(secret)), flag(undo)];
-        self.value("SELECT attendrix.unsubscribe_from_news($1, $2)", arguments).await
+    /// Whether news is mailed, after setting that if it is given. `None` if no mail had the secret.
+    pub async fn news_subscription(
+        &self,
+        secret: &str,
+        wanted: Option<bool>,
+    ) -> Result<Option<bool>, Refusal> {
+        let arguments = vec![text(Some(secret)), (Box::new(wanted) as _, Type::BOOL)];
+        self.value("SELECT attendrix.news_subscription($1, $2)", arguments).await
     }
 
     pub async fn metrics(&self) -> Result<String, Refusal> {

@@ -41,9 +41,9 @@ impl<T: DeserializeOwned> FromRequest<Arc<Gateway>> for Call<T> {
                 StatusCode::PAYLOAD_TOO_LARGE => Refusal::LargeBody,
                 _ => Refusal::BadBody("The request's body did not arrive whole.".to_owned()),
             })?;
-        let fields = fields(&bytes).map_err(bad_body)?;
+        let mut fields = fields(&bytes).map_err(bad_body)?;
         // The token alone says who the student is; naming someone else is refused, not ignored.
-        if let Some(named) = fields.get("user_id")
+        if let Some(named) = fields.remove("user_id")
             && named.as_str().and_then(|id| id.parse().ok()) != Some(student)
         {
             return Err(Refusal::AnotherStudent);

@@ -1,6 +1,7 @@
 //! A signed-in student's own data. The token alone says whose, so no route takes a student's id.
 //! `openapi.json` describes them, and `tests/gateway/me/` holds them to it.
 
+use std::error::Error;
 use std::sync::Arc;
 
 use attendrix_rules::Instant;
@@ -65,7 +66,10 @@ fn account(part: &'static str) -> MethodRouter<Arc<Gateway>> {
 
 /// It is judged after the token, so that a stranger is only ever told to sign in.
 fn given<T>(query: Result<Query<T>, QueryRejection>) -> Result<T, Refusal> {
-    query.map(|Query(given)| given).map_err(|why| Refusal::BadBody(format!("{why}.")))
+    query.map(|Query(given)| given).map_err(|why| {
+        let cause = why.source().map(ToString::to_string).unwrap_or_default();
+        Refusal::BadBody(format!("A parameter is refused: {cause}."))
+    })
 }
 
 #[derive(Deserialize)]
@@ -113,15 +117,17 @@ async fn inbox(
 }
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
 struct Read {
     dedup_key: Option<String>,
-    /// `Call` has checked it. Any other field may be a misspelt key, and must not mark all.
-    #[serde(default, rename = "user_id")]
-    _user_id: IgnoredAny,
+    /// A key that is missing by mistake must not mark all, which cannot be undone.
+    #[serde(default)]
+    all: bool,
 }
 
 async fn mark_read(State(gateway): Shared, call: Call<Read>) -> Answer {
+    if call.body.dedup_key.is_some() == call.body.all {
+        return Err(Refusal::BadBody("Give either a dedup_key or \"all\": true.".into()));
+    }
     let marked = gateway.database.mark_read(call.student, call.body.dedup_key.as_deref()).await?;
     Ok(Json(json!({ "marked": marked })))
 }
@@ -147,6 +153,7 @@ async fn remove_device(
 }
 
 #[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 struct EmailChoice {
     news: bool,
 }

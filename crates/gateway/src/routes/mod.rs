@@ -47,7 +47,7 @@ pub fn public(gateway: &Arc<Gateway>) -> Router {
         )
         .route(
             &format!("{UNSUBSCRIBE}news/{{*secret}}"),
-            get(report::offer_to_stop_news).post(report::choose_news),
+            get(report::news_subscription).post(report::news_subscription),
         )
         .merge(me::routes())
         .route(HEALTH, get(health))

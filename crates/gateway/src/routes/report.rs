@@ -7,8 +7,8 @@ use std::sync::Arc;
 use attendrix_clients::smtp;
 use attendrix_report::{Next, Report};
 use axum::extract::{FromRequestParts, Path, State};
-use axum::http::header;
 use axum::http::request::Parts;
+use axum::http::{Method, StatusCode, header};
 use axum::response::{Html, IntoResponse, Response};
 use tracing::error;
 
@@ -123,27 +123,31 @@ pub async fn unsubscribe(State(gateway): Shared, link: Secret) -> Result<Respons
     Ok(notice("You are unsubscribed", text, Next::Nothing)?)
 }
 
-pub async fn offer_to_stop_news(_: Secret) -> Result<Response, Sorry> {
-    let text = "Changes to your timetable and announcements will no longer come to you by e-mail.";
-    Ok(notice("Stop news by e-mail?", text, Next::Button("Unsubscribe"))?)
-}
-
-pub async fn choose_news(
+/// Only a POST changes anything: the page's buttons, and a mail program's one click.
+pub async fn news_subscription(
     State(gateway): Shared,
+    method: Method,
     link: Secret,
     form: String,
 ) -> Result<Response, Sorry> {
-    let undo = form == "undo=";
-    let is_known = gateway.database.unsubscribe_from_news(&link.text, undo).await?;
-    is_known.then_some(()).ok_or(Refusal::NotFound)?;
-    Ok(match undo {
-        true => notice("News by e-mail is on again", "You can close this page.", Next::Nothing),
-        false => notice(
+    let wanted = (method == Method::POST).then_some(form == "undo=");
+    Ok(match gateway.database.news_subscription(&link.text, wanted).await? {
+        Some(true) => notice(
+            "You get news by e-mail",
+            "Unsubscribe, and changes to your timetable and announcements will no longer be mailed.",
+            Next::Button("Unsubscribe"),
+        )?,
+        Some(false) => notice(
             "You are unsubscribed",
             "No more news will be e-mailed, not even of a cancelled class.",
             Next::Undo("Get news by e-mail again"),
-        ),
-    }?)
+        )?,
+        None => {
+            let text = "This link is not whole. Check that all of it was copied from the mail.";
+            let page = notice("This page cannot be shown", text, Next::Nothing)?;
+            (StatusCode::NOT_FOUND, page).into_response()
+        }
+    })
 }
 
 fn spreadsheet(report: &Report) -> Result<Response, Refusal> {

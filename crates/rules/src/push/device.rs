@@ -16,6 +16,8 @@ const MAX_ADDRESS_BYTES: usize = 2048;
 #[derive(Clone, Debug, Deserialize)]
 pub struct Device {
     pub id: i64,
+    /// Why it could not have its last push.
+    pub refusal: Option<String>,
     #[serde(flatten)]
     pub address: Address,
 }

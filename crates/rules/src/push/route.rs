@@ -61,6 +61,8 @@ pub struct Addresses {
     pub devices: Vec<Device>,
     /// None if they have none, or have unsubscribed.
     pub email: Option<String>,
+    /// The app shows nobody's address at present, so their mail must wait for it.
+    pub awaits_email: bool,
     /// For a webhook's variables.
     pub full_name: Option<String>,
 }
@@ -87,7 +89,9 @@ impl Router<'_> {
                 && match (channel, addresses) {
                     (ChannelKind::OneSignal | ChannelKind::Webhook, _) => true,
                     (_, None) => false,
-                    (ChannelKind::Email, Some(known)) => known.email.is_some(),
+                    (ChannelKind::Email, Some(known)) => {
+                        known.email.is_some() || known.awaits_email
+                    }
                     (_, Some(known)) => known.devices.iter().any(|one| one.channel() == *channel),
                 }
         })

@@ -230,7 +230,8 @@ pub fn broadcast(bench: &mut Bench) -> Result<()> {
         ))?;
         rig.sql(&format!(
             "UPDATE attendrix.notification_log SET outcome = 'accepted', reason = 'accepted by OneSignal', due_at = NULL, decided_at = now(),
-                 title = 'News', body = 'There is news about the timetable.', idempotency_key = '{0}', onesignal_id = '{0}'",
+                 title = 'News', body = 'There is news about the timetable.', idempotency_key = '{0}', onesignal_id = '{0}',
+                 channel = 'onesignal'",
             Uuid::new_v4()
         ))?;
         floor.push(start.elapsed().as_secs_f64());

@@ -49,9 +49,10 @@ COMMENT ON FUNCTION attendrix_impl.mail_fix IS 'What reports and news by e-mail 
 CREATE FUNCTION attendrix_impl.channel_findings(faults jsonb) RETURNS SETOF attendrix_impl.finding
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
+    in_use text[] := attendrix_impl.channels_in_use();
     unused text := (
         SELECT string_agg(DISTINCT channel, ' and ') FROM attendrix_impl.device
-        WHERE channel <> ALL (attendrix_impl.channels_in_use()));
+        WHERE channel <> ALL (in_use));
     channel record;
 BEGIN
     IF faults ->> 'channel_list' IS NOT NULL THEN
@@ -61,6 +62,12 @@ BEGIN
         RETURN NEXT attendrix_impl.warning('channels',
             format('students have added devices for %s, which is not in use', unused),
             'Add it to attendrix.channels, and reload.');
+    ELSIF 'webhook' = ANY (in_use[:cardinality(in_use) - 1]) AND NOT EXISTS (
+        SELECT FROM attendrix.active_notification_types WHERE 'webhook' <> ALL (channels))
+    THEN
+        RETURN NEXT attendrix_impl.warning('channels',
+            'the webhook takes every push that reaches it, so no channel after it is used',
+            'Put it last in attendrix.channels, or narrow notification_types.channels.');
     ELSIF faults -> 'channels' = '[]' THEN
         RETURN NEXT attendrix_impl.ok('channels', 'none is in use, so news is only in the inbox');
     END IF;
@@ -170,6 +177,30 @@ COMMENT ON FUNCTION attendrix_impl.check_50_providers IS
 CREATE FUNCTION attendrix_impl.check_51_channels() RETURNS SETOF attendrix_impl.finding
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
+    IF 'email' = ANY (attendrix_impl.channels_in_use()) THEN
+        IF EXISTS (SELECT FROM attendrix_app.students)
+           AND NOT attendrix_impl.has_email_addresses()
+        THEN
+            RETURN NEXT attendrix_impl.error('e-mail addresses',
+                'attendrix_app.email_addresses shows no address, so news by e-mail waits',
+                'Give users its column email back and run attendrix.setup(), or replace that '
+                'view with one of your own.');
+        END IF;
+    END IF;
+    RETURN QUERY
+    SELECT finding.*
+    FROM (
+        SELECT channel, count(*) AS devices, count(refusal) AS refused, min(refusal) AS example
+        FROM attendrix_impl.device
+        GROUP BY channel
+        -- A few of another app's, or from before a change of keys, are to be expected.
+        HAVING count(refusal) * 10 > count(*)
+    ) AS counted
+    CROSS JOIN attendrix_impl.warning(counted.channel || ' devices',
+        format('%s of %s are refused, and are left out: %s', refused, devices, example),
+        'If VAPID_PRIVATE_KEY or the Firebase project has changed, put the old one back, or have '
+        'the app add these devices anew. attendrix.devices lists them.'
+    ) AS finding;
     RETURN QUERY
     SELECT finding.*
     FROM (
@@ -190,4 +221,5 @@ BEGIN
     ) AS finding;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.check_51_channels IS
-    'Which channels keep pushes waiting, as does one push service that is down among several.';
+    'Which channels lack addresses, are refused by many devices, or keep pushes waiting, as does '
+    'one push service that is down among several.';

@@ -102,13 +102,13 @@ impl Fcm {
             .header("content-type", "application/json");
         let body = json!({"message": message}).to_string();
         let reply = self.http.send(NAME, request, Some(body.as_bytes()))?;
-        self.read(&reply, call, target, &access)
+        self.read(&reply, (call, device), target, &access)
     }
 
     fn read(
         &self,
         reply: &Reply,
-        call: &Call,
+        sent: (&Call, &Device),
         target: &Secret,
         access: &Secret,
     ) -> Result<Delivery, CallError> {
@@ -131,7 +131,7 @@ impl Fcm {
             }
             // The token is another project's, or Apple's key is missing. Other devices may work.
             (_, Some("SENDER_ID_MISMATCH" | "THIRD_PARTY_AUTH_ERROR")) => {
-                Ok(Delivery::of_refusal(describe(), call, *worked_at(), Health::Unknown))
+                Ok(Delivery::of_refusal(describe(), sent, *worked_at(), Health::Unknown))
             }
             (400, _) => Err(CallError::Rejected(describe())),
             (status, _) => {

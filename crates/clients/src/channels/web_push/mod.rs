@@ -106,7 +106,9 @@ impl WebPush {
         let reply = self.http.send(&name, request, Some(&body));
         let delivery = reply.map_or_else(Delivery::from, |reply| {
             let worked_at = || self.services.with(&origin, |service| service.worked_at());
-            read(&reply, call, worked_at, || reply.describe(&name, &[&path, &authorization]))
+            read(&reply, (call, device), worked_at, || {
+                reply.describe(&name, &[&path, &authorization])
+            })
         });
         self.services.with(&origin, |service| self.note(service, delivery))
     }
@@ -150,7 +152,7 @@ fn host_of(device: &Device) -> Option<&str> {
 
 fn read(
     reply: &Reply,
-    call: &Call,
+    sent: (&Call, &Device),
     worked_at: impl FnOnce() -> Option<Instant>,
     describe: impl Fn() -> String,
 ) -> Delivery {
@@ -158,7 +160,7 @@ fn read(
         200..=299 => Delivery::Accepted,
         404 | 410 => Delivery::Dead(describe()),
         300..=399 | 401 | 403 | 405 => {
-            Delivery::of_refusal(describe(), call, worked_at(), Health::Refused(describe()))
+            Delivery::of_refusal(describe(), sent, worked_at(), Health::Refused(describe()))
         }
         // Microsoft's word for too many.
         406 => CallError::from_status(429, reply.retry_after(), describe()).into(),
