@@ -1,22 +1,20 @@
 //! A push is decided once, and goes by the first channel that can reach its student.
 
-use attendrix_tests::{World, eventually, zone_where_it_is};
+use attendrix_sandbox::CHANNELS;
+use attendrix_tests::{OrFail, World, eventually, zone_where_it_is};
 use serde_json::json;
 use uuid::Uuid;
 
 use crate::support::{ALL, Reaching, world, world_of};
 
-const CHANNELS: [&str; 5] = ["fcm", "webpush", "email", "onesignal", "webhook"];
-
-/// Each is reached by no channel before the one of their place in [`ALL`], and by all after it.
+/// Each is reached by no channel before the one of their place in [`ALL`].
 pub fn one_for_each_channel(world: &World, courses: &[&attendrix_tests::Course]) -> Vec<Uuid> {
     let students = world.add_students(5, courses);
-    world.add_phone(students[0]);
-    students[..2].iter().for_each(|student| drop(world.add_browser(*student)));
-    for student in &students[3..] {
-        world.sql(&format!("SELECT attendrix.set_news_email('{student}', false)"));
+    let mut db = world.server.connect().or_fail();
+    for (student, channel) in students.iter().zip(CHANNELS) {
+        world.reach_first_by(&mut db, *student, channel).or_fail();
     }
-    world.standins.onesignal().unsubscribe(students[4]);
+    world.add_browser(students[0]);
     students
 }
 

@@ -93,7 +93,10 @@ impl Standins {
 
     /// What that server was given, oldest first.
     pub fn mails(&self) -> Vec<Mail> {
-        self.world.mails.lock().clone()
+        let mut mails = self.world.mails.lock().clone();
+        // One that hung is kept late, even if its sender has given up, as real servers do.
+        mails.sort_by_key(|mail| mail.arrived);
+        mails
     }
 
     /// The certificate to trust, after [`Self::start_tls`].

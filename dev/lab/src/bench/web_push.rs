@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use attendrix_sandbox::CHANNELS;
 use attendrix_standins::Provider;
 use serde_json::Value;
 use uuid::Uuid;
@@ -63,28 +64,22 @@ pub fn rate(bench: &mut Bench) -> Result<()> {
 
 /// A fifth of the students by each, with replies slow enough that every thread is in use.
 fn by_every_channel(rig: &mut Rig, students: &[Uuid]) -> Result<()> {
-    let fifths: Vec<&[Uuid]> = students.chunks(students.len() / 5).collect();
-    let standins = &rig.sandbox.standins;
-    let phones: Vec<Value> = fifths[0].iter().map(|one| standins.fcm().register(one)).collect();
-    fifths[4].iter().for_each(|student| standins.onesignal().unsubscribe(student));
-    for provider in [Provider::Fcm, Provider::WebPush, Provider::OneSignal, Provider::Webhook] {
-        standins.set_latency(provider, Duration::from_millis(50));
+    rig.sql("SELECT attendrix.remove_device(user_id, id) FROM attendrix.devices")?;
+    for (student, channel) in students.iter().zip(CHANNELS.iter().cycle()) {
+        rig.sandbox.reach_first_by(&mut rig.db, *student, channel)?;
     }
-    let add = "SELECT attendrix.add_device(unnest($1::uuid[]), 'fcm', unnest($2::jsonb[]))";
-    rig.db.execute(add, &[&fifths[0], &phones])?;
-    let remove = "SELECT attendrix.remove_device(user_id, id) FROM attendrix.devices WHERE user_id = ANY ($1)";
-    rig.db.execute(remove, &[&fifths[2..].concat()])?;
-    let no_mail = "SELECT attendrix.set_news_email(unnest($1::uuid[]), false)";
-    rig.db.execute(no_mail, &[&fifths[3..].concat()])?;
+    for provider in [Provider::Fcm, Provider::WebPush, Provider::OneSignal, Provider::Webhook] {
+        rig.sandbox.standins.set_latency(provider, Duration::from_millis(50));
+    }
     rig.sandbox.deliver_mail("https://gateway.example.edu")?;
-    rig.sandbox.server.set("attendrix.channels", "fcm, webpush, email, onesignal, webhook")?;
+    rig.sandbox.server.set("attendrix.channels", &CHANNELS.join(","))?;
     push::start_afresh(rig)?;
     rig.sql(&push::enqueue(Side::Ours, Shape::MessageForAll, &(1..=PUSHES), "all"))?;
     rig.until_idle()?;
     let even = format!(
         "SELECT count(*) FROM (SELECT FROM attendrix.notification_log WHERE outcome = 'accepted'
                                GROUP BY channel HAVING count(*) = {}) AS channel",
-        fifths[0].len()
+        students.len() / CHANNELS.len()
     );
     ensure!(rig.number(&even)? == 5.0, "the channels did not take a fifth each");
     rig.check_requests()

@@ -20,7 +20,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use attendrix_sandbox::{Cable, Options, Sandbox, Source, queues, source};
+use attendrix_sandbox::{CHANNELS, Cable, Options, Sandbox, Source, queues, source};
 use fastrand::Rng;
 use postgres::Client;
 use xtask::lab::ChaosArgs;
@@ -60,7 +60,7 @@ pub fn run(pg_config: Option<&Path>, args: &ChaosArgs) -> Result<()> {
     // Stopping the server loses what it has not written; only a power cut would need fsync.
     let options = Options { durable: false, settings, ..Options::default() };
     let sandbox = Sandbox::start(&prefix, &options)?;
-    sandbox.server.set("attendrix.channels", &phones::CHANNELS.join(","))?;
+    sandbox.server.set("attendrix.channels", &CHANNELS.join(","))?;
     // No link of a mail is followed.
     sandbox.deliver_mail("https://gateway.example.edu")?;
     let hosted = args.hosted.then(|| {

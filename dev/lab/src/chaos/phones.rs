@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
+use attendrix_sandbox::CHANNELS;
 use attendrix_standins::{Push, Received};
 use serde_json::json;
 use uuid::Uuid;
@@ -13,7 +14,6 @@ use super::run::Run;
 use super::site::Site;
 use super::verdict::Tally;
 
-pub const CHANNELS: [&str; 5] = ["fcm", "webpush", "email", "onesignal", "webhook"];
 /// A worker that is told to stop still makes requests for this long.
 const LAST_REQUESTS: Duration = Duration::from_millis(1500);
 
@@ -26,31 +26,19 @@ pub struct Reach {
 /// Gives each channel a fifth of the students. Some have two devices, and some dead ones on the
 /// channels before theirs.
 pub fn equip(site: &Site, students: &[Uuid]) -> Result<BTreeMap<Uuid, Reach>> {
-    let (standins, mut db) = (&site.sandbox.standins, site.ours()?);
+    let (sandbox, mut db) = (&site.sandbox, site.ours()?);
     let mut reaches = BTreeMap::new();
     for (number, &student) in students.iter().enumerate() {
-        let (place, has_more) = (number % CHANNELS.len(), number % 3 == 0);
-        let devices = if place < 2 && has_more { 2 } else { 1 };
-        for (at, channel) in CHANNELS[..2].iter().enumerate() {
-            for _ in 0..if at == place { devices } else { usize::from(at < place && has_more) } {
-                let address = match at {
-                    0 => standins.fcm().register(student),
-                    _ => standins.push_service().subscribe(student),
-                };
-                if at < place && !standins.fcm().refuse(&address, "UNREGISTERED") {
-                    standins.push_service().unsubscribe(&address);
-                }
-                db.execute(
-                    "SELECT attendrix.add_device($1, $2, $3)",
-                    &[&student, channel, &address],
-                )?;
+        let (place, mut devices) = (number % CHANNELS.len(), 1);
+        sandbox.reach_first_by(&mut db, student, CHANNELS[place])?;
+        let with_devices = CHANNELS[..2].iter().enumerate();
+        for (at, channel) in with_devices.filter(|(at, _)| *at <= place && number % 3 == 0) {
+            let address = sandbox.add_new_device(&mut db, student, channel)?;
+            if at == place {
+                devices += 1;
+            } else if !sandbox.standins.fcm().refuse(&address, "UNREGISTERED") {
+                sandbox.standins.push_service().unsubscribe(&address);
             }
-        }
-        if place > 2 {
-            db.execute("SELECT attendrix.set_news_email($1, false)", &[&student])?;
-        }
-        if place > 3 {
-            standins.onesignal().unsubscribe(student);
         }
         reaches.insert(student, Reach { channel: CHANNELS[place], devices });
     }

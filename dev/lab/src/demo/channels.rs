@@ -3,16 +3,13 @@
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
-use attendrix_sandbox::oracle;
+use attendrix_sandbox::{CHANNELS, oracle};
 use chrono::{TimeDelta, Utc};
 use uuid::Uuid;
 
 use super::{Demo, NEWS, show};
 
-const CHANNELS: [&str; 5] = ["fcm", "webpush", "email", "onesignal", "webhook"];
-
 pub fn reach_everyone(demo: &mut Demo) -> Result<()> {
-    let standins = &demo.sandbox.standins;
     let timetable =
         oracle::timetable(&mut demo.app, &demo.students, Utc::now() + TimeDelta::days(9))?;
     let attending = |class| {
@@ -29,16 +26,9 @@ pub fn reach_everyone(demo: &mut Demo) -> Result<()> {
 
     demo.sql(&format!("ALTER SYSTEM SET attendrix.channels = '{}'", CHANNELS.join(", ")))?;
     demo.sandbox.server.reload()?;
-    let add = "SELECT attendrix.add_device($1, $2, $3)";
-    demo.db.execute(add, &[&students[0], &"fcm", &standins.fcm().register(students[0])])?;
-    demo.db.execute(
-        add,
-        &[&students[1], &"webpush", &standins.push_service().subscribe(students[1])],
-    )?;
-    for student in &students[3..] {
-        demo.db.execute("SELECT attendrix.set_news_email($1, false)", &[student])?;
+    for (student, channel) in students.iter().zip(CHANNELS) {
+        demo.sandbox.reach_first_by(&mut demo.db, *student, channel)?;
     }
-    standins.onesignal().unsubscribe(students[4]);
     show::line(
         "One adds a phone and one a browser. Two want no mail, and one of those has no app.\n",
     );
