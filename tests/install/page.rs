@@ -3,7 +3,7 @@
 use std::env;
 use std::process::Command;
 
-use attendrix_sandbox::workspace;
+use attendrix_sandbox::{CHANNELS, workspace};
 use attendrix_tests::{Builder, Course, OrFail, World, command};
 use chrono::{Datelike, Days, NaiveDate, Utc};
 use serde_json::{Value, json};
@@ -103,6 +103,37 @@ fn what_people_typed_stays_text() {
 
     let typed = look(&world, "?student=%22%3E%3C/select%3E%3Cimg%20src=x%3E", &[]).remove(0);
     assert_eq!(typed["foreign_elements"], 0);
+}
+
+#[test]
+fn what_came_by_each_channel_is_shown() {
+    let channels = CHANNELS.join(",");
+    let world = World::builder().set("attendrix.channels", &channels).without_setup().start();
+    world.deliver_mail("https://gateway.example.edu").or_fail();
+    let algebra = world.add_course("Algebra");
+    let students = world.add_students(5, &[&algebra]);
+    let class = world.add_class(&algebra, 600);
+    world.setup();
+    let mut db = world.server.connect().or_fail();
+    for (student, channel) in students.iter().zip(CHANNELS) {
+        world.reach_first_by(&mut db, *student, channel).or_fail();
+    }
+    world.cancel_class(class);
+    world.wait_until_idle();
+
+    let steps: Vec<String> = students.iter().map(|student| format!("student={student}")).collect();
+    let screens = look(&world, "", &steps.iter().map(String::as_str).collect::<Vec<_>>());
+    for ((student, channel), screen) in students.iter().zip(CHANNELS).zip(&screens[1..]) {
+        let told = "SELECT ARRAY[title, body] FROM attendrix.inbox($1)";
+        let told: Vec<String> = world.value_with(told, &[student]);
+        let text = screen["text"].as_str().unwrap();
+        if channel == "email" {
+            assert!(screen["pushes"] == json!([]) && text.contains(&told[1]), "{text}");
+        } else {
+            assert_eq!(screen["pushes"], json!([told]));
+            assert!(text.contains(&format!("{channel} · ")), "{text}");
+        }
+    }
 }
 
 /// The example department, with Anjali connected.
