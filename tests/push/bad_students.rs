@@ -53,7 +53,10 @@ fn a_view_that_fails_for_one_student_costs_only_their_push() {
         "CREATE OR REPLACE VIEW attendrix_app.switches AS
          SELECT user_id, jsonb_build_object('ratio', 100 / attendance_threshold) AS switches FROM user_preferences",
     );
-    world.cancel_class(world.add_class(&algebra, 600));
+    let class = world.add_class(&algebra, 600);
+    // A class that comes and goes before a student's row is decided is no news to them.
+    world.wait_until_idle();
+    world.cancel_class(class);
     world.wait_for_fate(students[7], "class_cancelled", "failed: failed: division by zero");
     world.wait_until_idle();
     assert_eq!(world.standins.counts().onesignal.deliveries, 19);
