@@ -16,11 +16,10 @@ const KEPT: i64 = 250_000;
 /// How long until this worker may send a mail. None if pacing is lifted.
 pub fn time_until(worker: WorkerKind) -> Option<Duration> {
     let gap = MINUTE_IN_MICROS.checked_div(settings::EMAIL_RATE.get() as i64)?;
-    let [news_at, kept_until] = shared::mail_times(WorkerKind::Notify).each_ref();
-    let [report_at, _] = shared::mail_times(WorkerKind::Scheduled);
-    let mut free_at = news_at.load(SeqCst).max(report_at.load(SeqCst)) + gap;
+    let times = shared::mail_times();
+    let mut free_at = times.last_mail_at.load(SeqCst) + gap;
     if worker != WorkerKind::Notify {
-        free_at = free_at.max(kept_until.load(SeqCst));
+        free_at = free_at.max(times.kept_for_news_until.load(SeqCst));
     }
     // A longer wait than the lowest rate gives can only come of a clock that was put back.
     let wait = free_at - Utc::now().timestamp_micros();
@@ -30,12 +29,12 @@ pub fn time_until(worker: WorkerKind) -> Option<Duration> {
 
 pub fn keep_for_news(wait: Duration) {
     let until = (Utc::now() + wait).timestamp_micros() + KEPT;
-    shared::mail_times(WorkerKind::Notify)[1].store(until, SeqCst);
+    shared::mail_times().kept_for_news_until.store(until, SeqCst);
 }
 
 /// More news may wait behind a mail of news, so the next turn is kept for it.
 pub fn note_mail(worker: WorkerKind) {
-    shared::mail_times(worker)[0].store(Utc::now().timestamp_micros(), SeqCst);
+    shared::mail_times().last_mail_at.store(Utc::now().timestamp_micros(), SeqCst);
     if worker == WorkerKind::Notify {
         keep_for_news(time_until(worker).unwrap_or_default());
     }

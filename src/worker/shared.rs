@@ -23,8 +23,6 @@ struct Slot {
     wanted: AtomicBool,
     /// Someone waits for the source worker to look: at the tables of news, and at the slow ones.
     looks: [AtomicBool; 2],
-    /// In microseconds since 1970: its last mail, and until when the next turn is kept for it.
-    mail: [AtomicI64; 2],
     /// Set once the worker has connected. It may outlive the worker: a stray wake-up is harmless.
     latch: AtomicPtr<pg_sys::Latch>,
 }
@@ -32,8 +30,20 @@ struct Slot {
 // SAFETY: all fields are atomic, and a latch is in shared memory, at one address for all.
 unsafe impl PGRXSharedMemory for Slot {}
 
+/// For `mail_turns.rs`, in microseconds since 1970.
+#[derive(Default)]
+pub struct MailTimes {
+    pub last_mail_at: AtomicI64,
+    pub kept_for_news_until: AtomicI64,
+}
+
+// SAFETY: all fields are atomic.
+unsafe impl PGRXSharedMemory for MailTimes {}
+
 // SAFETY: no other library uses these names.
 static SLOTS: PgAtomic<[Slot; LAUNCHER + 1]> = unsafe { PgAtomic::new(c"attendrix slots") };
+// SAFETY: as above.
+static MAIL_TIMES: PgAtomic<MailTimes> = unsafe { PgAtomic::new(c"attendrix mail times") };
 // SAFETY: as above.
 static STATUSES: PgLwLock<[[u8; STATUS_BYTES]; LAUNCHER + 1]> =
     unsafe { PgLwLock::new(c"attendrix statuses") };
@@ -53,6 +63,7 @@ pub fn is_preloaded() -> bool {
 
 pub fn request() {
     pg_shmem_init!(SLOTS);
+    pg_shmem_init!(MAIL_TIMES);
     pg_shmem_init!(STATUSES = [[b' '; STATUS_BYTES]; LAUNCHER + 1]);
     PRELOADED.store(true, SeqCst);
     // SAFETY: the callback lives as long as the process, and uses no argument.
@@ -103,8 +114,8 @@ pub fn take_asked_looks() -> [bool; 2] {
     SLOTS.get()[WorkerKind::Source as usize].looks.each_ref().map(|asked| asked.swap(false, SeqCst))
 }
 
-pub fn mail_times(kind: WorkerKind) -> &'static [AtomicI64; 2] {
-    &SLOTS.get()[kind as usize].mail
+pub fn mail_times() -> &'static MailTimes {
+    MAIL_TIMES.get()
 }
 
 fn wake(kind: WorkerKind) {

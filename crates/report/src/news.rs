@@ -2,6 +2,7 @@
 
 use attendrix_rules::Instant;
 use attendrix_rules::news::{Kind, Verb};
+use attendrix_rules::push::vars::Clock;
 use attendrix_rules::text::cut;
 use attendrix_rules::zone::Zone;
 use chrono::{Datelike, NaiveDateTime, TimeDelta, Utc};
@@ -137,8 +138,8 @@ impl NewsFacts {
         let day = |at: NaiveDateTime| {
             at.format(if at.year() == this_year { "%a %-d %b" } else { "%a %-d %b %Y" }).to_string()
         };
-        let has_24 = self.time_format.as_deref().is_some_and(|form| form.trim().starts_with("24"));
-        let time = |at: NaiveDateTime| at.format(if has_24 { "%H:%M" } else { "%-I:%M %p" });
+        let clock = Clock::of(zone, self.time_format.as_deref());
+        let time = |at: NaiveDateTime| at.format(clock.pattern());
         if kind == Kind::AcademicEvent {
             // It runs between midnights UTC, and has the same days in every zone.
             let [first, last] = [start?, end? - TimeDelta::days(1)].map(|at| day(at.naive_utc()));

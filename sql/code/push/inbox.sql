@@ -34,7 +34,8 @@ STABLE BEGIN ATOMIC
     WHERE log.body IS NOT NULL
       AND log.outcome NOT IN ('switched_off', 'superseded', 'obsolete')
       AND log.notification_type <> ALL (ARRAY(
-          SELECT stock.notification_type FROM attendrix_impl.stock_type AS stock WHERE is_routine));
+          SELECT kind.notification_type FROM attendrix.active_notification_types AS kind
+          WHERE NOT in_inbox));
 END;
 COMMENT ON FUNCTION attendrix_impl.inbox_entries IS 'All of a student''s inbox, in no order.';
 

@@ -28,17 +28,7 @@ INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, tit
      '{% if first_name %}, {{ first_name }}{% endif %}'
      '! {{ course_name | default(''Your attendance'') }} is '
      '<below target>'
-     '{% if must_attend %}'
-         ' Attend the next '
-         '{% if must_attend == 1 %}class{% else %}{{ must_attend }} in a row{% endif %}'
-         ' to get back.'
-     '{% elif out_of_reach %}'
-         ' That is out of reach: '
-         '{% if classes_left %}'
-             'with {{ classes_left }} left on the timetable, '
-             'the best you can get is {{ best_percent }}%.'
-         '{% else %}no class is left on the timetable.{% endif %}'
-     '{% endif %}{% if not out_of_reach %} 💪{% endif %}'),
+     '<way back>{% if not out_of_reach %} 💪{% endif %}'),
 
     ('attendance_alert', 'playful', 2,
      '🛟 Rescue mission{% if course_name %}: {{ course_name }}{% endif %}',
@@ -47,17 +37,7 @@ INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, tit
      '{% if first_name %}, {{ first_name }}{% endif %}'
      '! {{ course_name | default(''Your attendance'') }} is '
      '<below target>'
-     '{% if must_attend %}'
-         ' Attend the next '
-         '{% if must_attend == 1 %}class{% else %}{{ must_attend }} in a row{% endif %}'
-         ' to get back.'
-     '{% elif out_of_reach %}'
-         ' That is out of reach: '
-         '{% if classes_left %}'
-             'with {{ classes_left }} left on the timetable, '
-             'the best you can get is {{ best_percent }}%.'
-         '{% else %}no class is left on the timetable.{% endif %}'
-     '{% endif %} 🚣'),
+     '<way back> 🚣'),
 
     ('attendance_alert', 'roast', 1,
      'Your seat has filed a missing person report',

@@ -2,7 +2,7 @@
 //! its recipients.
 
 mod devices;
-pub mod email;
+mod email;
 pub mod fcm;
 pub mod onesignal;
 pub mod web_push;

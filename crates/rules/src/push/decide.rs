@@ -250,8 +250,6 @@ impl<'a> Draft<'a> {
     ) -> Self {
         let notification_type = &candidate.notification_type;
         let full_name = candidate.full_name.as_deref();
-        let twelve_hour =
-            candidate.time_format.as_deref().is_none_or(|format| !format.trim().starts_with("24"));
         Self {
             first_name: full_name
                 .filter(|_| catalogue.wording.greets(notification_type))
@@ -263,7 +261,7 @@ impl<'a> Draft<'a> {
                 false => Tone::read(candidate.tone.as_deref()),
             },
             language: candidate.language.as_deref(),
-            clock: Clock { zone, twelve_hour },
+            clock: Clock::of(zone, candidate.time_format.as_deref()),
             subject: candidate.subject.as_deref(),
             urgent: candidate.urgent,
             facts,

@@ -17,6 +17,18 @@ pub struct Clock {
     pub twelve_hour: bool,
 }
 
+impl Clock {
+    /// `time_format` is the student's preference, such as `24h`.
+    pub fn of(zone: Zone, time_format: Option<&str>) -> Self {
+        Self { zone, twelve_hour: time_format.is_none_or(|form| !form.trim().starts_with("24")) }
+    }
+
+    /// How a time of day is written, for chrono's `format`.
+    pub fn pattern(self) -> &'static str {
+        if self.twelve_hour { "%-I:%M %p" } else { "%H:%M" }
+    }
+}
+
 /// Drops null and blank values, so that templates have one kind of "missing", and gives each
 /// instant named `x_at` the local forms `x_time` and `x_date` unless they are there already.
 pub fn prepare(vars: &mut Vars, clock: Clock) {
@@ -32,7 +44,7 @@ pub fn prepare(vars: &mut Vars, clock: Clock) {
                         .or_else(|_| DateTime::parse_from_str(text, POSTGRES_TIMESTAMP))
                 {
                     let at = clock.zone.local(at.to_utc());
-                    let time = at.format(if clock.twelve_hour { "%-I:%M %p" } else { "%H:%M" });
+                    let time = at.format(clock.pattern());
                     local.push((format!("{stem}_time"), time));
                     local.push((format!("{stem}_date"), at.format("%a %-d %b")));
                 }
