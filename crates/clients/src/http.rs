@@ -37,18 +37,8 @@ impl Http {
         connections: usize,
         ca_file: Option<&Path>,
     ) -> Result<Self, String> {
-        #[expect(
-            deprecated,
-            reason = "only for lacking post-quantum key exchange; the alternative is a large C library"
-        )]
-        let crypto = rustls::crypto::ring::default_provider();
-        let roots = ca_file.map(read_roots).transpose()?;
-        let tls = TlsConfig::builder()
-            .unversioned_rustls_crypto_provider(Arc::new(crypto))
-            .root_certs(roots.as_deref().map_or(RootCerts::WebPki, RootCerts::new_with_certs))
-            .build();
         let config = Agent::config_builder()
-            .tls_config(tls)
+            .tls_config(tls(ca_file)?)
             .timeout_global(Some(timeout))
             .http_status_as_error(false)
             // A redirect or a proxy from the environment would take credentials somewhere unchecked.
@@ -87,6 +77,19 @@ impl Http {
             _ => CallError::Outage(one_line(&format!("{provider} could not be reached: {error}"))),
         })
     }
+}
+
+pub fn tls(ca_file: Option<&Path>) -> Result<TlsConfig, String> {
+    #[expect(
+        deprecated,
+        reason = "only for lacking post-quantum key exchange; the alternative is a large C library"
+    )]
+    let crypto = rustls::crypto::ring::default_provider();
+    let roots = ca_file.map(read_roots).transpose()?;
+    Ok(TlsConfig::builder()
+        .unversioned_rustls_crypto_provider(Arc::new(crypto))
+        .root_certs(roots.as_deref().map_or(RootCerts::WebPki, RootCerts::new_with_certs))
+        .build())
 }
 
 pub(crate) fn read_roots(path: &Path) -> Result<Vec<Certificate<'static>>, String> {

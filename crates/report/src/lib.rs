@@ -4,7 +4,7 @@
 
 mod documents;
 mod news;
-mod spreadsheet;
+pub mod spreadsheet;
 
 use chrono::NaiveDate;
 use serde::{Deserialize, Serialize};

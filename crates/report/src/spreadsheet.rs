@@ -1,4 +1,4 @@
-//! A report as CSV.
+//! A report as CSV, and CSV that a spreadsheet opens safely.
 
 use crate::{Report, on_one_line};
 
@@ -29,10 +29,7 @@ impl Report {
 
     /// A row for each line of each batch.
     pub fn csv(&self) -> std::io::Result<Vec<u8>> {
-        // Without the byte order mark, Excel reads names in the computer's own code page.
-        let mut out = csv::WriterBuilder::new()
-            .terminator(csv::Terminator::CRLF)
-            .from_writer(Vec::from("\u{feff}"));
+        let mut out = writer();
         out.write_record(COLUMNS)?;
         for batch in &self.batches {
             for line in &batch.lines {
@@ -59,9 +56,14 @@ impl Report {
     }
 }
 
+/// Without the byte order mark, Excel reads names in the computer's own code page.
+pub fn writer() -> csv::Writer<Vec<u8>> {
+    csv::WriterBuilder::new().terminator(csv::Terminator::CRLF).from_writer(Vec::from("\u{feff}"))
+}
+
 /// Text that no spreadsheet takes for a formula. Where the list separator is a semicolon, a cell
 /// also begins after one.
-fn inert(text: &str) -> String {
+pub fn inert(text: &str) -> String {
     let guarded = |cell: &str| match cell.trim_start_matches([' ', '"']).chars().next() {
         Some('=' | '+' | '-' | '@') => format!("'{cell}"),
         _ => cell.to_owned(),

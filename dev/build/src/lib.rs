@@ -6,10 +6,10 @@
 mod account;
 pub mod command;
 mod extension;
-pub mod gateway;
 mod pg_config;
 pub mod pgmq;
 mod prefix;
+pub mod programs;
 mod relocate;
 pub mod script;
 pub mod workspace;

@@ -81,6 +81,9 @@ fn publish(variables: &[(&str, String)]) -> Result<()> {
         true => format!("export {name}={value}\n"),
         false => format!("export {name}='{}'\n", value.replace('\'', r"'\''")),
     };
-    fs::write(file("draft"), variables.iter().map(line).collect::<String>())?;
+    // So that `attendrix` is a command.
+    let programs = workspace::target_dir().join(Profile::Dev.folder()).display().to_string();
+    let path = format!("{}:\"$PATH\"\n", line(&("PATH", programs)).trim_end());
+    fs::write(file("draft"), variables.iter().map(line).collect::<String>() + &path)?;
     Ok(fs::rename(file("draft"), file("env"))?)
 }

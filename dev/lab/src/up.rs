@@ -17,7 +17,7 @@ pub fn run(pg_config: Option<&Path>, args: &SandboxArgs) -> Result<()> {
     let pg = prepare::server(pg_config)?;
     // The supervisor takes this build from where it is kept.
     args.build.extension(&pg)?;
-    prepare::gateway(Profile::Dev)?;
+    prepare::programs(Profile::Dev)?;
     down::remove()?;
 
     ui::status(

@@ -11,7 +11,7 @@ use nix::unistd::Pid;
 use crate::daemon::Daemon;
 use crate::server::free_port;
 use crate::wait::{PATIENCE, until};
-use crate::{HOST, Profile, Server};
+use crate::{HOST, Profile, Server, programs};
 
 /// Killed on drop.
 pub struct Gateway {
@@ -25,7 +25,7 @@ impl Gateway {
     pub const USER: &str = "gateway";
 
     pub fn program() -> PathBuf {
-        attendrix_build::gateway::program(Profile::Dev)
+        programs::path(programs::GATEWAY, Profile::Dev)
     }
 
     /// Creates the login, starts a gateway, and has Google send students back to it. This may come

@@ -20,7 +20,8 @@ pub mod source;
 pub mod wait;
 
 pub use attendrix_build::{
-    DATABASE, Extension, PgConfig, Prefix, Profile, SUPERUSER, command, pgmq, script, workspace,
+    DATABASE, Extension, PgConfig, Prefix, Profile, SUPERUSER, command, pgmq, programs, script,
+    workspace,
 };
 pub use cable::Cable;
 pub use forwarder::Forwarder;

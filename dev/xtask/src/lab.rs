@@ -60,6 +60,7 @@ pub enum Part {
     Rate,
     WebPush,
     Inbox,
+    Import,
     Latency,
     /// A companion beside a university's database; it takes half an hour
     Hosted,

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use attendrix_build::command::{self, on_path, output};
-use attendrix_build::gateway::NAME as GATEWAY;
+use attendrix_build::programs::{self, GATEWAY, IMPORTER};
 use attendrix_build::workspace::{self, VERSION};
 use attendrix_build::{PgConfig, Profile, pgmq};
 use tempfile::TempDir;
@@ -38,7 +38,8 @@ pub fn run(pg_config: Option<&Path>, args: &Args) -> Result<()> {
     let out = workspace::target_dir().join("package");
     fs::create_dir_all(&out)?;
 
-    for package in [attendrix(&pg)?, gateway()?, pgmq(&pg)?] {
+    prepare::programs(Profile::Release)?;
+    for package in [attendrix(&pg)?, gateway()?, importer()?, pgmq(&pg)?] {
         output(Command::new("chmod").args(["-R", "u+w,go=rX"]).arg(package.tree.path()))?;
         ui::status("Packaged", package.tarball(&out)?.display());
         if on_path("dpkg-deb") {
@@ -80,19 +81,28 @@ fn attendrix(pg: &PgConfig) -> Result<Package> {
 
 /// Apart, because it may run on a machine without Postgres, and because the extension's packages
 /// for two major versions must fit side by side for `pg_upgrade`.
-fn gateway() -> Result<Package> {
+fn program(name: &str, description: &'static str) -> Result<Package> {
     let mut package = Package {
-        name: GATEWAY.to_owned(),
+        name: name.to_owned(),
         version: VERSION,
-        description: "serves the app's Google Calendar routes and calendar feeds for attendrix",
+        description,
         tree: tempfile::tempdir()?,
         binaries: Vec::new(),
         depends: Vec::new(),
         recommends: Vec::new(),
     };
-    let built = prepare::gateway(Profile::Release)?;
-    let gateway = package.add(&built, &format!("usr/bin/{GATEWAY}"))?;
-    package.binaries.push(gateway);
+    let built = programs::path(name, Profile::Release);
+    package.binaries.push(package.add(&built, &format!("usr/bin/{name}"))?);
+    Ok(package)
+}
+
+fn importer() -> Result<Package> {
+    program(IMPORTER, "imports a college's timetable from its spreadsheets into attendrix")
+}
+
+fn gateway() -> Result<Package> {
+    let about = "serves the app's Google Calendar routes and calendar feeds for attendrix";
+    let package = program(GATEWAY, about)?;
     // The environment file is only a pattern: in /etc, unpacking a tarball would overwrite secrets.
     for (file, folder) in [
         ("attendrix-gateway.service", "usr/lib/systemd/system"),

@@ -1,13 +1,13 @@
 //! From a machine that has only Rust to a staged extension.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use anyhow::{Context, Result, ensure};
 use attendrix_build::command::{on_path, output, run};
-use attendrix_build::{Extension, PgConfig, Prefix, Profile, gateway};
+use attendrix_build::{Extension, PgConfig, Prefix, Profile, programs};
 use signal_hook::consts::SIGINT;
 
 use crate::{system, ui};
@@ -60,11 +60,10 @@ pub fn build(pg: &PgConfig, profile: Profile) -> Result<Extension> {
     )
 }
 
-/// Builds the gateway, and returns the program.
-pub fn gateway(profile: Profile) -> Result<PathBuf> {
-    ui::status("Building", "the gateway");
-    gateway::build(profile)?;
-    Ok(gateway::program(profile))
+pub fn programs(profile: Profile) -> Result<()> {
+    install_compilers()?;
+    ui::status("Building", "the gateway and the program attendrix");
+    programs::build(profile)
 }
 
 /// Stages a prefix for a command that runs in the foreground.

@@ -11,7 +11,7 @@ use crate::{prepare, system, ui};
 
 /// Each tool, after the folders of `tests/` that use it.
 const TOOLS: &[(&[&str], Tool)] = &[
-    (&["channels", "gateway", "install", "reports"], Tool::Gateway),
+    (&["channels", "gateway", "import", "install", "reports"], Tool::Programs),
     (&["gateway"], Tool::Deno),
     (&["gateway"], Tool::Node { folder: "tests/gateway/client" }),
     (&["gateway"], Tool::Program { name: "systemd-analyze", debian: &["systemd"] }),
@@ -29,8 +29,8 @@ const TOOLS: &[(&[&str], Tool)] = &[
 ];
 
 enum Tool {
-    /// Our own gateway, which `cargo test` would not build for another package's tests.
-    Gateway,
+    /// Our own two, which `cargo test` would not build for another package's tests.
+    Programs,
     /// What runs the forwarder. Debian has no package of it.
     Deno,
     /// In `target/promtool`, and on the tests' `PATH`.
@@ -65,7 +65,7 @@ pub fn provide(pg: &PgConfig, chosen: impl Fn(&str) -> bool, tests: &mut Command
 impl Tool {
     fn install(&self, pg: &PgConfig) -> Result<()> {
         match *self {
-            Self::Gateway => prepare::gateway(Profile::Dev).map(drop),
+            Self::Programs => prepare::programs(Profile::Dev),
             Self::Deno => deno(),
             Self::Promtool => promtool(),
             Self::Pgbouncer => pgbouncer(),

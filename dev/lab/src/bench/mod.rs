@@ -6,6 +6,7 @@ mod bulk_edits;
 mod class_latency;
 mod growth;
 mod hosted;
+mod import;
 mod inbox;
 mod peer;
 mod process;
@@ -44,10 +45,13 @@ impl Bench<'_> {
     }
 }
 
+fn profile(args: &BenchArgs) -> Profile {
+    if args.debug { Profile::Dev } else { Profile::Release }
+}
+
 pub fn run(pg_config: Option<&Path>, args: &BenchArgs) -> Result<()> {
     let pg = prepare::server(pg_config)?;
-    let profile = if args.debug { Profile::Dev } else { Profile::Release };
-    let prefix = prepare::stage(&pg, &prepare::build(&pg, profile)?)?;
+    let prefix = prepare::stage(&pg, &prepare::build(&pg, profile(args))?)?;
     let mut bench = Bench { prefix, args, report: Report::default(), worker_mb: Vec::new() };
     let chosen = |part: &&Part| {
         if args.parts.is_empty() { **part != Part::Soak } else { args.parts.contains(part) }
@@ -58,6 +62,7 @@ pub fn run(pg_config: Option<&Path>, args: &BenchArgs) -> Result<()> {
             Part::Rate => push::rate,
             Part::WebPush => web_push::rate,
             Part::Inbox => inbox::first_page,
+            Part::Import => import::run,
             Part::Latency => push_timing::latency,
             Part::Hosted => hosted::run,
             Part::Slots => push::slots,

@@ -27,9 +27,17 @@ pub fn peak_private_mb(pids: &[i32], work: impl FnOnce() -> Result<()>) -> Resul
 }
 
 pub fn private_mb(pid: i32) -> Result<f64> {
+    status_mb(pid, "RssAnon:")
+}
+
+/// The most memory that it has held so far.
+pub fn peak_mb(pid: i32) -> Result<f64> {
+    status_mb(pid, "VmHWM:")
+}
+
+fn status_mb(pid: i32, key: &str) -> Result<f64> {
     let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
-    let line =
-        status.lines().find_map(|line| line.strip_prefix("RssAnon:")).context("no RssAnon")?;
+    let line = status.lines().find_map(|line| line.strip_prefix(key)).context("it has ended")?;
     Ok(line.trim_end_matches("kB").trim().parse::<f64>()? / 1024.0)
 }
 

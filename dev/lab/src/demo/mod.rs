@@ -61,7 +61,7 @@ struct Demo<'a> {
 pub fn run(pg_config: Option<&Path>, args: &SandboxArgs) -> Result<()> {
     let pg = prepare::server(pg_config)?;
     let prefix = prepare::stage(&pg, &args.build.extension(&pg)?)?;
-    prepare::gateway(Profile::Dev)?;
+    prepare::programs(Profile::Dev)?;
     let settings = vec![("attendrix.push_cap".to_owned(), "0".to_owned())];
     let sandbox = Sandbox::start(&prefix, &Options { settings, ..Options::default() })?;
     let source = args.hosted.then(|| Source::start(&prefix, true)).transpose()?;

@@ -6,7 +6,7 @@ use anyhow::Result;
 use postgres::{Client, Config, NoTls};
 
 use super::{HOST, Server};
-use crate::{DATABASE, SUPERUSER};
+use crate::{DATABASE, Profile, SUPERUSER, programs};
 
 impl Server {
     /// A superuser's session in the app's database.
@@ -42,6 +42,13 @@ impl Server {
     /// One of Postgres's client programs, aimed at the app's database.
     pub fn client_program(&self, name: &str) -> Command {
         let mut command = self.prefix.program(name);
+        command.envs(self.client_env());
+        command
+    }
+
+    /// The program `attendrix`, aimed at the app's database.
+    pub fn attendrix(&self, profile: Profile) -> Command {
+        let mut command = Command::new(programs::path(programs::IMPORTER, profile));
         command.envs(self.client_env());
         command
     }

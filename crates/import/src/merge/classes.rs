@@ -1,0 +1,213 @@
+//! Which planned class is which stored one, so that ids stay, and edits by hand with them.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+
+use attendrix_rules::Instant;
+use attendrix_rules::identity::pair_up;
+use chrono::{Datelike, TimeDelta};
+use uuid::Uuid;
+
+use crate::college::{Class, College, Course};
+use crate::term::Calendar;
+use crate::text::{Text, fold};
+
+/// A class that differs, by its place among those before and those after.
+pub struct Step {
+    pub was: Option<usize>,
+    pub becomes: Option<usize>,
+}
+
+#[derive(Default)]
+pub struct Merged {
+    pub classes: Vec<Class>,
+    pub lessons: Vec<Option<usize>>,
+    pub steps: Vec<Step>,
+    /// Edits by hand that are lost.
+    pub overruled: usize,
+}
+
+/// A stored class, and how the last sheet had it.
+struct Stored<'a> {
+    at: usize,
+    class: &'a Class,
+    unedited: Option<Class>,
+}
+
+impl Stored<'_> {
+    fn sheet(&self) -> &Class {
+        self.unedited.as_ref().unwrap_or(self.class)
+    }
+}
+
+pub fn hash(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
+}
+
+/// `is_open` says whether the import governs the classes that start at an instant.
+pub fn merge(
+    before: &College,
+    planned: Vec<(Class, usize)>,
+    courses: &[Course],
+    calendar: Calendar,
+    now: Instant,
+    is_open: &dyn Fn(Instant) -> bool,
+) -> Merged {
+    let mut merged = Merged::default();
+    let mut stored = Vec::new();
+    for (at, class) in before.classes.iter().enumerate() {
+        let unedited = class.as_imported.as_ref().and_then(|json| serde_json::from_str(json).ok());
+        let one = Stored { at, class, unedited };
+        if is_open(one.sheet().starts_at) { stored.push(one) } else { merged.keep(class) }
+    }
+    stored.sort_by_key(|one| (one.sheet().starts_at, one.class.id));
+    let partners = partners(&stored, &planned, &before.courses, courses, calendar);
+    let rooms: HashSet<_> = planned.iter().filter_map(|(class, _)| class.room.clone()).collect();
+
+    let mut is_paired = vec![false; stored.len()];
+    for ((mut class, lesson), partner) in planned.into_iter().zip(partners) {
+        let Some(partner) = partner else {
+            // Nobody need hear of a class that was never on.
+            if !class.is_cancelled {
+                merged.put(None, Class { id: Uuid::new_v4(), ..class }, Some(lesson));
+            }
+            continue;
+        };
+        let old = &stored[partner];
+        is_paired[partner] = true;
+        class.id = old.class.id;
+        if is_respelt(&old.sheet().room, &class.room, &rooms) {
+            class.room = old.sheet().room.clone();
+        }
+        let class = match &old.unedited {
+            _ if old.class.starts_at <= now => old.class.clone(),
+            Some(sheet) if (sheet.starts_at, sheet.ends_at) == (class.starts_at, class.ends_at) => {
+                with_edits(old.class, sheet, class)
+            }
+            Some(_) => {
+                merged.overruled += 1;
+                class
+            }
+            // The sheet now lists a class that was added by hand, and then called off.
+            None if !old.class.is_imported && old.class.is_cancelled => old.class.clone(),
+            None => class,
+        };
+        merged.put(Some(old), class, Some(lesson));
+    }
+    for (old, _) in stored.iter().zip(is_paired).filter(|(_, is_paired)| !is_paired) {
+        if old.class.is_imported && old.class.starts_at > now {
+            merged.overruled += usize::from(old.unedited.is_some() && !old.class.is_cancelled);
+            merged.steps.push(Step { was: Some(old.at), becomes: None });
+        } else {
+            merged.keep(old.class);
+        }
+    }
+    merged
+}
+
+impl Merged {
+    fn keep(&mut self, class: &Class) {
+        self.classes.push(class.clone());
+        self.lessons.push(None);
+    }
+
+    fn put(&mut self, old: Option<&Stored>, class: Class, lesson: Option<usize>) {
+        if old.is_none_or(|old| *old.class != class) {
+            self.steps.push(Step { was: old.map(|old| old.at), becomes: Some(self.classes.len()) });
+        }
+        self.classes.push(class);
+        self.lessons.push(lesson);
+    }
+}
+
+/// Whether a spreadsheet has only made a number of a room, as 7 of 007 or 1.1 of 1.10, or the
+/// other way round. It does so throughout, so the old spelling is then nowhere in the file.
+fn is_respelt(old: &Option<Text>, new: &Option<Text>, rooms: &HashSet<Text>) -> bool {
+    let number = |room: &str| room.replace(',', ".").parse::<f64>().ok();
+    old.as_ref().zip(new.as_ref()).is_some_and(|(old, new)| {
+        !rooms.contains(old)
+            && (fold(old) == fold(new) || number(old).is_some_and(|n| number(new) == Some(n)))
+    })
+}
+
+/// Takes what the sheet has changed, and keeps the rest of what was edited by hand.
+fn with_edits(edited: &Class, old: &Class, new: Class) -> Class {
+    if *old == new {
+        return edited.clone();
+    }
+    let mut class = edited.clone();
+    macro_rules! take_changed {
+        ($($($field:ident)+),+) => {$(
+            if ($(&old.$field,)+) != ($(&new.$field,)+) {
+                $(class.$field = new.$field.clone();)+
+            }
+        )+};
+    }
+    take_changed!(course_id, lab_group, room, title, teacher_id teacher_name, link, note);
+    // A holiday on its slot's day is nothing to a class that was moved off it.
+    if edited.starts_at.date_naive() == old.starts_at.date_naive() && !edited.is_cancelled
+        || old.is_cancelled
+    {
+        take_changed!(is_cancelled reason);
+    }
+    class.as_imported = serde_json::to_string(&new).ok().map(Text::from);
+    class
+}
+
+/// For each planned class, the stored one that it is.
+fn partners(
+    stored: &[Stored],
+    planned: &[(Class, usize)],
+    old_courses: &[Course],
+    new_courses: &[Course],
+    calendar: Calendar,
+) -> Vec<Option<usize>> {
+    let mut partners = vec![None; planned.len()];
+    if stored.is_empty() {
+        return partners;
+    }
+    let [old_names, new_names] = [old_courses, new_courses].map(|courses| {
+        HashMap::<_, _>::from_iter(courses.iter().map(|c| (&c.id, hash(fold(&c.name)))))
+    });
+    let slot = |class: &Class| hash((&class.course_id, &class.lab_group, &class.title));
+    // A class that is off, or was added by hand, is only ever the one at its own time.
+    let may_move = |class: &Class| class.is_imported && !class.is_cancelled;
+    let likeness = |class: &Class, names: &HashMap<&Text, u64>| {
+        let Class { course_id, lab_group, starts_at, room, .. } = class;
+        let (slot, day) = (slot(class), calendar.day_of(*starts_at));
+        [
+            Some(hash((slot, starts_at, class.ends_at, room, class.is_cancelled))),
+            Some(hash((slot, starts_at))),
+            Some(hash((course_id, lab_group, starts_at))),
+            may_move(class).then(|| hash((slot, day))),
+            may_move(class).then(|| hash((slot, day.iso_week()))),
+            class.is_imported.then(|| hash((course_id, starts_at, room))),
+            may_move(class).then(|| hash((names.get(course_id), starts_at))),
+        ]
+        .map(|hash| hash.map(u64::cast_signed))
+    };
+    let gone: Vec<_> = stored.iter().map(|one| likeness(one.sheet(), &old_names)).collect();
+    let come: Vec<_> = planned.iter().map(|(class, _)| likeness(class, &new_names)).collect();
+    let [gone, come] = [&gone, &come].map(|all| Vec::from_iter(all.iter().map(|one| &one[..])));
+    let mut is_taken = vec![false; stored.len()];
+    for (old, new) in pair_up(&gone, &come) {
+        (partners[new], is_taken[old]) = (Some(old), true);
+    }
+
+    // What is left of a slot pairs in order of time, as far apart as news would call a move.
+    let reach = TimeDelta::days(14);
+    let mut left: HashMap<u64, VecDeque<usize>> = HashMap::new();
+    for (old, one) in
+        stored.iter().enumerate().filter(|(at, one)| !is_taken[*at] && may_move(one.sheet()))
+    {
+        left.entry(slot(one.sheet())).or_default().push_back(old);
+    }
+    for (partner, (class, _)) in partners.iter_mut().zip(planned) {
+        let is_free = partner.is_none() && may_move(class);
+        let Some(left) = is_free.then(|| left.get_mut(&slot(class))).flatten() else { continue };
+        let start = |old: &usize| stored[*old].sheet().starts_at;
+        while left.pop_front_if(|old| start(old) < class.starts_at - reach).is_some() {}
+        *partner = left.pop_front_if(|old| start(old) <= class.starts_at + reach);
+    }
+    partners
+}

@@ -1,0 +1,106 @@
+//! Which listed person is which stored one.
+
+use std::collections::{HashMap, HashSet};
+
+use md5::{Digest, Md5};
+use uuid::Uuid;
+
+use crate::Field;
+use crate::college::Person;
+use crate::problem::Problem;
+use crate::sheets::people::Listed;
+use crate::text::{Spellings, fold, is_number};
+
+/// What `attendrix.id()` makes of an id, so that SQL finds a person by the id in the sheet.
+pub fn id(number: &str) -> Uuid {
+    let is_whole = is_number(number) && (number == "0" || !number.starts_with('0'));
+    let padded = is_whole.then(|| format!("{number:0>32}"));
+    let spelt = padded.as_deref().filter(|_| number.len() <= 32);
+    let spelt = spelt.or((number.len() == 36).then_some(number));
+    let hashed = || Uuid::from_bytes(Md5::digest(number).into());
+    spelt.and_then(|text| text.parse().ok()).unwrap_or_else(hashed)
+}
+
+#[derive(Default)]
+pub struct Register<'a> {
+    by_number: HashMap<String, &'a Person>,
+    by_address: HashMap<&'a str, Vec<&'a Person>>,
+}
+
+impl<'a> Register<'a> {
+    pub fn of(people: impl Iterator<Item = &'a Person>) -> Self {
+        let mut register = Self::default();
+        for person in people {
+            register.by_number.extend(person.number.as_deref().map(|n| (fold(n), person)));
+            if let Some(address) = &person.email {
+                register.by_address.entry(address).or_default().push(person);
+            }
+        }
+        register
+    }
+
+    pub fn by_number(&self, number: &str) -> Option<&'a Person> {
+        self.by_number.get(&fold(number)).copied()
+    }
+
+    pub fn by_address(&self, address: &str) -> &[&'a Person] {
+        self.by_address.get(address).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn has_numbers(&self) -> bool {
+        !self.by_number.is_empty()
+    }
+}
+
+/// Everyone, and the rows whose id seems to have gone to someone else. Whoever is not listed has
+/// left.
+pub fn merge(before: &[Person], listed: Vec<Listed>) -> (Vec<Person>, Vec<Problem>) {
+    let register = Register::of(before.iter());
+    let by_number = |one: &Person| register.by_number(one.number.as_deref()?);
+    let mut taken: HashSet<_> =
+        listed.iter().filter_map(|one| Some(by_number(&one.person)?.id)).collect();
+    let mut used: HashSet<_> = before.iter().map(|person| person.id).collect();
+    let (mut people, mut replaced) = (Vec::new(), Vec::new());
+    for Listed { mut person, row } in listed {
+        // An address may pass to someone new, so a changed id also needs the same name.
+        let known = by_number(&person).or_else(|| {
+            let mut owners = register.by_address(person.email.as_deref()?).iter().copied();
+            let is_same = |known: &Person| {
+                let has_no_id = known.number.is_none() || person.number.is_none();
+                fold(&known.name) == fold(&person.name) || has_no_id && !known.has_left
+            };
+            owners.find(|known| is_same(known) && taken.insert(known.id))
+        });
+        if let Some(known) = known {
+            let has_new_address = known.email.is_some() && known.email != person.email;
+            let words = |name: &str| HashSet::<_>::from_iter(name.split(' ').map(fold));
+            if has_new_address && words(&known.name) != words(&person.name) {
+                let why = format!(
+                    "this was the id of {}, with another address, and {} would get that person's \
+                     calendar and inbox; --force takes them for one person",
+                    known.name, person.name
+                );
+                replaced.push(row.problem(Field::Id, why));
+            }
+            person.id = known.id;
+            // With the zeros that a spreadsheet may have dropped since.
+            if person.number.is_none() || by_number(&person).is_some() {
+                person.number = known.number.clone();
+            }
+        } else {
+            let own = person.number.as_deref().or(person.email.as_deref()).map(id);
+            person.id = own.filter(|id| used.insert(*id)).unwrap_or_else(Uuid::new_v4);
+        }
+        people.push(person);
+    }
+    let left = before.iter().filter(|person| !taken.contains(&person.id));
+    people.extend(left.map(|person| Person { has_left: true, ..person.clone() }));
+    (people, replaced)
+}
+
+pub fn respell_groups(people: &mut [Person], spellings: &mut Spellings) {
+    for person in people.iter_mut().filter(|person| person.groups.is_some()) {
+        let groups: Vec<_> = person.groups().map(|group| spellings.of(group)).collect();
+        person.groups = Some(groups.join(", "));
+    }
+}

@@ -1,0 +1,181 @@
+//! The classes that the files ask for.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use chrono::NaiveDate;
+use uuid::Uuid;
+
+use super::Names;
+use super::audiences::{Cast, Staff};
+use crate::college::{Audience, Class, Course, Holiday, Person};
+use crate::problem::{Findings, some_of};
+use crate::schedule::{Meeting, Schedule};
+use crate::term::Calendar;
+use crate::text::{Text, fold};
+
+pub struct Planned {
+    /// Each with its lesson. They have no ids yet.
+    pub classes: Vec<(Class, usize)>,
+    pub courses: Vec<Course>,
+    pub audiences: Vec<Audience>,
+    pub casts: Vec<Cast>,
+    pub unknown_teachers: Vec<Text>,
+}
+
+/// What all of a lesson's classes share.
+struct Pattern {
+    course_id: Text,
+    /// Its course, type and room, as a number that lessons of the same share.
+    likeness: usize,
+    room: Option<Text>,
+    title: Option<Text>,
+    link: Option<Text>,
+    note: Option<Text>,
+}
+
+pub fn plan(
+    schedule: &Schedule,
+    people: &[Person],
+    holidays: &[Holiday],
+    calendar: Calendar,
+    names: &mut Names,
+    found: &mut Findings,
+) -> Planned {
+    let mut staff = Staff::of(people);
+    let casts: Vec<_> = schedule.lessons.iter().map(|l| staff.cast(l, &mut names.groups)).collect();
+    let patterns = patterns(schedule, names);
+    let closed = closed_days(holidays);
+    let why_off = |meeting: &Meeting| match schedule.lessons[meeting.lesson].is_cancelled {
+        true => Some(patterns[meeting.lesson].note.clone()),
+        false if meeting.recurs => {
+            closed.get(&calendar.day_of(meeting.starts_at)).cloned().map(Some)
+        }
+        false => None,
+    };
+    let mut meetings: Vec<_> = schedule.meetings.iter().map(|one| (one, why_off(one))).collect();
+    let key = |(meeting, _): &(&Meeting, _)| {
+        (meeting.starts_at, meeting.ends_at, patterns[meeting.lesson].likeness)
+    };
+    meetings.sort_by_key(key);
+
+    let mut audiences = HashMap::<(Text, Cast), _>::new();
+    let (mut classes, mut repeats) = (Vec::with_capacity(meetings.len()), BTreeSet::new());
+    for alike in meetings.chunk_by(|a, b| key(a) == key(b)) {
+        // Rows of one course, time and room are one class. With no room, their groups must agree.
+        let mut joined: BTreeMap<_, (&Meeting, &Option<Option<Text>>, Cast)> = BTreeMap::new();
+        for (meeting, off) in alike {
+            let (cast, has_room) =
+                (&casts[meeting.lesson], patterns[meeting.lesson].room.is_some());
+            let key = (off.is_some(), Some(&cast.groups).filter(|_| !has_room));
+            if let Some((_, _, whole)) = joined.get_mut(&key) {
+                whole.join(cast);
+                repeats.insert(meeting.lesson);
+            } else {
+                joined.insert(key, (meeting, off, cast.clone()));
+            }
+        }
+        for (meeting, off, cast) in joined.into_values() {
+            let Pattern { course_id, room, title, link, note, .. } = &patterns[meeting.lesson];
+            let (audience, teacher_id, teacher_name) = audiences
+                .entry((course_id.clone(), cast))
+                .or_insert_with_key(|(course_id, cast)| {
+                    let (audience, teacher_id) = cast.audience(course_id.clone());
+                    (audience, teacher_id, cast.teacher_name())
+                });
+            let class = Class {
+                id: Uuid::nil(),
+                course_id: course_id.clone(),
+                lab_group: Some(audience.label.clone()).filter(|label| !label.is_empty()),
+                starts_at: meeting.starts_at,
+                ends_at: meeting.ends_at,
+                room: room.clone(),
+                title: title.clone(),
+                teacher_id: *teacher_id,
+                teacher_name: teacher_name.clone(),
+                link: link.clone(),
+                note: note.clone(),
+                is_cancelled: off.is_some(),
+                reason: off.clone().flatten(),
+                is_imported: true,
+                as_imported: None,
+            };
+            classes.push((class, meeting.lesson));
+        }
+    }
+    if !repeats.is_empty() {
+        let rows: Vec<_> = repeats.into_iter().map(|lesson| schedule.place_of(lesson)).collect();
+        found.note(format!(
+            "{}: the course, time and room of an earlier row, and so the same class",
+            some_of(&rows, 5)
+        ));
+    }
+    let mut audiences: Vec<_> = audiences.into_values().map(|(audience, ..)| audience).collect();
+    audiences.sort_unstable();
+    audiences.dedup();
+    let unknown = casts.iter().flat_map(|cast| &cast.teachers).filter(|one| one.id.is_none());
+    let unknown: BTreeSet<_> = unknown.map(|teacher| teacher.name.clone()).collect();
+    let courses = courses(schedule, &patterns, found);
+    Planned { classes, courses, audiences, casts, unknown_teachers: Vec::from_iter(unknown) }
+}
+
+fn patterns(schedule: &Schedule, names: &mut Names) -> Vec<Pattern> {
+    let (mut texts, mut likenesses) = (HashMap::<&str, Text>::new(), HashMap::new());
+    let mut patterns = Vec::new();
+    for lesson in &schedule.lessons {
+        let [room, title, link, note] = [&lesson.room, &lesson.title, &lesson.link, &lesson.note]
+            .map(|text| {
+                let shared = texts.entry(text).or_insert_with(|| text.as_str().into());
+                (!text.is_empty()).then(|| shared.clone())
+            });
+        let (course_id, next) = (names.courses.of(&lesson.course), likenesses.len());
+        let key = (course_id.clone(), fold(&lesson.title), fold(&lesson.room));
+        let likeness = *likenesses.entry(key).or_insert(next);
+        patterns.push(Pattern { course_id, likeness, room, title, link, note });
+    }
+    patterns
+}
+
+fn closed_days(holidays: &[Holiday]) -> HashMap<NaiveDate, Text> {
+    let mut days = HashMap::new();
+    // They are in order, so each day is visited once.
+    let mut next = NaiveDate::MIN;
+    let mut ordered: Vec<_> = holidays.iter().collect();
+    ordered.sort_by_key(|holiday| (holiday.first_day, &holiday.name));
+    for holiday in ordered {
+        let own =
+            holiday.first_day.max(next).iter_days().take_while(|day| *day <= holiday.last_day);
+        days.extend(own.map(|day| (day, holiday.name.clone())));
+        next = next.max(holiday.last_day.succ_opt().unwrap_or(next));
+    }
+    days
+}
+
+/// A course has one name: the one that most of its rows give.
+fn courses(schedule: &Schedule, patterns: &[Pattern], found: &mut Findings) -> Vec<Course> {
+    let mut votes: BTreeMap<&Text, BTreeMap<String, (usize, &str)>> = BTreeMap::new();
+    for (lesson, pattern) in schedule.lessons.iter().zip(patterns) {
+        let names = votes.entry(&pattern.course_id).or_default();
+        if !lesson.name.is_empty() {
+            names.entry(fold(&lesson.name)).or_insert((0, &lesson.name)).0 += 1;
+        }
+    }
+    let split: Vec<_> =
+        votes.iter().filter(|(_, names)| names.len() > 1).map(|(id, _)| id).collect();
+    if !split.is_empty() {
+        let split = some_of(&split, 5);
+        found.note(format!(
+            "the rows of {split} differ in the course's name; the commonest is used"
+        ));
+    }
+    let course = |(id, names): (&Text, BTreeMap<_, (usize, &str)>)| {
+        let name = names.into_values().rev().max_by_key(|(count, _)| *count);
+        Course { id: id.clone(), name: name.map_or(id.clone(), |(_, name)| name.into()) }
+    };
+    votes.into_iter().map(course).collect()
+}
+
+/// None is dropped, since past classes name them.
+pub fn merge_courses(before: &[Course], planned: Vec<Course>) -> Vec<Course> {
+    let all = before.iter().cloned().chain(planned).map(|course| (course.id.clone(), course));
+    all.collect::<BTreeMap<_, _>>().into_values().collect()
+}

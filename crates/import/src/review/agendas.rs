@@ -1,0 +1,118 @@
+//! Each person's coming classes, as a count and a sum of hashes. That tells whose differ without
+//! listing them.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use attendrix_rules::Instant;
+use uuid::Uuid;
+
+use super::{Affected, is_coming};
+use crate::college::{College, Person};
+use crate::merge::hash;
+use crate::text::fold;
+
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Agenda {
+    classes: usize,
+    sum: u64,
+}
+
+impl Agenda {
+    fn add(&mut self, other: Self) {
+        self.classes += other.classes;
+        self.sum = self.sum.wrapping_add(other.sum);
+    }
+}
+
+pub struct Agendas<'a> {
+    of_people: HashMap<Uuid, Agenda>,
+    /// The courses and groups that have classes and no student.
+    unattended: BTreeSet<(&'a str, &'a str)>,
+}
+
+impl<'a> Agendas<'a> {
+    pub fn of(college: &'a College, now: Instant) -> Self {
+        let names: HashMap<_, _> = college.courses.iter().map(|c| (&c.id, fold(&c.name))).collect();
+        let mut of_groups: HashMap<(&str, &str), (Agenda, bool)> = HashMap::new();
+        let mut of_people: HashMap<Uuid, Agenda> = HashMap::new();
+        let mut folded = HashMap::new();
+        for class in college.classes.iter().filter(|class| is_coming(class, now)) {
+            let [room, teacher] = [&class.room, &class.teacher_name]
+                .map(|text| *folded.entry(text).or_insert_with(|| hash(text.as_deref().map(fold))));
+            let sum =
+                hash((names.get(&class.course_id), class.starts_at, class.ends_at, room, teacher));
+            let (one, group) = (Agenda { classes: 1, sum }, class.lab_group.as_deref());
+            of_groups.entry((&class.course_id, group.unwrap_or_default())).or_default().0.add(one);
+            class.teacher_id.into_iter().for_each(|id| of_people.entry(id).or_default().add(one));
+        }
+        let mut seated = HashSet::with_capacity(college.seats.len());
+        for seat in &college.seats {
+            let is_first = !seat.is_teacher && seated.insert((seat.person_id, &seat.course_id));
+            let own = Some(&*seat.lab_group).filter(|group| !group.is_empty());
+            for group in own.into_iter().chain(is_first.then_some("")) {
+                if let Some((classes, has_students)) = of_groups.get_mut(&(&*seat.course_id, group))
+                {
+                    of_people.entry(seat.person_id).or_default().add(*classes);
+                    *has_students |= !seat.is_teacher;
+                }
+            }
+        }
+        let unattended = of_groups.into_iter().filter(|(_, (_, has_students))| !has_students);
+        Self { of_people, unattended: unattended.map(|(key, _)| key).collect() }
+    }
+
+    fn of_person(&self, id: Uuid) -> Agenda {
+        self.of_people.get(&id).copied().unwrap_or_default()
+    }
+
+    pub fn has_classes(&self, id: Uuid) -> bool {
+        self.of_people.contains_key(&id)
+    }
+
+    /// A place is one person in one class.
+    pub fn places(&self) -> usize {
+        self.of_people.values().map(|agenda| agenda.classes).sum()
+    }
+
+    pub fn places_lost_in(&self, later: &Self) -> usize {
+        let lost =
+            |(id, own): (&Uuid, &Agenda)| own.classes.saturating_sub(later.of_person(*id).classes);
+        self.of_people.iter().map(lost).sum()
+    }
+
+    /// One for each kind of difference comes first, and the commonest kind before the others.
+    pub fn affected_in(&self, later: &Self, people: &[Person]) -> Vec<Affected> {
+        let mut kinds: HashMap<u64, usize> = HashMap::new();
+        let mut affected = Vec::new();
+        for person in people {
+            let (old, new) = (self.of_person(person.id), later.of_person(person.id));
+            if old != new {
+                let kind = new.sum.wrapping_sub(old.sum);
+                let count = kinds.entry(kind).or_default();
+                affected.push((*count > 0, old.classes == 0 || person.has_left, kind, person));
+                *count += 1;
+            }
+        }
+        // Joining and leaving are silent, so they make poor examples.
+        affected.sort_by_key(|(is_repeat, is_silent, kind, _)| {
+            (*is_repeat, *is_silent, std::cmp::Reverse(if *is_repeat { 0 } else { kinds[kind] }))
+        });
+        let named = |(.., person): (bool, bool, u64, &Person)| Affected {
+            user_id: person.id,
+            id: person.number.clone(),
+            name: person.name.clone(),
+        };
+        affected.into_iter().map(named).collect()
+    }
+
+    /// `attended` are the courses that have any student. Of those, only the empty groups are named.
+    pub fn unattended(&self, attended: &HashSet<&str>) -> Vec<String> {
+        let name = |(course, group): &(&str, &str)| match attended.contains(course) {
+            true => format!("{course} group {group}"),
+            false => (*course).to_owned(),
+        };
+        let mut names: Vec<_> = self.unattended.iter().map(name).collect();
+        names.dedup();
+        names
+    }
+}
