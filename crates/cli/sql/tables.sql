@@ -33,13 +33,13 @@ COMMENT ON TABLE attendrix_timetable.courses IS 'Every course that has had a cla
 
 CREATE TABLE attendrix_timetable.classes (
     id uuid PRIMARY KEY DEFAULT gen_random_uuid(),
-    course_id text NOT NULL REFERENCES attendrix_timetable.courses,
+    course_id text NOT NULL,
     lab_group text,
     starts_at timestamptz NOT NULL,
     ends_at timestamptz NOT NULL,
     room text,
     title text,
-    teacher_id uuid REFERENCES attendrix_timetable.people ON DELETE SET NULL,
+    teacher_id uuid,
     teacher_name text,
     link text,
     note text,
@@ -52,7 +52,6 @@ CREATE TABLE attendrix_timetable.classes (
 );
 COMMENT ON TABLE attendrix_timetable.classes IS
     'Each class. One that was edited by hand has the row as the sheet gives it in "as_imported".';
-CREATE INDEX ON attendrix_timetable.classes (starts_at);
 
 CREATE FUNCTION attendrix_timetable.keep_as_imported() RETURNS trigger
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -69,7 +68,7 @@ WHEN (OLD.is_imported AND OLD.as_imported IS NULL AND OLD IS DISTINCT FROM NEW
 EXECUTE FUNCTION attendrix_timetable.keep_as_imported();
 
 CREATE TABLE attendrix_timetable.seats (
-    person_id uuid REFERENCES attendrix_timetable.people ON DELETE CASCADE,
+    person_id uuid,
     course_id text COLLATE "C",
     lab_group text COLLATE "C",
     is_teacher boolean NOT NULL,

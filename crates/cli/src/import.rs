@@ -65,13 +65,13 @@ pub fn run(url: Option<&str>, options: &Import) -> Result<()> {
         "writing {} classes and {} seats",
         report.totals.classes, report.totals.seats
     ));
-    if !server.has_tables {
-        tables::create(&mut db)?;
-    }
     if options.no_announce {
         db.run("SET LOCAL attendrix.announce = off")?;
     }
-    let changed = tables::save(&mut db, &before, &college)?;
+    let changed = match server.has_tables {
+        true => tables::save(&mut db, &before, &college)?,
+        false => tables::create(&mut db, &college)?,
+    };
     drop((before, college));
     let (mut messages, mut told) = (Vec::new(), None);
     if lacks_adapter {

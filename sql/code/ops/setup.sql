@@ -2,11 +2,12 @@
 
 \ir cron_jobs.sql
 
-CREATE FUNCTION attendrix_impl.catch_up_with_app() RETURNS void
+CREATE FUNCTION attendrix_impl.catch_up_with_app(just_read text[] DEFAULT '{}') RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM attendrix_impl.request_scan(source)
-    FROM unnest(attendrix_impl.sources() || '{attendance}') AS source;
+    FROM unnest(attendrix_impl.sources() || '{attendance}') AS source
+    WHERE source <> ALL (just_read);
     PERFORM attendrix_impl.lock_publishing();
     PERFORM attendrix_impl.refresh(attendrix_impl.sources());
     PERFORM attendrix_impl.note_resynced();
@@ -58,6 +59,7 @@ DECLARE
     named_schema text := app_schema;
     queues_changed boolean;
     adapter_changed boolean;
+    just_read text[];
 BEGIN
     PERFORM attendrix_impl.require_superuser('setup');
     PERFORM attendrix_impl.require_fresh_snapshot();
@@ -79,8 +81,8 @@ BEGIN
     PERFORM attendrix_impl.learn_switches();
     -- The end of a copy does the same.
     IF NOT attendrix_impl.is_copying() THEN
-        PERFORM attendrix_impl.begin_publishing();
-        PERFORM attendrix_impl.catch_up_with_app() WHERE queues_changed OR adapter_changed;
+        just_read := attendrix_impl.begin_publishing();
+        PERFORM attendrix_impl.catch_up_with_app(just_read) WHERE queues_changed OR adapter_changed;
     END IF;
     PERFORM attendrix_impl.create_roles();
     PERFORM attendrix_impl.schedule_ticks();

@@ -181,36 +181,47 @@ COMMENT ON FUNCTION attendrix_impl.undo IS
     'Ends a block that catches triggered_action_exception, and with it its writes and locks. This '
     'is how a preview can publish.';
 
-CREATE FUNCTION attendrix_impl.begin_publishing() RETURNS void
+CREATE FUNCTION attendrix_impl.begin_publishing() RETURNS text[]
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+    kinds constant text[] := attendrix_impl.item_kinds();
+    faulty uuid[];
 BEGIN
     INSERT INTO attendrix_impl.publishing DEFAULT VALUES ON CONFLICT DO NOTHING;
     PERFORM FROM attendrix_impl.publishing WHERE NOT has_begun FOR UPDATE;
     IF NOT FOUND THEN
-        RETURN;
+        RETURN '{}';
     END IF;
     PERFORM attendrix_impl.refresh_courses();
     PERFORM attendrix_impl.request_scan('student');
     PERFORM attendrix_impl.scan_seats(clock_timestamp());
     PERFORM attendrix_impl.publish_seats(
         ARRAY(SELECT user_id FROM attendrix_impl.waiting_seat), NULL, may_announce => false);
-    FOR place IN 1..cardinality(attendrix_impl.item_kinds()) LOOP
-        PERFORM attendrix_impl.lock_source((attendrix_impl.item_kinds())[place]);
-        INSERT INTO attendrix_impl.published
-        SELECT first.*
-        FROM attendrix_impl.cleaned((attendrix_impl.item_kinds())[place], NULL),
-             jsonb_populate_record(item, jsonb_build_object('item_id', CASE
-                 -- Its id may be that of an item of another kind.
-                 WHEN place > 1 AND EXISTS (
-                     SELECT FROM attendrix_impl.published WHERE item_id = (item).app_id OFFSET 0)
-                 THEN gen_random_uuid()
-                 ELSE (item).app_id
-             END)) AS first
-        WHERE NOT is_faulty;
+    FOR place IN 1..cardinality(kinds) LOOP
+        PERFORM attendrix_impl.lock_source(kinds[place]);
+        WITH seen AS (
+            SELECT * FROM attendrix_impl.cleaned(kinds[place], NULL)
+        ), stored AS (
+            INSERT INTO attendrix_impl.published
+            SELECT first.*
+            FROM seen, jsonb_populate_record(item, jsonb_build_object('item_id', CASE
+                     -- Its id may be that of an item of another kind.
+                     WHEN place > 1 AND EXISTS (
+                         SELECT FROM attendrix_impl.published WHERE item_id = (item).app_id
+                         OFFSET 0)
+                     THEN gen_random_uuid()
+                     ELSE (item).app_id
+                 END)) AS first
+            WHERE NOT is_faulty
+        )
+        SELECT ARRAY(SELECT (item).app_id FROM seen WHERE is_faulty) INTO faulty;
+        PERFORM attendrix_impl.request_scan(kinds[place], faulty);
     END LOOP;
     UPDATE attendrix_impl.publishing
     SET has_begun = true, keeps_cancelled = attendrix_impl.keeps_cancelled(),
         settings = attendrix_impl.door_settings();
+    RETURN '{course,student}' || kinds;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.begin_publishing IS
-    'Publishes all that the app has, at once and in silence, unless that has been done.';
+    'Publishes all that the app has, at once and in silence, unless that has been done. Returns '
+    'the sources that it has read.';

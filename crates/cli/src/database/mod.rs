@@ -19,7 +19,7 @@ pub fn connect(url: Option<&str>) -> Result<Session> {
          SET LOCAL search_path = pg_catalog, pg_temp; SET LOCAL timezone = 'UTC';
          SET LOCAL datestyle = 'ISO'; SET LOCAL client_min_messages = warning; SET LOCAL jit = off;
          SET LOCAL lock_timeout = '10min'; SET LOCAL idle_in_transaction_session_timeout = '5min';
-         SET LOCAL client_connection_check_interval = '1s'",
+         SET LOCAL client_connection_check_interval = '1s'; SET LOCAL work_mem = '32MB'",
     )?;
     Ok(db)
 }

@@ -59,10 +59,13 @@ pub fn take_turn(db: &mut Session) -> Result<()> {
     db.run(&format!("SELECT pg_advisory_xact_lock({key})"))
 }
 
-pub fn create(db: &mut Session) -> Result<()> {
+pub fn create(db: &mut Session, college: &College) -> Result<bool> {
     db.run(include_str!("../../sql/tables.sql"))?;
     let first = "INSERT INTO attendrix_timetable.college (format, memory) VALUES ($1, '{}')";
-    db.value(first, &[FORMAT]).map(drop)
+    db.value(first, &[FORMAT])?;
+    let has_rows = save(db, &College::default(), college)?;
+    db.run(include_str!("../../sql/keys.sql"))?;
+    Ok(has_rows)
 }
 
 /// Readers go on. An edit by hand waits, or it would be written over.

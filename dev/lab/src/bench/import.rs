@@ -96,6 +96,7 @@ fn floor(bench: &Bench, from: &mut Rig) -> Result<f64> {
     }
     let mut rig = server(bench)?;
     rig.sql(include_str!("../../../../crates/cli/sql/tables.sql"))?;
+    rig.sql(include_str!("../../../../crates/cli/sql/keys.sql"))?;
     let start = Instant::now();
     let mut transaction = rig.db.transaction()?;
     for (table, rows) in dumps {

@@ -17,8 +17,7 @@ BEGIN
     UPDATE attendrix_impl.source SET is_copying = false;
     -- If the app is detached, setup() does this.
     IF attendrix_impl.is_attached() THEN
-        PERFORM attendrix_impl.begin_publishing();
-        PERFORM attendrix_impl.catch_up_with_app();
+        PERFORM attendrix_impl.catch_up_with_app(attendrix_impl.begin_publishing());
     END IF;
     RAISE LOG 'attendrix has copied the source';
 END $$;
