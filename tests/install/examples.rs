@@ -10,9 +10,10 @@ use std::{env, fs};
 
 use anyhow::{Result, bail};
 use attendrix_sandbox::workspace;
+use attendrix_tests::manual::{Block, blocks};
 use attendrix_tests::{OrFail, World};
 
-use crate::manual::{Block, blocks, pages};
+use crate::manual::pages;
 
 /// It begins before `setup()`, so it has a test of its own.
 const OWN_TABLES: &str = "docs/own-tables.md";

@@ -1,10 +1,10 @@
 //! The manual's form: how a page begins, its tables and its links.
 
 use std::fs;
-use std::ops::Range;
 use std::path::Path;
 
 use attendrix_sandbox::workspace;
+use attendrix_tests::manual::{Block, blocks};
 use attendrix_tests::{OrFail, World};
 
 /// Each page's path in the checkout, and its text.
@@ -17,29 +17,6 @@ pub fn pages() -> Vec<(String, String)> {
     names.sort();
     let read = |name: &String| fs::read_to_string(workspace::root().join(name)).or_fail();
     names.into_iter().map(|name| (name.clone(), read(&name))).collect()
-}
-
-/// A fenced block of code.
-pub struct Block<'a> {
-    pub label: &'a str,
-    pub line: usize,
-    /// Where its lines are in the page, without the fences.
-    pub text: Range<usize>,
-}
-
-pub fn blocks(page: &str) -> Vec<Block<'_>> {
-    let (mut blocks, mut open, mut end) = (Vec::new(), None, 0);
-    for (text, line) in page.split_inclusive('\n').zip(1..) {
-        end += text.len();
-        let Some(label) = text.trim_start().strip_prefix("```") else { continue };
-        match open.take() {
-            None => open = Some((label.trim(), line, end)),
-            Some((label, line, start)) => {
-                blocks.push(Block { label, line, text: start..end - text.len() })
-            }
-        }
-    }
-    blocks
 }
 
 /// The lines outside its blocks.

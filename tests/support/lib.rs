@@ -18,6 +18,7 @@ mod builder;
 mod clock;
 mod http;
 mod mail_server;
+pub mod manual;
 mod observe;
 pub mod schema;
 mod sql;

@@ -63,8 +63,8 @@ impl Finder<'_> {
             }
             let score = |(separator, _): &&(u8, &str)| {
                 let top = files::read_delimited(text, *separator, TITLE_ROWS).unwrap_or_default();
-                let widest = top.iter().map(|(_, line)| line.matches('\t').count()).max();
-                (self.header(&top).map(|header| header.score()), widest)
+                let count = text.bytes().take(10_000).filter(|byte| byte == separator).count();
+                (self.header(&top).map(|header| header.score()), count)
             };
             let (separator, name) = files::SEPARATORS.iter().rev().max_by_key(score).expect("some");
             let lines = files::read_delimited(text, *separator, usize::MAX)
@@ -197,7 +197,13 @@ fn body(
     let width = headings.split('\t').count();
     let is_lone = |line: &str| filled_cells(headings) > 1 && filled_cells(line) == 1;
     // A holiday may be only a date.
-    let last = lines.iter().rposition(|(_, line)| !is_lone(line) || origin.kind == Kind::Holidays);
+    let is_date = |line: &str| {
+        let mut dates = origin.columns.iter().zip(places).filter(|(c, _)| c.field != Field::Name);
+        let has_digit = |cell: &str| cell.contains(|c: char| c.is_ascii_digit());
+        origin.kind == Kind::Holidays
+            && dates.any(|(_, at)| line.split('\t').nth(*at).is_some_and(has_digit))
+    };
+    let last = lines.iter().rposition(|(_, line)| !is_lone(line) || is_date(line));
     let footer = lines.split_off(last.map_or(lines.len(), |last| last + 1));
     let footer: Vec<_> = footer.into_iter().map(|(row, _)| row).collect();
     found.note_rows(&origin.name(), &footer, "taken for a footer, and not read");
@@ -205,7 +211,8 @@ fn body(
     let is_named: Vec<_> = headings.split('\t').map(|heading| !heading.is_empty()).collect();
     let mut widths: Vec<_> = lines.iter().map(|(_, line)| line.split('\t').count()).collect();
     widths.sort_unstable();
-    let usual_width = width.max(widths.get(widths.len().saturating_sub(1) / 2).map_or(0, |w| *w));
+    // Some programs end every row but the headings with a separator.
+    let usual_width = if widths.len() > 2 { width.max(widths[widths.len() / 3]) } else { width };
     let mut strays = Vec::new();
     lines.retain_mut(|(row, line)| {
         let cells: Vec<_> = line.split('\t').collect();

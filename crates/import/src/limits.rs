@@ -3,9 +3,13 @@
 pub const FILE_BYTES: usize = 50 << 20;
 /// Of a workbook's parts once they are unpacked.
 pub const UNPACKED_BYTES: u64 = 250 << 20;
+/// Of the XML that holds a workbook's texts, and its styles.
+pub const WORKBOOK_TAGS: [(&str, usize); 2] = [("strings", 5_000_000), ("styles", 500_000)];
+pub const SHEETS: usize = 200;
 /// Of all of a file's cells. A workbook can show one text in many.
 pub const TEXT_BYTES: usize = 100 << 20;
 pub const ROWS: usize = 1_000_000;
+pub const ROW_BYTES: usize = 1 << 20;
 pub const COLUMNS: usize = 256;
 /// Rows times columns of an XLS or ODS file, which are read whole.
 pub const DENSE_CELLS: usize = 3_000_000;

@@ -16,6 +16,8 @@ const TOOLS: &[(&[&str], Tool)] = &[
     (&["gateway"], Tool::Node { folder: "tests/gateway/client" }),
     (&["gateway"], Tool::Program { name: "systemd-analyze", debian: &["systemd"] }),
     (&["hosted"], Tool::Pgbouncer),
+    (&["import"], Tool::Debian(&["fet", "fet-data", "libreoffice-calc"])),
+    (&["import"], Tool::Python { package: "recurring-ical-events", version: "3.10.3" }),
     (&["operations"], Tool::Promtool),
     (&["install"], Tool::Python { package: "pgspot", version: "0.9.4" }),
     (&["install"], Tool::Extension { name: "plpgsql_check", debian: "plpgsql-check" }),
@@ -41,6 +43,8 @@ enum Tool {
     Extension { name: &'static str, debian: &'static str },
     /// A program on `PATH`, and the Debian packages that provide it.
     Program { name: &'static str, debian: &'static [&'static str] },
+    /// Debian's packages, where more than a program of theirs is used.
+    Debian(&'static [&'static str]),
     /// A Python package, in `target/venv`. Its programs are on the tests' `PATH`.
     Python { package: &'static str, version: &'static str },
     /// The packages of the `package-lock.json` in a folder of the checkout. They go to
@@ -71,6 +75,7 @@ impl Tool {
             Self::Pgbouncer => pgbouncer(),
             Self::Program { name, debian } => program(name, debian),
             Self::Extension { name, debian } => extension(pg, name, debian),
+            Self::Debian(packages) => system::ensure(&packages.join(", "), packages),
             Self::Python { package, version } => python(&format!("{package}=={version}")),
             Self::Node { folder } => node(folder),
         }

@@ -51,8 +51,13 @@ impl Session {
         let session = Self(NonNull::new(connection).context("out of memory")?);
         // SAFETY: the connection is live.
         if unsafe { pq_sys::PQstatus(connection) } != ConnStatusType::CONNECTION_OK {
-            // libpq quotes an address that it cannot parse, with its password.
-            let cause = session.last_error().replace(&format!("\"{}\"", url.to_str()?), "it");
+            // libpq quotes an address that it cannot parse, or the piece that is at fault.
+            let login =
+                url.to_str()?.rsplit_once('@').and_then(|(login, _)| login.splitn(3, ':').nth(2));
+            let mut cause = session.last_error();
+            if let Some(password) = login.filter(|password| !password.is_empty()) {
+                cause = cause.replace(password, "…");
+            }
             bail!(
                 "cannot connect: {cause}\nSet PGHOST, PGDATABASE and the like, or --database-url."
             );

@@ -6,6 +6,7 @@ use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::Encoding;
 
 use super::{Line, Lines};
+use crate::limits;
 
 pub const SEPARATORS: [(u8, &str); 4] =
     [(b',', "commas"), (b';', "semicolons"), (b'\t', "tabs"), (b'|', "bars")];
@@ -31,12 +32,17 @@ pub fn read(text: &str, separator: u8, most: usize) -> Result<Vec<Line>, String>
     let mut builder = csv::ReaderBuilder::new();
     builder.has_headers(false).flexible(true).delimiter(separator);
     let mut numbers = Vec::new();
-    while !rest.is_empty() && numbers.len() < most.min(crate::limits::ROWS + 2) {
+    while !rest.is_empty() && numbers.len() < most.min(limits::ROWS + 2) {
         row += 1;
         let length = record.len();
         rest = next_record(rest, separator, &mut record)
             .ok_or_else(|| format!("a quotation mark in row {row} is never closed"))?;
-        if record[length..].iter().all(|byte| *byte == separator || byte.is_ascii_whitespace()) {
+        if record.len() - length > limits::ROW_BYTES {
+            return Err(format!("row {row} is over {} MB, the limit", limits::ROW_BYTES >> 20));
+        } else if record[length..]
+            .iter()
+            .all(|byte| *byte == separator || byte.is_ascii_whitespace())
+        {
             record.truncate(length);
         } else {
             record.push(b'\n');

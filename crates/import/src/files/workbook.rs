@@ -8,7 +8,7 @@ use chrono::{NaiveDate, NaiveDateTime, NaiveTime, TimeDelta, Timelike};
 
 use super::{Line, Lines, Sheet, ods, too_much_text};
 use crate::limits;
-use crate::text::tokens;
+use crate::text::{clean, tokens};
 
 type Bytes<'a> = Cursor<&'a [u8]>;
 
@@ -37,29 +37,54 @@ pub fn read(bytes: &[u8]) -> Result<(&'static str, Vec<Sheet>), String> {
     std::panic::catch_unwind(read).unwrap_or_else(|_| Err(damaged("it is damaged")))
 }
 
+/// Counts the tags of XML.
+struct Tags(usize);
+
+impl io::Write for Tags {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0 += bytes.iter().filter(|byte| **byte == b'<').count();
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
 /// By unpacking, since the sizes that an archive declares may be false.
 fn check_unpacked_size(archive: &mut zip::ZipArchive<Bytes>) -> Result<(), String> {
     let mut left = limits::UNPACKED_BYTES;
     for at in 0..archive.len() {
-        let part = archive.by_index(at).map_err(damaged)?;
-        let size = io::copy(&mut part.take(left + 1), &mut io::sink()).map_err(damaged)?;
+        let (mut part, mut tags) = (archive.by_index(at).map_err(damaged)?, Tags(0));
+        let size = io::copy(&mut part.by_ref().take(left + 1), &mut tags).map_err(damaged)?;
         left = left.checked_sub(size).ok_or_else(|| {
             format!("it unpacks to over {} MB, the limit", limits::UNPACKED_BYTES >> 20)
         })?;
+        // These are held whole, and take far more than their text.
+        let name = String::from_utf8_lossy(part.name_raw()).to_lowercase();
+        for (what, most) in limits::WORKBOOK_TAGS {
+            if name.contains(what) && tags.0 > most {
+                return Err(format!("its {what} have over {most} tags, the limit; save it as CSV"));
+            }
+        }
     }
     Ok(())
 }
 
-fn worksheets<'a>(book: &impl Reader<Bytes<'a>>) -> Vec<(usize, String, bool)> {
+/// The place and name of each, and whether it is hidden.
+fn worksheets<'a>(book: &impl Reader<Bytes<'a>>) -> Result<Vec<(usize, String, bool)>, String> {
+    if book.sheets_metadata().len() > limits::SHEETS {
+        return Err(format!("it has over {} sheets, the limit", limits::SHEETS));
+    }
     let sheets = book.sheets_metadata().iter().enumerate();
     let sheets = sheets.filter(|(_, sheet)| sheet.typ == SheetType::WorkSheet);
-    sheets.map(|(at, s)| (at, s.name.clone(), s.visible != SheetVisible::Visible)).collect()
+    Ok(sheets.map(|(at, s)| (at, s.name.clone(), s.visible != SheetVisible::Visible)).collect())
 }
 
 fn xlsx(bytes: &[u8]) -> Result<Vec<Sheet>, String> {
     let mut book = Xlsx::new(Cursor::new(bytes)).map_err(damaged)?;
     let (mut sheets, mut lines) = (Vec::new(), Lines::default());
-    for (_, name, is_hidden) in worksheets(&book) {
+    for (_, name, is_hidden) in worksheets(&book)? {
         let mut cells = book.worksheet_cells_reader(&name).map_err(damaged)?;
         while let Some(cell) = cells.next_cell().map_err(damaged)? {
             let (row, column) = cell.get_position();
@@ -68,7 +93,11 @@ fn xlsx(bytes: &[u8]) -> Result<Vec<Sheet>, String> {
         }
         drop(cells);
         let merges = book.merge_cells_by_sheet_name(&name).map_err(damaged)?;
-        sheets.push(Sheet { name: Some(name), is_hidden, lines: fill(&mut lines, &merges)? });
+        sheets.push(Sheet {
+            name: Some(clean(&name)),
+            is_hidden,
+            lines: fill(&mut lines, &merges)?,
+        });
     }
     Ok(sheets)
 }
@@ -93,14 +122,14 @@ fn dense<'a, Book: Reader<Bytes<'a>, Error: std::fmt::Display>>(
     merges: impl Fn(&Book, usize) -> Vec<Dimensions>,
 ) -> Result<Vec<Sheet>, String> {
     let (mut sheets, mut lines) = (Vec::new(), Lines::default());
-    for (at, name, is_hidden) in worksheets(&book) {
+    for (at, name, is_hidden) in worksheets(&book)? {
         let range: Range<Data> = book.worksheet_range(&name).map_err(damaged)?;
         let (top, left) = range.start().unwrap_or_default();
         for (row, column, cell) in range.used_cells() {
             lines.put(top + row as u32 + 1, left as usize + column, &shown(cell))?;
         }
         let lines = fill(&mut lines, &merges(&book, at))?;
-        sheets.push(Sheet { name: Some(name), is_hidden, lines });
+        sheets.push(Sheet { name: Some(clean(&name)), is_hidden, lines });
     }
     Ok(sheets)
 }

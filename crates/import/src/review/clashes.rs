@@ -10,6 +10,7 @@ use super::changes::slot;
 use super::is_coming;
 use crate::college::{Class, College};
 use crate::merge::Outcome;
+use crate::sheets::timetable::STAFF;
 use crate::text::{Spellings, Text, fold};
 
 const NO_ROOM: [&str; 9] =
@@ -50,7 +51,7 @@ pub fn find(college: &College, outcome: &Outcome, now: Instant) -> Vec<Clash> {
         let room = room.map(|room| ("room", rooms.of(room), None));
         let teachers = cast.iter().flat_map(|cast| &cast.teachers);
         let teachers = teachers.map(|teacher| ("teacher", teacher.name.clone(), None));
-        let groups = cast.iter().flat_map(|cast| &cast.groups);
+        let groups = cast.iter().flat_map(|cast| &cast.groups).filter(|group| &***group != STAFF);
         let groups =
             groups.map(|g| ("group", g.clone(), (!is_cohort(g)).then_some(&class.course_id)));
         for key in room.into_iter().chain(teachers).chain(groups) {

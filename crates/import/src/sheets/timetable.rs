@@ -15,7 +15,7 @@ use crate::values::Reading;
 use crate::{Field, limits};
 
 /// In FET, an activity with no students is for its teachers alone.
-const STAFF: &str = "Staff";
+pub const STAFF: &str = "Staff";
 
 struct Slot {
     lesson: usize,

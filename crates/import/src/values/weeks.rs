@@ -153,14 +153,15 @@ fn made_a_date(text: &str, term: u32, this_year: i32) -> Reading<Option<(u32, u3
     let (first, last, year) = (a.min(b), a.max(b), year % 100);
     // The year is the one in which it was typed, unless the range's end was taken for it.
     let is_recent = (0..=3).contains(&(this_year % 100 - year as i32));
-    match first == 1 && last <= 12 && year > last.max(12) {
+    let may_be_month = b == 1 || a == 1 && month.is_none() && numbers[0] < 1900;
+    match may_be_month && last <= 12 && year > last.max(12) {
         true if !is_recent => Ok(Some((last, year))),
         true if year <= term && last > 1 => Err(format!(
             "a spreadsheet has made a date of 1-{last} or {last}-{year}; format the column as text \
              and type it again"
         )),
         true if year <= term => Ok(Some((1, year))),
-        _ if is_recent && first < last => Ok(Some((first, last))),
+        _ if first < last && (is_recent || numbers[0] > 1900) => Ok(Some((first, last))),
         _ => Err(UNKNOWN.into()),
     }
 }

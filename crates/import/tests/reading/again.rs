@@ -1,0 +1,176 @@
+//! A later import.
+
+use std::collections::BTreeSet;
+
+use attendrix_import::Kind::*;
+use attendrix_import::{Class, Request, Verb};
+
+use crate::support::*;
+
+fn ids(office: &Office) -> BTreeSet<uuid::Uuid> {
+    office.college.classes.iter().map(|class| class.id).collect()
+}
+
+/// As the table's trigger would.
+fn edit(office: &mut Office, start: &str, change: impl Fn(&mut Class)) {
+    let mut classes = office.college.classes.iter_mut();
+    let class = classes.find(|class| class.starts_at.to_string().starts_with(start)).unwrap();
+    class.as_imported = Some(serde_json::to_string(class).unwrap().into());
+    change(class);
+}
+
+#[test]
+fn one_changed_cell_is_one_change_and_the_ids_stay() {
+    for (was, now, change, classes, affected) in [
+        ("Wed,14:00", "Fri,14:00", Verb::Moved, 8, 3),
+        ("14:00,15:00,1-8,007,Eva", "14:00,16:00,1-8,007,Eva", Verb::Moved, 8, 3),
+        ("odd,Lab", "odd,Shed", Verb::Moved, 6, 3),
+        ("007,Eva Ruiz", "007,Femi Ade", Verb::Edited, 8, 4),
+        ("Algebra,A,Wed", "Algebra,A+B,Wed", Verb::Edited, 8, 2),
+        ("1-8,007,Eva", "1-7,007,Eva", Verb::Lost, 1, 3),
+        ("1-8,007,Eva", "1-9,007,Eva", Verb::Added, 1, 3),
+        ("1-8,007,Eva", "\"1-7,9\",007,Eva", Verb::Moved, 1, 3),
+    ] {
+        let mut office = Office::usual();
+        let before = ids(&office);
+        let report = office.import(&[(Timetable, &WEEK.replace(was, now))]);
+        let changes: Vec<_> = report.changes.iter().map(|one| (one.change, one.classes)).collect();
+        assert_eq!((changes, report.affected.len()), (vec![(change, classes)], affected), "{now}");
+        let differing = before.symmetric_difference(&ids(&office)).count();
+        assert_eq!(differing, usize::from([Verb::Lost, Verb::Added].contains(&change)), "{now}");
+    }
+}
+
+#[test]
+fn the_past_stays_as_it_was() {
+    let mut office = Office::usual();
+    office.now = "2027-01-18T09:30:00Z".parse().unwrap();
+    let before = office.classes();
+    office.import(&[(Timetable, &WEEK.replace("Hall", "Annexe").replace("odd", "3"))]);
+    let begun = before.iter().position(|class| class.contains("2027-01-18")).unwrap();
+    assert_eq!(office.classes()[..=begun], before[..=begun]);
+    assert!(office.classes()[begun + 1..].iter().all(|class| !class.contains("Hall")));
+}
+
+#[test]
+fn a_file_that_is_left_out_is_as_it_was_and_a_new_holiday_is_a_reason() {
+    let mut office = Office::usual();
+    let (before, classes) = (office.college.clone(), office.classes());
+    office.send(&Request::default()).unwrap();
+    assert_eq!(office.college, before);
+
+    let report = office.import(&[(Holidays, "Name,Date\nSnow day,2027-01-18")]);
+    assert_eq!((report.changes.len(), report.changes[0].detail.as_deref()), (1, Some("Snow day")));
+    let closed = office.college.clone();
+    office.import(&[(Timetable, WEEK)]);
+    assert_eq!(office.college, closed);
+    office.import(&[(Holidays, "Name,Date\nSnow day,2027-01-23")]);
+    assert_eq!((office.classes(), ids(&office).len()), (classes, before.classes.len()));
+}
+
+#[test]
+fn whoever_is_no_longer_listed_loses_their_seats_and_can_come_back() {
+    let mut office = Office::usual();
+    let before = office.college.clone();
+    let report = office
+        .import(&[(People, &PEOPLE.replace("008,Ben Okoro,ben@example.edu,student,B\n", ""))]);
+    assert_eq!((report.counts.people_left, report.counts.seats_ended), (1, 2));
+    assert_eq!((office.college.people.len(), office.classes_of("Ben").len()), (6, 0));
+    office.import(&[(People, PEOPLE)]);
+    assert_eq!(office.college, before);
+}
+
+#[test]
+fn a_person_stays_the_same_through_a_new_address_name_or_id_but_not_through_two() {
+    let mut office = Office::usual();
+    let all = |office: &Office| Vec::from_iter(office.college.people.iter().map(|one| one.id));
+    let before = all(&office);
+    for (was, now) in [("asha@", "a.nair@"), ("Asha Nair", "Asha Bose"), ("007", "S7")] {
+        office.import(&[(People, &PEOPLE.replace(was, now))]);
+        assert_eq!(all(&office), before, "{now}");
+        office.import(&[(People, PEOPLE)]);
+    }
+    let swapped = PEOPLE.replace("007", "X").replace("008", "007").replace('X', "008");
+    assert_says(&office.refusal(&[(People, &swapped)]), &["row 2", "id of Ben Okoro", "--force"]);
+}
+
+#[test]
+fn a_seat_outlasts_its_courses_last_row_so_that_the_loss_is_told() {
+    let mut office = Office::usual();
+    let seats = office.college.seats.clone();
+    let report = office.import(&[(
+        Timetable,
+        &WEEK.replace("BO2,Botany,A,Tue,11:00,12:30,odd,Lab,Femi Ade\n", ""),
+    )]);
+    assert_eq!((report.counts.classes_lost, &office.college.seats), (6, &seats));
+}
+
+#[test]
+fn an_empty_file_or_a_large_loss_needs_force() {
+    let heading = |sheet: &str| sheet.lines().next().unwrap().to_owned();
+    for (kind, sheet, says) in [
+        (Timetable, String::new(), "no rows"),
+        (Timetable, heading(WEEK), "no rows"),
+        (Holidays, "Name,Date".into(), "no rows"),
+        (Timetable, WEEK.replace(",,Hall", ",1,Hall"), "11 of 40 coming classes"),
+        (People, PEOPLE.lines().take(5).collect::<Vec<_>>().join("\n"), "2 of 6 people"),
+        (People, PEOPLE.replace("student,B", "student,Z"), "52 of 144 places"),
+    ] {
+        let mut office = Office::usual();
+        assert_says(&office.refusal(&[(kind, &sheet)]), &[says, "--force"]);
+        office.send(&Request { force: true, ..request(&[(kind, &sheet)]) }).unwrap();
+    }
+    let quarter = Office::usual().import(&[(Timetable, &WEEK.replace("1-8", "1-3"))]);
+    assert_eq!(quarter.counts.classes_lost, 10);
+}
+
+#[test]
+fn a_reworded_heading_does_not_take_the_rooms_away_and_its_mapping_is_remembered() {
+    let mut office = Office::usual();
+    let (before, sheet) = (office.classes(), WEEK.replace("Room", "Saal"));
+    assert_says(&office.refusal(&[(Timetable, &sheet)]), &["--column 'room=Saal'"]);
+    let mappings = vec!["Saal=room".parse().unwrap()];
+    office.send(&Request { mappings, ..request(&[(Timetable, &sheet)]) }).unwrap();
+    office.import(&[(Timetable, &sheet)]);
+    assert_eq!(office.classes(), before);
+}
+
+#[test]
+fn an_edit_by_hand_lasts_until_the_sheet_changes_its_slot() {
+    let mut office = Office::usual();
+    edit(&mut office, "2027-01-18 09", |class| class.is_cancelled = true);
+    edit(&mut office, "2027-01-25 09", |class| class.room = Some("Annexe".into()));
+    let edited = office.college.clone();
+    office.import(&[(Timetable, WEEK)]);
+    assert_eq!(office.college, edited);
+
+    let mondays = |office: &Office| {
+        let all = office.classes().into_iter().filter(|class| class.contains("A + B"));
+        all.take(3).map(|class| class[15..].to_owned()).collect::<Vec<_>>()
+    };
+    office.import(&[(Timetable, &WEEK.replace("Hall,Eva Ruiz", "Hall,Femi Ade"))]);
+    assert_eq!(
+        mondays(&office),
+        ["01-11 09:00-10:00 Hall", "01-25 09:00-10:00 Annexe", "02-01 09:00-10:00 Hall"]
+    );
+    assert_eq!(office.classes_of("Eva").len(), 8);
+    let report = office.import(&[(Timetable, &WEEK.replace("09:00,10", "08:00,10"))]);
+    assert_eq!(mondays(&office)[1..], ["01-18 08:00-10:00 Hall", "01-25 08:00-10:00 Hall"]);
+    assert_says(&report.notes.concat(), &["2 edits by hand"]);
+}
+
+#[test]
+fn the_next_term_leaves_this_one_alone() {
+    let mut office = Office::usual();
+    let this_term = office.classes_of("Asha");
+    let people = PEOPLE.replace(",A\n", ",C\n");
+    let next = request(&[(Timetable, "Course,Group,Day,Time\nLaw,C,Mon,9-10"), (People, &people)]);
+    let report =
+        office.send(&Request { term: "2027-04-19..2027-04-30".parse().ok(), ..next }).unwrap();
+    assert_eq!((report.counts.classes_added, report.counts.classes_lost), (2, 0));
+    assert_eq!(office.classes_of("Asha")[..26], this_term);
+    assert_eq!(office.classes_of("Asha").len(), 28);
+
+    let report = office.import(&[(Holidays, "Date\n2027-01-18"), (People, PEOPLE)]);
+    assert_eq!((report.counts.classes_lost, office.classes_of("Asha").len()), (1, 27));
+}
