@@ -59,7 +59,7 @@ fn each_page_prints_what_it_shows() {
 
 #[test]
 fn the_guide_leads_from_a_sheet_to_calendars_and_mail() {
-    let office = Office::on(World::builder().set("attendrix.channels", "email"));
+    let office = Office::on(World::builder().with_defaults().set("attendrix.channels", "email"));
     office.deliver_mail("https://timetable.example.edu").or_fail();
     follow(&office, "docs/spreadsheet.md");
     let mail = || office.standins.mails().into_iter().find(|mail| mail.to == "aarav@example.edu");
