@@ -44,7 +44,7 @@ fn request(files: Vec<(Kind, Vec<u8>)>) -> Request {
     let file = |(kind, bytes)| File { kind, name: "file".into(), part: None, bytes };
     Request {
         files: files.into_iter().map(file).collect(),
-        term: "2040-01-09..2040-01-22".parse().ok(),
+        term: "2040-01-09..2040-03-02".parse().ok(),
         zone: zone::parse("Europe/London").ok(),
         force: true,
         ..Request::default()

@@ -203,7 +203,12 @@ fn body(
         origin.kind == Kind::Holidays
             && dates.any(|(_, at)| line.split('\t').nth(*at).is_some_and(has_digit))
     };
-    let last = lines.iter().rposition(|(_, line)| !is_lone(line) || is_date(line));
+    let is_total = |line: &str| {
+        let first = line.trim_start().split('\t').next().unwrap_or_default();
+        ["total", "totals", "grandtotal"].contains(&&*columns::key(first))
+    };
+    let is_footer = |line: &str| is_lone(line) && !is_date(line) || is_total(line);
+    let last = lines.iter().rposition(|(_, line)| !is_footer(line));
     let footer = lines.split_off(last.map_or(lines.len(), |last| last + 1));
     let footer: Vec<_> = footer.into_iter().map(|(row, _)| row).collect();
     found.note_rows(&origin.name(), &footer, "taken for a footer, and not read");

@@ -31,15 +31,15 @@ pub fn clean(typed: &str) -> String {
     text
 }
 
-/// A name as it is compared: without letter case, spaces, or the zeros that a spreadsheet drops.
+/// A name as it is compared: without letter case, spaces, or the zeros that programs drop and add.
 pub fn fold(name: &str) -> String {
     let folded: String =
         name.chars().filter(|c| !c.is_whitespace()).flat_map(char::to_lowercase).collect();
-    if !folded.starts_with('0') || !is_number(&folded) {
+    let whole = folded.strip_suffix(".0").unwrap_or(&folded);
+    if !is_number(whole) {
         return folded;
     }
-    let zeros = folded.len() - folded.trim_start_matches('0').len().max(1);
-    folded[zeros..].to_owned()
+    whole[whole.len() - whole.trim_start_matches('0').len().max(1)..].to_owned()
 }
 
 /// For looking a word up: in lower case, and without accents.
@@ -119,7 +119,7 @@ mod tests {
 
     #[test]
     fn only_a_whole_number_loses_its_zeros() {
-        assert_eq!(["007", "000", "0A 1", "CS 101"].map(fold), ["7", "0", "0a1", "cs101"]);
+        assert_eq!(["007", "000", "7.0", "0A 1", "1.10"].map(fold), ["7", "0", "7", "0a1", "1.10"]);
     }
 
     #[test]

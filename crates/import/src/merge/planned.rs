@@ -152,26 +152,24 @@ fn closed_days(holidays: &[Holiday]) -> HashMap<NaiveDate, Text> {
 
 /// A course has one name: the one that most of its rows give.
 fn courses(schedule: &Schedule, patterns: &[Pattern], found: &mut Findings) -> Vec<Course> {
-    let mut votes: BTreeMap<&Text, BTreeMap<String, (usize, &str)>> = BTreeMap::new();
+    let mut votes: BTreeMap<&Text, BTreeMap<&str, usize>> = BTreeMap::new();
     for (lesson, pattern) in schedule.lessons.iter().zip(patterns) {
         let names = votes.entry(&pattern.course_id).or_default();
         if !lesson.name.is_empty() {
-            names.entry(fold(&lesson.name)).or_insert((0, &lesson.name)).0 += 1;
+            *names.entry(&lesson.name).or_default() += 1;
         }
     }
-    let split: Vec<_> =
-        votes.iter().filter(|(_, names)| names.len() > 1).map(|(id, _)| id).collect();
+    let (mut courses, mut split) = (Vec::new(), Vec::new());
+    for (id, names) in votes {
+        let name = names.iter().max_by_key(|(_, count)| **count).map_or(&**id, |(name, _)| name);
+        split.extend(names.keys().any(|other| fold(other) != fold(name)).then_some(id));
+        courses.push(Course { id: id.clone(), name: name.into() });
+    }
     if !split.is_empty() {
         let split = some_of(&split, 5);
-        found.note(format!(
-            "the rows of {split} differ in the course's name; the commonest is used"
-        ));
+        found.note(format!("the rows of {split} differ in its name, and the commonest is used"));
     }
-    let course = |(id, names): (&Text, BTreeMap<_, (usize, &str)>)| {
-        let name = names.into_values().rev().max_by_key(|(count, _)| *count);
-        Course { id: id.clone(), name: name.map_or(id.clone(), |(_, name)| name.into()) }
-    };
-    votes.into_iter().map(course).collect()
+    courses
 }
 
 /// None is dropped, since past classes name them.

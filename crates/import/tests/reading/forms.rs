@@ -59,6 +59,15 @@ fn typings(rows: &Rows) -> Vec<(String, Rows)> {
         ("empty rows", [top, &line(""), &line(" | "), rest, &line("||")].concat()),
         ("repeated headings", [top, &rows[..1], rest].concat()),
         ("a footer", [rows.clone(), line("Printed on Friday")].concat()),
+        ("a total", [rows.clone(), line("Total:|40")].concat()),
+        (
+            "one name in capitals",
+            each_row(rows, |at, row| {
+                row.iter_mut()
+                    .filter(|c| at == 1 && *c == "Algebra")
+                    .for_each(|c| c.make_ascii_uppercase())
+            }),
+        ),
         ("columns reversed", each_row(rows, |_, row| row.reverse())),
         ("rows reversed", rows[..1].iter().chain(rows[1..].iter().rev()).cloned().collect()),
         ("an empty first column", each_row(rows, |_, row| row.insert(0, String::new()))),
