@@ -128,3 +128,25 @@ fn whoever_has_left_has_no_classes_and_gets_no_message() {
     assert!(office.events(aditi).iter().all(|event| event.all_day));
     assert_eq!(office.count("attendrix.doctor() WHERE status = 'error'"), 0);
 }
+
+#[test]
+fn the_next_term_with_other_groups_is_no_news_and_leaves_this_one_as_it_was() {
+    let office = Office::imported();
+    let aarav = office.person("0101");
+    example::connect_student(&mut office.new_session(), aarav).or_fail();
+    office.wait_until_idle();
+    let this_term = office.events(aarav);
+    office.edit("people.csv", "aarav@example.edu,student,1A", "aarav@example.edu,student,1B");
+    office.run("import --people people.csv --term 2040-04-16..2040-07-06");
+    assert_eq!(office.told().concat(), [""; 0]);
+    let events = office.events(aarav);
+    let ids = |events: &[attendrix_standins::Event]| {
+        Vec::from_iter(events.iter().map(|one| one.id.clone()))
+    };
+    assert_eq!(ids(&events[..this_term.len()]), ids(&this_term));
+    assert_eq!(events.len() - this_term.len(), 3 * 12 + 6);
+    let last = events.last().unwrap();
+    assert!(
+        last.summary.starts_with("Botany") && !last.description.as_ref().unwrap().contains('@')
+    );
+}

@@ -122,7 +122,7 @@ fn a_restored_dump_carries_on() {
     office.edit("holidays.csv", "2040-03-07", "2040-03-09");
     let there = format!("import --holidays holidays.csv --database-url {}", copy.url("postgres"));
     let counts = &office.report(&there)["counts"];
-    assert_eq!((&counts["classes_added"], &counts["people_added"]), (&2.into(), &0.into()));
+    assert_eq!((&counts["classes_added"], &counts["classes_moved"]), (&2.into(), &0.into()));
 }
 
 #[test]
@@ -143,4 +143,16 @@ fn a_persons_uuid_is_what_sql_makes_of_their_id() {
         let in_sql: uuid::Uuid = world.value_with("SELECT attendrix.id($1::text)", &[&id]);
         assert_eq!(attendrix_import::id(id), in_sql, "{id}");
     }
+}
+
+#[test]
+fn a_column_of_the_users_own_is_left_alone() {
+    let office = Office::imported();
+    office.sql("ALTER TABLE attendrix_timetable.classes ADD remark text NOT NULL DEFAULT 'ours'");
+    office.edit("timetable.csv", "\"1-5, 8\",Room 7", "\"2-5, 8, 11-12\",Room 9");
+    office.run(AGAIN);
+    assert_eq!(
+        office.count("attendrix_timetable.classes WHERE room = 'Room 9' AND remark = 'ours'"),
+        7
+    );
 }

@@ -4,7 +4,7 @@ CREATE SCHEMA IF NOT EXISTS attendrix_app;
 -- DROP EXTENSION without teardown() leaves some.
 DROP VIEW IF EXISTS attendrix_app.students, attendrix_app.email_addresses,
     attendrix_app.enrolments, attendrix_app.teachers, attendrix_app.courses, attendrix_app.classes,
-    attendrix_app.academic_events, attendrix_app.holidays;
+    attendrix_app.offerings, attendrix_app.academic_events, attendrix_app.holidays;
 
 -- Whoever has left stays in the view, or their calendar would keep its classes.
 CREATE VIEW attendrix_app.students AS
@@ -29,7 +29,10 @@ FROM attendrix_timetable.seats
 WHERE is_teacher;
 
 CREATE VIEW attendrix_app.courses AS
-SELECT id AS course_code, name AS course_name FROM attendrix_timetable.courses;
+SELECT DISTINCT code AS course_code, name AS course_name FROM attendrix_timetable.courses;
+
+CREATE VIEW attendrix_app.offerings AS
+SELECT id AS course_id, code AS course_code FROM attendrix_timetable.courses;
 
 CREATE VIEW attendrix_app.classes AS
 SELECT id AS class_id, course_id, lab_group, starts_at, ends_at, room AS venue, is_cancelled,
@@ -47,5 +50,6 @@ SELECT attendrix.watch('attendrix_timetable.people', 'students', 'id'),
        attendrix.watch('attendrix_timetable.seats', 'enrolments', 'person_id'),
        attendrix.watch('attendrix_timetable.seats', 'teachers', 'person_id'),
        attendrix.watch('attendrix_timetable.courses', 'courses'),
+       attendrix.watch('attendrix_timetable.courses', 'offerings'),
        attendrix.watch('attendrix_timetable.classes', 'classes', 'id'),
        attendrix.watch('attendrix_timetable.holidays', 'academic_events', 'id');

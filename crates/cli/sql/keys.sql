@@ -1,6 +1,7 @@
 -- The rest of tables.sql, which is quicker once the first rows are in.
 
 CREATE INDEX ON attendrix_timetable.classes (starts_at);
+CREATE INDEX ON attendrix_timetable.courses (code);
 
 ALTER TABLE attendrix_timetable.classes
     ADD FOREIGN KEY (course_id) REFERENCES attendrix_timetable.courses,

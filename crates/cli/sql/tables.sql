@@ -1,5 +1,5 @@
 -- The tables that imports fill. They are no part of the extension, and outlast it.
--- crates/import/src/college.rs has the same columns in the same order.
+-- crates/import/src/college.rs has a struct for each row.
 
 CREATE SCHEMA attendrix_timetable;
 COMMENT ON SCHEMA attendrix_timetable IS 'A college''s timetable, as `attendrix import` keeps it.';
@@ -11,7 +11,7 @@ CREATE TABLE attendrix_timetable.college (
     memory json NOT NULL
 );
 COMMENT ON TABLE attendrix_timetable.college IS
-    'What a later import may leave out: the zone, the terms, and the sheets of classes and periods.';
+    'What a later import may leave out: the zone, and each term with its sheets and its roll.';
 
 CREATE TABLE attendrix_timetable.people (
     id uuid PRIMARY KEY,
@@ -27,9 +27,11 @@ COMMENT ON TABLE attendrix_timetable.people IS
 
 CREATE TABLE attendrix_timetable.courses (
     id text PRIMARY KEY,
+    code text NOT NULL,
     name text NOT NULL
 );
-COMMENT ON TABLE attendrix_timetable.courses IS 'Every course that has had a class.';
+COMMENT ON TABLE attendrix_timetable.courses IS
+    'Every course that has had a class, once for each term. After the first, its id is CODE@DAY.';
 
 CREATE TABLE attendrix_timetable.classes (
     id uuid PRIMARY KEY DEFAULT gen_random_uuid(),

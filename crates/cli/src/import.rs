@@ -138,11 +138,19 @@ fn when_told(db: &mut Session, is_silent: bool) -> Result<String> {
 fn sample_messages(db: &mut Session, report: &Report) -> Result<Vec<Message>> {
     // Once, so that each preview need not.
     db.run("SELECT attendrix.release_changes()")?;
-    let query =
-        r#"SELECT $2::text AS "to", title, body, reason FROM attendrix.preview_changes($1)"#;
+    let query = r#"SELECT $2::text AS "to", title, body,
+            CASE outcome WHEN 'superseded' THEN 'only their calendar changes' ELSE reason END AS reason
+        FROM attendrix.preview_changes($1)"#;
     let mut messages: Vec<Message> = Vec::new();
     for person in report.affected.iter().take(ASKED) {
-        messages.extend(database::rows(db, query, &[&person.user_id.to_string(), &person.name])?);
+        for mut message in
+            database::rows::<Message>(db, query, &[&person.user_id.to_string(), &person.name])?
+        {
+            if message.body.is_none() && person.joins_or_leaves {
+                message.reason = Some("joining and leaving are no news".into());
+            }
+            messages.push(message);
+        }
         if messages.iter().filter(|message| message.body.is_some()).count() == MESSAGES {
             break;
         }

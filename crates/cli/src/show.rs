@@ -102,7 +102,10 @@ fn file(origin: &Origin) -> Vec<String> {
 fn totals(report: &Report) -> Vec<String> {
     let (totals, zone) = (&report.totals, &report.time_zone);
     let term = report.term.map_or("No term".to_owned(), |term| format!("Term {term}"));
-    let others = report.other_terms.iter().map(|term| format!("The term {term} stays as it is."));
+    let others = report
+        .other_terms
+        .iter()
+        .map(|term| format!("The term {term} has its own timetable and people."));
     let sizes = format!(
         "{}{} in {}, from {}. {}, {}, {}.",
         classes(totals.classes),
@@ -127,35 +130,21 @@ fn differences(page: &mut Page, report: &Report) {
         let changes = report.changes.iter().filter(|one| one.change == verb);
         page.list(format!("{title} ({}):", classes(count)), changes.map(change).collect());
     }
-    let line = |title: &str, parts: &[(usize, &str)]| {
-        let parts = parts.iter().filter(|(count, _)| *count > 0);
-        let parts: Vec<_> = parts.map(|(count, what)| format!("{count} {what}")).collect();
-        (!parts.is_empty()).then(|| format!("{title}: {}", parts.join(", ")))
-    };
-    let people = [
-        (counts.people_added, "added"),
-        (counts.people_edited, "edited"),
-        (counts.people_left, "left"),
-    ];
-    let seats = [
-        (counts.seats_added, "added"),
-        (counts.seats_moved, "moved"),
-        (counts.seats_ended, "ended"),
-    ];
+    for edits in report.edits.chunk_by(|a, b| a.of == b.of) {
+        let lines = edits.iter().map(|edit| format!("{}: {}", edit.name, edit.change));
+        page.list(format!("Changes to {} ({}):", edits[0].of, edits.len()), lines.collect());
+    }
     let names: Vec<_> = report.affected.iter().map(|person| &person.name).collect();
-    let lines = [
-        line("People", &people),
-        line("Seats", &seats),
-        line("Courses", &[(counts.courses_renamed, "renamed")]),
-        line("Holidays", &[(counts.holidays_changed, "changed")]),
-        page.names("Affected", &names),
-    ];
-    page.paragraph(lines.into_iter().flatten());
+    let holidays = report.edits.iter().any(|edit| edit.of == "holidays");
+    let holidays =
+        holidays.then(|| "Everyone hears of a change to a holiday that is within 14 days.".into());
+    page.paragraph(page.names("Affected", &names).into_iter().chain(holidays));
 }
 
 fn change(change: &Change) -> String {
-    let Change { course, group, was, now, detail, first_day, last_day, .. } = change;
-    let group = group.as_ref().map(|group| format!(" ({group})")).unwrap_or_default();
+    let Change { course, title, group, was, now, detail, first_day, last_day, .. } = change;
+    let title = title.as_ref().map(|title| format!(" ({title})")).unwrap_or_default();
+    let group = group.as_ref().map(|group| format!(" for {group}")).unwrap_or_default();
     let mut slots: Vec<_> = was.iter().chain(now).cloned().collect();
     slots.dedup();
     let days = match (change.classes, change.new_day) {
@@ -164,7 +153,7 @@ fn change(change: &Change) -> String {
         (count, _) => format!("{}, {} to {}", classes(count), day(*first_day), day(*last_day)),
     };
     let detail = detail.as_ref().map(|detail| format!("; {detail}")).unwrap_or_default();
-    format!("{course}{group}: {}; {days}{detail}", slots.join(" -> "))
+    format!("{course}{title}{group}: {}; {days}{detail}", slots.join(" -> "))
 }
 
 fn clash(clash: &Clash) -> String {

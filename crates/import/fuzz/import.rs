@@ -59,7 +59,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         let request = request(vec![file]);
         if let Ok(first) = plan(&request, &COLLEGE, *NOW) {
             let again = plan(&request, &first.college, *NOW).unwrap().report;
-            assert_eq!(again.counts, Default::default());
+            assert_eq!((again.counts, again.edits), Default::default());
         }
     }
 });

@@ -1,15 +1,12 @@
-//! All that an import stores. Each struct is a row of a table of `attendrix_timetable`, with its
-//! fields in the order of that table's columns.
+//! All that an import stores. Each struct is a row of a table of `attendrix_timetable`.
 
-use attendrix_rules::{Instant, zone};
+use attendrix_rules::Instant;
 use chrono::NaiveDate;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::sources::Source;
-use crate::table::Table;
-use crate::term::{Calendar, Term};
-use crate::{Kind, Mapping, Problem, Request, Text};
+use crate::Text;
+use crate::memory::Memory;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct College {
@@ -36,7 +33,7 @@ pub struct Person {
     pub name: String,
     pub email: Option<String>,
     pub role: Role,
-    /// With a comma and a space between them.
+    /// As last listed, with a comma and a space between them. Each term has its own on its roll.
     pub groups: Option<String>,
     pub has_left: bool,
 }
@@ -49,7 +46,9 @@ impl Person {
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 pub struct Course {
+    /// Its code, and in any term but the first that term's suffix.
     pub id: Text,
+    pub code: Text,
     pub name: Text,
 }
 
@@ -112,80 +111,4 @@ pub(crate) struct Audience {
     pub is_for_all: bool,
     /// Those after the first.
     pub teachers: Vec<Uuid>,
-}
-
-/// What a later import may leave out.
-#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
-#[serde(default)]
-pub struct Memory {
-    pub zone: Option<String>,
-    pub(crate) current: Season,
-    /// Terms beside the current one that are not over. An import leaves their days alone.
-    pub(crate) others: Vec<Season>,
-    pub(crate) periods: Vec<Table>,
-    pub(crate) mappings: Vec<Mapping>,
-    pub(crate) has_enrolments: bool,
-    /// Also those whose classes have gone. Were their seats to go too, the students would seem to
-    /// have left the course, and would not be told.
-    pub(crate) audiences: Vec<Audience>,
-}
-
-/// A term and its timetable.
-#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
-#[serde(default)]
-pub(crate) struct Season {
-    pub term: Option<Term>,
-    pub week_one: Option<NaiveDate>,
-    pub timetable: Vec<Source>,
-}
-
-impl Memory {
-    /// Takes in the request's zone, term and columns.
-    pub(crate) fn take_in(&mut self, request: &Request, now: Instant) -> Result<Calendar, Problem> {
-        let known = self.zone.as_deref().and_then(|name| zone::parse(name).ok());
-        let zone = request.zone.or(known).ok_or_else(|| {
-            Problem::new(
-                "in which time zone is the college? Say so as in --time-zone Europe/London",
-            )
-        })?;
-        self.zone = Some(zone.name().to_owned());
-        let today = zone.local(now).date();
-        if let Some(term) = request.term.filter(|term| Some(*term) != self.current.term) {
-            self.turn_to(term, today);
-        }
-        self.current.week_one = request.week_one.or(self.current.week_one);
-        let is_given = |kind| request.files.iter().any(|file| file.kind == kind);
-        if self.current.timetable.is_empty() && !is_given(Kind::Timetable) {
-            return Err(Problem::new("the first import needs --timetable"));
-        }
-        self.has_enrolments |= is_given(Kind::Enrolments);
-        // A later word on a heading, or on a field, takes the place of an earlier one.
-        self.mappings.retain(|old| {
-            let replaces = |new: &Mapping| {
-                new.kind == old.kind
-                    && (new.heading == old.heading
-                        || new.field == old.field && new.field != crate::Field::Ignore)
-            };
-            !request.mappings.iter().any(replaces)
-        });
-        self.mappings.extend(request.mappings.iter().cloned());
-        self.mappings.sort_by_cached_key(|m| (m.kind.is_none(), m.heading.clone()));
-        Ok(Calendar { zone, today, term: self.current.term, week_one: self.current.week_one })
-    }
-
-    /// A term that overlaps a known one corrects it. Any other is new.
-    fn turn_to(&mut self, term: Term, today: NaiveDate) {
-        let last = std::mem::take(&mut self.current);
-        let timetable = last.timetable.clone();
-        self.others.insert(0, last);
-        let is_same = |season: &mut Season| season.term.is_none_or(|known| known.overlaps(term));
-        let same: Vec<_> = self.others.extract_if(.., is_same).collect();
-        let known = same.into_iter().next().unwrap_or(Season { timetable, ..Season::default() });
-        self.current = Season { term: Some(term), ..known };
-        self.others.retain(|season| season.term.is_some_and(|term| term.last >= today));
-    }
-
-    pub(crate) fn other_terms(&self) -> impl Iterator<Item = Term> {
-        self.others.iter().filter_map(|season| season.term)
-    }
 }

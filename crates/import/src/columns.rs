@@ -42,6 +42,8 @@ pub enum Field {
     Period,
     Role,
     Room,
+    /// A part of a group, as A is of class 10.
+    Section,
     Start,
     Status,
     Teacher,
@@ -55,14 +57,14 @@ const COURSE: &str = "course code, module code, subject code, unit code, paper c
     courses, modules, subjects, course name, module name, subject name, course title, module title";
 const GROUP: &str = "groups, group, student groups, student group, students sets, student sets, \
     student set, group name, group code, group id, lab group, seminar group, tutorial group, \
-    section, sections, batch, batches, cohort, class group, set, division, class, classes, form, \
+    batch, batches, cohort, class group, set, class, classes, form, \
     students, year group";
 const START: &str = "start time, scheduled start time, starts at, begin time, time from, \
     from time, start, starts, begin, begins, starting time, start date time, time, times, \
     timing, timings, time slot, from";
 const END: &str = "end time, scheduled end time, ends at, finish time, time to, to time, end, \
     ends, finish, finishes, ending time, end date time, stop, until, till, to";
-const PERIOD: &str = "period, periods, period no, period number, hour, slot, lesson number";
+const PERIOD: &str = "period, periods, period no, period number, hour, slot, lesson number, lesson";
 const ID: &str = "id, student id, student number, student no, person id, roll no, roll number, \
     roll, registration number, registration no, reg no, register number, matriculation number, \
     matric no, admission number, admission no, enrolment number, enrolment no, enrollment number, \
@@ -111,6 +113,7 @@ impl Kind {
                 ),
                 (To, &["end date, last date, to date, date to, valid to, last day, until, to"]),
                 (Group, &[GROUP]),
+                (Section, &["section, sections, division"]),
                 (
                     Type,
                     &["type, activity type name, activity type, class type, session type, \
@@ -142,12 +145,14 @@ impl Kind {
                 (Email, &[EMAIL]),
                 (Role, &["role, user type, person type"]),
                 (Group, &[GROUP]),
+                (Section, &["section, sections, division"]),
             ],
             Self::Enrolments => &[
                 (Id, &[ID, "student, person"]),
                 (Email, &[EMAIL]),
                 (Course, &[COURSE, "class"]),
                 (Group, &[GROUP]),
+                (Section, &["section, sections, division"]),
             ],
             Self::Holidays => &[
                 (
@@ -271,7 +276,13 @@ pub fn place(kind: Kind, headings: &[&str], mappings: &[Mapping]) -> Vec<Option<
             (0..keys.len()).filter(is_free).find(|at| keys[*at].bytes().eq(letters.clone()))
         };
         let mut names = names.iter().flat_map(|names| names.split(", "));
-        if let Some(first) = names.find_map(named).filter(|_| !fields.contains(&Some(*field))) {
+        if (kind, *field) == (Kind::People, Field::Group) {
+            // A person has a year group and a lab group, and is in both.
+            let all: Vec<_> = names.filter_map(named).collect();
+            all.into_iter().for_each(|at| fields[at] = Some(*field));
+        } else if let Some(first) =
+            names.find_map(named).filter(|_| !fields.contains(&Some(*field)))
+        {
             let same = (0..keys.len()).filter(|at| keys[*at] == keys[first]);
             let same = same.filter(|at| whole_key(headings[*at]) == whole_key(headings[first]));
             same.for_each(|at| fields[at] = Some(*field));

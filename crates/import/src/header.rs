@@ -14,6 +14,7 @@ use crate::{File, Spelling, limits};
 const TITLE_ROWS: usize = 30;
 const FORMULA_ERRORS: [&str; 7] =
     ["#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!"];
+const DITTO: [&str; 7] = ["\"", "''", "”", "〃", ",,", "ditto", "-do-"];
 /// Several columns may make up one of these, as a building and a room do.
 const JOINED: [Field; 6] =
     [Field::Group, Field::Room, Field::Teacher, Field::Note, Field::Type, Field::Name];
@@ -205,7 +206,10 @@ fn body(
     };
     let is_total = |line: &str| {
         let first = line.trim_start().split('\t').next().unwrap_or_default();
-        ["total", "totals", "grandtotal"].contains(&&*columns::key(first))
+        matches!(
+            tokens(&plain(first))[..],
+            ["total" | "totals"] | ["total", _] | ["grand", "total"]
+        ) && filled_cells(line) <= 3
     };
     let is_footer = |line: &str| is_lone(line) && !is_date(line) || is_total(line);
     let last = lines.iter().rposition(|(_, line)| !is_footer(line));
@@ -218,7 +222,7 @@ fn body(
     widths.sort_unstable();
     // Some programs end every row but the headings with a separator.
     let usual_width = if widths.len() > 2 { width.max(widths[widths.len() / 3]) } else { width };
-    let mut strays = Vec::new();
+    let (mut strays, mut above, mut bytes) = (Vec::new(), String::new(), 0);
     lines.retain_mut(|(row, line)| {
         let cells: Vec<_> = line.split('\t').collect();
         let problem = |message: &str, at: usize| {
@@ -238,7 +242,18 @@ fn body(
             return false;
         }
         strays.extend(filled.any(|at| is_named.get(at) != Some(&true)).then_some(*row));
-        let kept: Vec<_> = places.iter().map(|at| cells.get(*at).copied().unwrap_or("")).collect();
+        let mut kept =
+            Vec::from_iter(places.iter().map(|at| cells.get(*at).copied().unwrap_or("")));
+        for (cell, upper) in kept.iter_mut().zip(above.split('\t')) {
+            if DITTO.iter().any(|mark| cell.eq_ignore_ascii_case(mark)) {
+                *cell = upper;
+            }
+        }
+        bytes += kept.iter().map(|cell| cell.len()).sum::<usize>();
+        if bytes > limits::TEXT_BYTES {
+            found.refuse(origin.problem(files::too_much_text()));
+            return false;
+        }
         let fault = kept.iter().zip(places).find_map(|(cell, at)| match cell {
             _ if cell.len() > limits::CELL_BYTES => {
                 Some(problem(&format!("expected at most {} bytes", limits::CELL_BYTES), *at))
@@ -248,7 +263,8 @@ fn body(
         });
         // Printed sheets repeat their headings on each page.
         let is_data = **line != *headings && kept.iter().any(|cell| !cell.is_empty());
-        *line = kept.join("\t").into();
+        above = kept.join("\t");
+        *line = above.as_str().into();
         fault.map(|fault| found.refuse(fault)).is_none() && is_data
     });
     found.note_rows(&origin.name(), &strays, "a cell under no heading is not read");

@@ -7,10 +7,12 @@
 
 mod college;
 pub mod columns;
+mod exceptions;
 mod files;
 mod header;
 mod ical;
 pub mod limits;
+mod memory;
 mod merge;
 mod problem;
 mod review;
@@ -27,12 +29,13 @@ use attendrix_rules::zone::Zone;
 use chrono::{NaiveDate, Weekday};
 use serde::{Deserialize, Serialize};
 
-pub use college::{Class, College, Course, Holiday, Memory, Person, Role, Seat};
+pub use college::{Class, College, Course, Holiday, Person, Role, Seat};
 pub use columns::{Field, Kind, Mapping};
 pub use encoding_rs::Encoding;
+pub use memory::Memory;
 pub use merge::people::id;
 pub use problem::{Problem, Refusal, some_of};
-pub use review::{Affected, Change, Clash, Report, Verb};
+pub use review::{Affected, Change, Clash, Edit, Report, Verb};
 pub use table::{Column, Origin};
 pub use term::Term;
 pub use text::Text;
@@ -83,10 +86,9 @@ pub struct Plan {
 /// `before` needs no class that began by `now`, unless it was edited by hand.
 pub fn plan(request: &Request, before: &College, now: Instant) -> Result<Plan, Refusal> {
     let mut found = Findings::default();
-    let mut memory = before.memory.clone();
-    let calendar = memory.take_in(request, now)?;
-    let sources = Sources::open(request, &mut memory, &mut found);
-    let read = sources.read(&memory, before, calendar, &mut found);
+    let (mut memory, zone) = Memory::for_request(request, before, now)?;
+    let sources = Sources::open(request, before, &mut memory, &mut found);
+    let read = sources.read(&mut memory, before, zone, now, &mut found);
     found.check()?;
     let (college, outcome) = merge::apply(read, before, memory, now, &mut found)?;
     let mut report = review::review(before, &college, outcome, now);

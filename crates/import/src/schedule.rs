@@ -37,6 +37,8 @@ pub struct Schedule {
     pub files: Vec<String>,
     pub lessons: Vec<Lesson>,
     pub meetings: Vec<Meeting>,
+    /// The lessons that the files list, without those that were derived from them.
+    pub listed: usize,
     /// Lessons that were left out as [`is_break`].
     pub breaks: usize,
 }
@@ -48,6 +50,7 @@ impl Schedule {
     }
 
     pub fn add_lesson(&mut self, lesson: Lesson) -> usize {
+        self.listed += 1;
         self.lessons.push(lesson);
         self.lessons.len() - 1
     }
@@ -76,10 +79,21 @@ impl Schedule {
 /// Schedulers and offices list breaks among the lessons, and nobody wants a reminder of one.
 pub fn is_break(course: &str) -> bool {
     const BREAKS: &str = "lunch, lunch break, lunchbreak, lunch time, lunchtime, break, tea break, \
-        short break, coffee break, recess, interval, free period, almuerzo, recreo, intervalo, \
+        short break, coffee break, recess, interval, free, free period, almuerzo, recreo, intervalo, \
         almoco, pause, pausa, mittagspause, pauza";
     course.len() <= 16 && {
         let course = plain(course);
         BREAKS.split(", ").any(|name| name == course)
+    }
+}
+
+/// A name without the "Cancelled:" that Outlook and offices put before it, and whether it had one.
+pub fn without_cancellation(name: &str) -> (&str, bool) {
+    let is_mark =
+        |word: &str| ["cancelled", "canceled"].iter().any(|m| word.trim().eq_ignore_ascii_case(m));
+    match name.split_once([':', '-']).filter(|(word, _)| is_mark(word)) {
+        Some((_, rest)) => (rest.trim(), true),
+        None if is_mark(name) => ("", true),
+        None => (name, false),
     }
 }

@@ -1,9 +1,12 @@
 //! The files of one import, with those that an earlier one left in its place.
 
+use attendrix_rules::Instant;
+use attendrix_rules::zone::Zone;
 use serde::{Deserialize, Serialize};
 
-use crate::college::{College, Holiday, Memory, Person};
+use crate::college::{College, Holiday, Person};
 use crate::header::Finder;
+use crate::memory::{Memory, Season};
 use crate::problem::{Findings, Problem};
 use crate::schedule::Schedule;
 use crate::sheets::enrolments::Enrolment;
@@ -11,7 +14,7 @@ use crate::sheets::periods::Periods;
 use crate::sheets::{enrolments, holidays, people, timetable};
 use crate::table::{Origin, Table};
 use crate::term::Calendar;
-use crate::{Field, File, Kind, Request, files, ical, limits, merge};
+use crate::{Field, File, Kind, Request, exceptions, files, ical, limits, merge};
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -42,18 +45,23 @@ pub struct Sources {
 
 /// What they say. None stands for a file that was left out.
 pub struct Read {
-    pub calendar: Calendar,
-    pub schedule: Schedule,
+    /// For each of the memory's seasons.
+    pub schedules: Vec<(Calendar, Schedule)>,
     /// All, with those who have left.
     pub people: Vec<Person>,
-    /// Those whose id now has another name and another address.
+    /// Rows by which someone might get what is another's.
     pub replaced: Vec<Problem>,
     pub enrolments: Option<Vec<Enrolment>>,
     pub holidays: Option<Vec<Holiday>>,
 }
 
 impl Sources {
-    pub fn open(request: &Request, memory: &mut Memory, found: &mut Findings) -> Self {
+    pub fn open(
+        request: &Request,
+        before: &College,
+        memory: &mut Memory,
+        found: &mut Findings,
+    ) -> Self {
         let mut all = Self { origins: Vec::new(), unkept: Vec::new(), broken: Vec::new() };
         for kind in Kind::ALL {
             let (mut sources, mut is_given) = (Vec::new(), false);
@@ -64,14 +72,17 @@ impl Sources {
                 sources.extend(opened);
                 is_given = true;
             }
+            let season = &mut memory.seasons[0];
             match kind {
                 _ if !is_given => {}
                 Kind::Timetable => {
-                    check_columns(&sources, &memory.current.timetable, found);
-                    memory.current.timetable = sources;
+                    if before.memory.seasons.iter().any(|known| known.suffix == season.suffix) {
+                        check_columns(&sources, &season.timetable, found);
+                    }
+                    season.timetable = sources;
                 }
                 Kind::Periods => {
-                    memory.periods = sources.iter().filter_map(Source::table).cloned().collect();
+                    season.periods = sources.iter().filter_map(Source::table).cloned().collect();
                 }
                 _ => all.unkept.extend(sources),
             }
@@ -100,18 +111,12 @@ impl Sources {
         Some(self.of(kind)?.into_iter().filter_map(Source::table).collect())
     }
 
-    pub fn read(
-        &self,
-        memory: &Memory,
-        before: &College,
-        calendar: Calendar,
-        found: &mut Findings,
-    ) -> Read {
+    fn schedule(&self, season: &Season, calendar: Calendar, found: &mut Findings) -> Schedule {
         let faults = found.count();
-        let periods = Periods::read(&memory.periods, found);
+        let periods = Periods::read(&season.periods, found);
         let has_periods = found.count() == faults && !self.broken.contains(&Kind::Periods);
         let mut schedule = Schedule::default();
-        for source in &memory.current.timetable {
+        for source in &season.timetable {
             match source {
                 // Each row would only repeat that its period is missing.
                 Source::Table(table) if table.origin.has(Field::Period) && !has_periods => {}
@@ -123,12 +128,34 @@ impl Sources {
                 }
             }
         }
-        let (people, replaced) = match self.tables(Kind::People) {
-            Some(tables) => merge::people::merge(&before.people, people::read(&tables, found)),
-            None => (before.people.clone(), Vec::new()),
-        };
+        exceptions::apply(&mut schedule, calendar, found);
+        schedule
+    }
+
+    /// Puts the people on the first season's roll.
+    pub fn read(
+        &self,
+        memory: &mut Memory,
+        before: &College,
+        zone: Zone,
+        now: Instant,
+        found: &mut Findings,
+    ) -> Read {
+        let mut schedules = Vec::new();
+        for season in &memory.seasons {
+            let (calendar, notes) = (season.calendar(zone, now), found.notes.len());
+            schedules.push((calendar, self.schedule(season, calendar, found)));
+            if schedules.len() > 1 {
+                found.notes.truncate(notes);
+            }
+        }
+        let (calendar, schedule) = (schedules[0].0, &schedules[0].1);
+        let listed = self.tables(Kind::People).map(|tables| people::read(&tables, found));
+        let (people, replaced) = merge::people::merge(&before.people, listed, &mut memory.seasons);
+        let roll = &memory.seasons[0].roll;
+        let on_roll: Vec<_> = people.iter().filter(|one| roll.contains_key(&one.id)).collect();
         let tables = self.tables(Kind::Enrolments).filter(|_| !self.broken.contains(&Kind::People));
-        let enrolments = tables.map(|tables| enrolments::read(&tables, &people, &schedule, found));
+        let enrolments = tables.map(|tables| enrolments::read(&tables, &on_roll, schedule, found));
         let holidays = self.of(Kind::Holidays).map(|sources| {
             let each = sources.into_iter().flat_map(|source| match source {
                 Source::Table(table) => holidays::read(table, calendar, found),
@@ -138,7 +165,7 @@ impl Sources {
             });
             each.collect()
         });
-        Read { calendar, schedule, people, replaced, enrolments, holidays }
+        Read { schedules, people, replaced, enrolments, holidays }
     }
 
     pub fn empty_files(&self) -> impl Iterator<Item = Problem> {
@@ -175,21 +202,24 @@ fn open(file: &File, request: &Request, memory: &Memory, found: &mut Findings) -
 
 /// A heading that was reworded would take every class's room, weeks or the like away.
 fn check_columns(now: &[Source], before: &[Source], found: &mut Findings) {
-    let had = before.iter().flat_map(|source| &source.origin().columns).map(|c| c.field);
+    let has = |sources: &[Source], field| sources.iter().any(|source| source.origin().has(field));
     let kept =
-        [Field::Name, Field::Weeks, Field::Group, Field::Room, Field::Teacher, Field::Status];
-    let mut gone = had.filter(|field| {
-        kept.contains(field) && !now.iter().any(|source| source.origin().has(*field))
-    });
+        [Field::Room, Field::Group, Field::Weeks, Field::Teacher, Field::Name, Field::Status];
+    let gone = kept.into_iter().filter(|field| has(before, *field) && !has(now, *field));
+    let gone: Vec<_> = gone.map(|field| field.to_string()).collect();
     let is_new = |heading: &&String| !before.iter().any(|s| s.origin().unplaced.contains(heading));
-    let mut new = now
-        .iter()
-        .map(Source::origin)
-        .filter_map(|origin| Some((origin, origin.unplaced.iter().find(is_new)?)));
-    if let Some((field, (origin, heading))) = gone.next().zip(new.next()) {
-        found.refuse(origin.problem(format!(
-            "the last import had a column for {field}, and this has none; say what \"{heading}\" \
-             is with --column '{field}={heading}' or --column 'ignore={heading}'"
-        )));
+    for origin in now.iter().map(Source::origin).filter(|_| !gone.is_empty()) {
+        let new = origin.unplaced.iter().filter(is_new).map(|heading| format!("\"{heading}\""));
+        let new: Vec<_> = new.collect();
+        let heading = if let [one] = &new[..] { one.trim_matches('"') } else { "HEADING" };
+        if !new.is_empty() {
+            found.refuse(origin.problem(format!(
+                "the last import had a column for {}, and this has none, but has {}; say what is \
+                 what, as in --column '{}={heading}' or --column 'ignore={heading}'",
+                gone.join(" and "),
+                crate::some_of(&new, 10),
+                gone[0]
+            )));
+        }
     }
 }

@@ -159,6 +159,18 @@ impl<'a> Row<'a> {
         self.read(field, check_name)
     }
 
+    /// With a section beside it, a group is that section of it: "10 A".
+    pub fn groups(&self) -> Result<Vec<String>, Problem> {
+        let (groups, sections) = (self.names(Field::Group)?, self.names(Field::Section)?);
+        if groups.is_empty() || sections.is_empty() {
+            return Ok(groups.into_iter().chain(sections).map(str::to_owned).collect());
+        } else if groups.len() * sections.len() > 1000 {
+            return Err(self.problem(Field::Section, "expected at most 1000 sections"));
+        }
+        let of = |group| sections.iter().map(move |section| format!("{group} {section}"));
+        Ok(groups.into_iter().flat_map(of).collect())
+    }
+
     /// A list of such names.
     pub fn names(&self, field: Field) -> Result<Vec<&'a str>, Problem> {
         let names = self.each(field).flat_map(|cell| text::split(cell, text::LIST));

@@ -1,6 +1,6 @@
 //! Text as people type it, and when two spellings are one name.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use unicode_normalization::UnicodeNormalization;
@@ -84,6 +84,14 @@ pub fn split<'a>(cell: &'a str, separators: &[char]) -> Vec<&'a str> {
 }
 
 pub const LIST: &[char] = &[',', ';', '+', '|', '\n'];
+
+/// "A & B", "A/B" and "A B" are two groups if each is known, as folded, and the whole is not.
+pub fn known_parts<'a>(name: &'a str, known: &HashSet<String>) -> Vec<&'a str> {
+    let is_known = |name: &&str| known.contains(&fold(name));
+    let separators = ["&", "/", " and ", " "].into_iter().filter(|_| !is_known(&name));
+    let mut splits = separators.map(|mark| Vec::from_iter(name.split(mark).map(str::trim)));
+    splits.find(|parts| parts.iter().all(|p| !p.is_empty() && is_known(p))).unwrap_or(vec![name])
+}
 
 /// The first spelling of each name, which stands for all others.
 #[derive(Default)]

@@ -16,20 +16,22 @@ pub const SCHEMA: &str = "attendrix_timetable";
 /// Of `sql/tables.sql`.
 const FORMAT: &str = "0.3.0";
 
-/// A row of one of the tables, with its columns in their order.
+/// A row of one of the tables, which may have further columns of the user's own.
 trait Row: DeserializeOwned + PartialEq + Serialize {
     const TABLE: &str;
     const KEY: &str = "id";
-    /// Those that are text though empty.
-    const NEVER_NULL: &str;
+    /// In the order of its fields.
+    const COLUMNS: &str;
+    /// Of COPY.
+    const OPTIONS: &str = "FORMAT csv";
     fn key(&self) -> impl Eq + Hash;
 }
 
 macro_rules! rows_with_ids {
-    ($($row:ty: $table:literal, $never_null:literal;)+) => {$(
+    ($($row:ty: $table:literal, $columns:literal;)+) => {$(
         impl Row for $row {
             const TABLE: &str = $table;
-            const NEVER_NULL: &str = $never_null;
+            const COLUMNS: &str = $columns;
             fn key(&self) -> impl Eq + Hash {
                 &self.id
             }
@@ -38,16 +40,18 @@ macro_rules! rows_with_ids {
 }
 
 rows_with_ids! {
-    Person: "people", "name";
-    Course: "courses", "name";
-    Class: "classes", "course_id";
-    Holiday: "holidays", "name";
+    Person: "people", "id, number, name, email, role, groups, has_left";
+    Course: "courses", "id, code, name";
+    Class: "classes", "id, course_id, lab_group, starts_at, ends_at, room, title, teacher_id, \
+        teacher_name, link, note, is_cancelled, reason, is_imported, as_imported";
+    Holiday: "holidays", "id, name, first_day, last_day";
 }
 
 impl Row for Seat {
     const TABLE: &str = "seats";
     const KEY: &str = "person_id, course_id, lab_group";
-    const NEVER_NULL: &str = "lab_group";
+    const COLUMNS: &str = "person_id, course_id, lab_group, is_teacher, is_listed";
+    const OPTIONS: &str = "FORMAT csv, FORCE_NOT_NULL (lab_group)";
     fn key(&self) -> impl Eq + Hash {
         Seat::key(self)
     }
@@ -91,22 +95,17 @@ pub fn load(db: &mut Session, now: Instant) -> Result<College> {
     })
 }
 
-/// A list over a table's columns, of which `each` is the SQL for one.
-fn columns<T: Row>(db: &mut Session, each: &str) -> Result<String> {
-    let query = format!(
-        "SELECT string_agg({each}, ', ' ORDER BY attnum) FROM pg_attribute
-         WHERE attrelid = $1::regclass AND attnum > 0 AND NOT attisdropped"
-    );
-    Ok(db.value(&query, &[&format!("{SCHEMA}.{}", T::TABLE)])?.unwrap_or_default())
+/// A list over a table's columns.
+fn columns<T: Row>(each: impl Fn(&str) -> String) -> String {
+    T::COLUMNS.split(", ").map(each).collect::<Vec<_>>().join(", ")
 }
 
 fn select<T: Row>(db: &mut Session, condition: &str) -> Result<Vec<T>> {
     // Spelt as serde reads them.
-    let list = columns::<T>(
-        db,
-        "format(CASE atttypid WHEN 'boolean'::regtype THEN '%I::text'
-                              WHEN 'timestamptz'::regtype THEN '%I || '':00''' ELSE '%I' END, attname)",
-    )?;
+    let list = columns::<T>(|name| match name {
+        _ if name.ends_with("_at") => format!("{name} || ':00'"),
+        _ => format!("{name}::text AS {name}_text"),
+    });
     let (table, key) = (T::TABLE, T::KEY);
     let query = format!("SELECT {list} FROM {SCHEMA}.{table} WHERE {condition} ORDER BY {key}");
     let text = db.copy_out(&format!("COPY ({query}) TO STDOUT (FORMAT csv)"))?;
@@ -147,7 +146,7 @@ fn write<T: Row>(db: &mut Session, before: &[T], after: &[T]) -> Result<bool> {
     let same = T::KEY.split(", ").map(|column| format!("stored.{column} = given.{column}"));
     let same = same.collect::<Vec<_>>().join(" AND ");
     let through_copy = |db: &mut Session, rows: &[&T], statement: String| {
-        db.run(&format!("CREATE TEMP TABLE given (LIKE {table})"))?;
+        db.run(&format!("CREATE TEMP TABLE given AS SELECT {} FROM {table} LIMIT 0", T::COLUMNS))?;
         copy(db, "given", rows)?;
         db.run(&format!("ANALYZE given; {statement} WHERE {same}; DROP TABLE given"))
     };
@@ -155,7 +154,7 @@ fn write<T: Row>(db: &mut Session, before: &[T], after: &[T]) -> Result<bool> {
         through_copy(db, &gone, format!("DELETE FROM {table} AS stored USING given"))?;
     }
     if !changed.is_empty() {
-        let each = columns::<T>(db, "format('%1$I = given.%1$I', attname)")?;
+        let each = columns::<T>(|name| format!("{name} = given.{name}"));
         through_copy(db, &changed, format!("UPDATE {table} AS stored SET {each} FROM given"))?;
     }
     if !added.is_empty() {
@@ -174,6 +173,6 @@ fn copy<T: Row>(db: &mut Session, table: &str, rows: &[&T]) -> Result<()> {
         rows.iter().try_for_each(|row| writer.serialize(row))?;
         Ok(writer.into_inner()?)
     };
-    let sql = format!("COPY {table} FROM STDIN (FORMAT csv, FORCE_NOT_NULL ({}))", T::NEVER_NULL);
-    db.copy_in(&sql, rows.chunks(1000).map(part))
+    let sql = format!("COPY {table} ({}) FROM STDIN ({})", T::COLUMNS, T::OPTIONS);
+    db.copy_in(&sql, rows.chunks(1000).map(part)).with_context(|| format!("cannot write {table}"))
 }

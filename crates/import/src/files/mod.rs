@@ -85,6 +85,6 @@ impl Lines {
     }
 }
 
-fn too_much_text() -> String {
+pub fn too_much_text() -> String {
     format!("its cells hold over {} MB of text, the limit", limits::TEXT_BYTES >> 20)
 }

@@ -64,6 +64,7 @@ pub struct Event {
     pub additions: Vec<Moment>,
     pub exceptions: Vec<Moment>,
     pub is_cancelled: bool,
+    pub is_private: bool,
     pub summary: String,
     pub location: String,
     pub description: String,
@@ -172,6 +173,8 @@ impl<'a> Lines<'a> {
             return Err(fault("DTEND", "expected a time after the start"));
         }
         let line = |name| cut(&clean(self.value(name)).replace('\n', " "), 1000);
+        let summary = line("SUMMARY");
+        let (summary, is_marked) = crate::schedule::without_cancellation(&summary);
         Ok(Event {
             row,
             uid: Some(self.value("UID").to_owned()).filter(|uid| !uid.is_empty()),
@@ -182,8 +185,9 @@ impl<'a> Lines<'a> {
             rules: self.each("RRULE").map(|line| line.val.as_str().trim().to_uppercase()).collect(),
             additions: self.moments("RDATE", zones, start.zone)?,
             exceptions: self.moments("EXDATE", zones, start.zone)?,
-            is_cancelled: self.value("STATUS").eq_ignore_ascii_case("CANCELLED"),
-            summary: line("SUMMARY"),
+            is_cancelled: is_marked || self.value("STATUS").eq_ignore_ascii_case("CANCELLED"),
+            is_private: ["PRIVATE", "CONFIDENTIAL"].contains(&&*self.value("CLASS").to_uppercase()),
+            summary: summary.to_owned(),
             location: line("LOCATION"),
             description: line("DESCRIPTION"),
             url: line("URL"),

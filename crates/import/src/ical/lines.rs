@@ -65,7 +65,8 @@ pub fn blocks(text: &str) -> Result<Vec<Block>, &'static str> {
     if depth == 0 { Ok(blocks) } else { Err("it is cut short; expected END:VCALENDAR at its end") }
 }
 
-const READ: [&str; 18] = [
+const READ: [&str; 19] = [
+    "CLASS",
     "DESCRIPTION",
     "DTEND",
     "DTSTART",

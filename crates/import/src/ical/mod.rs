@@ -31,7 +31,10 @@ fn occurrences(
     mut take: impl FnMut(&Event, Moment, bool) -> Result<(), Problem>,
 ) -> Vec<u32> {
     let mut series: BTreeMap<String, Vec<Event>> = BTreeMap::new();
-    for event in event::read_all(origin, text, calendar.zone, found) {
+    let events = event::read_all(origin, text, calendar.zone, found);
+    // Some timetables mark every event private.
+    let is_mixed = events.iter().any(|event| !event.is_private);
+    for event in events {
         let key = event.uid.clone().unwrap_or_else(|| format!("\n{}", event.row));
         series.entry(key).or_default().push(event);
     }
@@ -45,7 +48,7 @@ fn occurrences(
         let is_off = events.iter().any(|event| event.replaces.is_none() && event.is_cancelled);
         let (mut matched, mut excluded) = (HashSet::new(), HashSet::new());
         for mut event in events {
-            if !is_wanted(&event) {
+            if !is_wanted(&event) || event.is_private && is_mixed {
                 others.push(event.row);
                 continue;
             } else if let Some(id) = event.replaces {
@@ -122,7 +125,7 @@ pub fn classes(
         schedule.add(Meeting { lesson, starts_at, ends_at, recurs })
     };
     let others = occurrences(origin, text, calendar, found, is_class, take);
-    let what = "a break, or of no length, or of a whole day or more, and so no class";
+    let what = "private, a break, of no length, or of a whole day or more, and so no class";
     found.note_rows(&origin.name(), &others, what);
 }
 
@@ -145,6 +148,10 @@ pub fn holidays(
     };
     let is_holiday = |event: &Event| event.start.is_date && !event.is_cancelled;
     let others = occurrences(origin, text, calendar, found, is_holiday, take);
-    found.note_rows(&origin.name(), &others, "cancelled or not a whole day, and so no holiday");
+    found.note_rows(
+        &origin.name(),
+        &others,
+        "private, cancelled or not a whole day, and so no holiday",
+    );
     holidays
 }

@@ -1,6 +1,6 @@
 //! Whom a class is for: its groups and its teachers.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use attendrix_rules::text::cut;
 use uuid::Uuid;
@@ -8,8 +8,16 @@ use uuid::Uuid;
 use super::people::{Register, id};
 use crate::college::{Audience, Person, Role};
 use crate::limits;
-use crate::schedule::Lesson;
+use crate::schedule::Schedule;
 use crate::text::{self, Spellings, Text, fold, plain, tokens};
+
+/// Stands between a label's groups and its further teachers. No group has a comma.
+const WITH: &str = ", with ";
+
+/// A label without its further teachers.
+pub fn groups_of(label: &str) -> &str {
+    label.split_once(WITH).map_or(label, |(groups, _)| groups)
+}
 
 /// A teacher's name as it is shown, and who that is among the people.
 #[derive(Clone, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
@@ -52,7 +60,7 @@ impl Cast {
         let mut label = groups.join(" + ");
         if !names.is_empty() {
             let groups = if groups.is_empty() { "all" } else { &label };
-            label = format!("{groups}, with {}", names.join(" and "));
+            label = format!("{groups}{WITH}{}", names.join(" and "));
         }
         if label.len() > limits::NAME_BYTES {
             label = format!("{} {:.8}", cut(&label, limits::NAME_BYTES), id(&label).to_string());
@@ -64,10 +72,9 @@ impl Cast {
 
 /// Finds the teachers that cells name. A student is found only by address, so that nobody gets the
 /// classes of a namesake.
-pub struct Staff<'a> {
+struct Staff<'a> {
     register: Register<'a>,
     by_name: HashMap<String, Vec<&'a Person>>,
-    cells: HashMap<&'a str, BTreeSet<Teacher>>,
     spellings: Spellings,
 }
 
@@ -81,14 +88,13 @@ fn name_key(name: &str) -> String {
 }
 
 impl<'a> Staff<'a> {
-    pub fn of(people: &'a [Person]) -> Self {
+    fn of(people: &'a [Person]) -> Self {
         let present = people.iter().filter(|person| !person.has_left);
         let mut by_name: HashMap<_, Vec<_>> = HashMap::new();
         for person in present.clone().filter(|person| person.role == Role::Teacher) {
             by_name.entry(name_key(&person.name)).or_default().push(person);
         }
-        let (cells, spellings) = Default::default();
-        Self { register: Register::of(present), by_name, cells, spellings }
+        Self { register: Register::of(present), by_name, spellings: Spellings::default() }
     }
 
     fn find(&self, name: &str) -> Option<&'a Person> {
@@ -123,19 +129,26 @@ impl<'a> Staff<'a> {
         };
         names.into_iter().map(teacher).collect()
     }
+}
 
-    pub fn cast(&mut self, lesson: &'a Lesson, groups: &mut Spellings) -> Cast {
-        if !self.cells.contains_key(&*lesson.teachers) {
-            let teachers = self.teachers(&lesson.teachers);
-            self.cells.insert(&lesson.teachers, teachers);
-        }
-        let everyone = ["all", "everyone", "allgroups", "allstudents", "*"];
+/// Each lesson's groups and teachers. `known` are the folded groups that anyone is in.
+pub fn cast(
+    schedule: &Schedule,
+    people: &[Person],
+    known: &HashSet<String>,
+    spellings: &mut Spellings,
+) -> Vec<Cast> {
+    let (mut staff, mut cells) = (Staff::of(people), HashMap::new());
+    let everyone = ["all", "everyone", "allgroups", "allstudents", "*"];
+    let mut casts = Vec::new();
+    for lesson in &schedule.lessons {
+        let teachers =
+            cells.entry(&lesson.teachers).or_insert_with_key(|cell| staff.teachers(cell));
         let is_for_all = lesson.groups.iter().any(|group| everyone.contains(&&*fold(group)));
-        let named = lesson.groups.iter().filter(|_| !is_for_all).map(|group| groups.of(group));
-        Cast {
-            groups: named.collect(),
-            is_for_all,
-            teachers: self.cells[&*lesson.teachers].clone(),
-        }
+        let named = lesson.groups.iter().filter(|_| !is_for_all);
+        let groups =
+            named.flat_map(|name| text::known_parts(name, known)).map(|name| spellings.of(name));
+        casts.push(Cast { groups: groups.collect(), is_for_all, teachers: teachers.clone() });
     }
+    casts
 }

@@ -8,7 +8,9 @@ use attendrix_rules::identity::pair_up;
 use chrono::{Datelike, TimeDelta};
 use uuid::Uuid;
 
+use super::edits::{SetAside, unedited, with_edits};
 use crate::college::{Class, College, Course};
+use crate::memory::Memory;
 use crate::term::Calendar;
 use crate::text::{Text, fold};
 
@@ -44,32 +46,40 @@ pub fn hash(value: impl Hash) -> u64 {
     BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
 }
 
-/// `is_open` says whether the import governs the classes that start at an instant.
+/// Each planned class comes with its lesson, if it is of the import's own term.
 pub fn merge(
     before: &College,
-    planned: Vec<(Class, usize)>,
+    mut planned: Vec<(Class, Option<usize>)>,
     courses: &[Course],
+    memory: &mut Memory,
     calendar: Calendar,
     now: Instant,
-    is_open: &dyn Fn(Instant) -> bool,
 ) -> Merged {
-    let mut merged = Merged::default();
-    let mut stored = Vec::new();
+    // The first import brings its past, by which the extension knows that a course has met.
+    planned.retain(|(class, _)| class.starts_at > now || before.memory.zone.is_none());
+    let (mut merged, mut stored) = (Merged::default(), Vec::new());
     for (at, class) in before.classes.iter().enumerate() {
-        let unedited = class.as_imported.as_ref().and_then(|json| serde_json::from_str(json).ok());
-        let one = Stored { at, class, unedited };
-        if is_open(one.sheet().starts_at) { stored.push(one) } else { merged.keep(class) }
+        let one = Stored { at, class, unedited: unedited(class) };
+        let has_season = memory.seasons.iter().any(|season| season.has(&class.course_id));
+        if one.sheet().starts_at > now && has_season {
+            stored.push(one)
+        } else {
+            merged.keep(class)
+        }
     }
     stored.sort_by_key(|one| (one.sheet().starts_at, one.class.id));
     let partners = partners(&stored, &planned, &before.courses, courses, calendar);
     let rooms: HashSet<_> = planned.iter().filter_map(|(class, _)| class.room.clone()).collect();
+    let mut aside = SetAside::of(&memory.set_aside, now);
 
     let mut is_paired = vec![false; stored.len()];
+    // By course and label, what its classes are now for, unless they differ in that.
+    let mut heirs = HashMap::new();
     for ((mut class, lesson), partner) in planned.into_iter().zip(partners) {
         let Some(partner) = partner else {
             // Nobody need hear of a class that was never on.
             if !class.is_cancelled {
-                merged.put(None, Class { id: Uuid::new_v4(), ..class }, Some(lesson));
+                merged.put(None, aside.restore(Class { id: Uuid::new_v4(), ..class }), lesson);
             }
             continue;
         };
@@ -79,30 +89,41 @@ pub fn merge(
         if is_respelt(&old.sheet().room, &class.room, &rooms) {
             class.room = old.sheet().room.clone();
         }
+        let (was, is) = (audience(old.sheet()), audience(&class));
+        heirs.entry(was).or_insert_with(|| Some(is.clone())).take_if(|heir| *heir != is);
         let class = match &old.unedited {
             _ if old.class.starts_at <= now => old.class.clone(),
-            Some(sheet) if (sheet.starts_at, sheet.ends_at) == (class.starts_at, class.ends_at) => {
+            Some(sheet) if sheet.starts_at == class.starts_at => {
                 with_edits(old.class, sheet, class)
-            }
-            Some(_) => {
-                merged.overruled += 1;
-                class
             }
             // The sheet now lists a class that was added by hand, and then called off.
             None if !old.class.is_imported && old.class.is_cancelled => old.class.clone(),
-            None => class,
+            _ => {
+                merged.overruled += aside.put(old.class);
+                aside.restore(class)
+            }
         };
-        merged.put(Some(old), class, Some(lesson));
+        merged.put(Some(old), class, lesson);
     }
     for (old, _) in stored.iter().zip(is_paired).filter(|(_, is_paired)| !is_paired) {
-        if old.class.is_imported && old.class.starts_at > now {
-            merged.overruled += usize::from(old.unedited.is_some() && !old.class.is_cancelled);
+        if old.class.starts_at <= now {
+            merged.keep(old.class);
+        } else if old.class.is_imported {
+            merged.overruled += aside.put(old.class);
             merged.steps.push(Step { was: Some(old.at), becomes: None });
         } else {
-            merged.keep(old.class);
+            // One that was added by hand follows its group to a new name.
+            let heir = heirs.get(&audience(old.class)).cloned().flatten();
+            let (course_id, lab_group) = heir.unwrap_or_else(|| audience(old.class));
+            merged.put(Some(old), Class { course_id, lab_group, ..old.class.clone() }, None);
         }
     }
+    memory.set_aside = aside.into_classes();
     merged
+}
+
+fn audience(class: &Class) -> (Text, Option<Text>) {
+    (class.course_id.clone(), class.lab_group.clone())
 }
 
 impl Merged {
@@ -130,34 +151,10 @@ fn is_respelt(old: &Option<Text>, new: &Option<Text>, rooms: &HashSet<Text>) -> 
     })
 }
 
-/// Takes what the sheet has changed, and keeps the rest of what was edited by hand.
-fn with_edits(edited: &Class, old: &Class, new: Class) -> Class {
-    if *old == new {
-        return edited.clone();
-    }
-    let mut class = edited.clone();
-    macro_rules! take_changed {
-        ($($($field:ident)+),+) => {$(
-            if ($(&old.$field,)+) != ($(&new.$field,)+) {
-                $(class.$field = new.$field.clone();)+
-            }
-        )+};
-    }
-    take_changed!(course_id, lab_group, room, title, teacher_id teacher_name, link, note);
-    // A holiday on its slot's day is nothing to a class that was moved off it.
-    if edited.starts_at.date_naive() == old.starts_at.date_naive() && !edited.is_cancelled
-        || old.is_cancelled
-    {
-        take_changed!(is_cancelled reason);
-    }
-    class.as_imported = serde_json::to_string(&new).ok().map(Text::from);
-    class
-}
-
 /// For each planned class, the stored one that it is.
 fn partners(
     stored: &[Stored],
-    planned: &[(Class, usize)],
+    planned: &[(Class, Option<usize>)],
     old_courses: &[Course],
     new_courses: &[Course],
     calendar: Calendar,

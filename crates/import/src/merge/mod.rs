@@ -2,58 +2,79 @@
 
 mod audiences;
 mod classes;
+mod edits;
 pub mod people;
 mod planned;
 pub mod seats;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use attendrix_rules::Instant;
 use uuid::Uuid;
 
-use crate::college::{Audience, Class, College, Holiday, Memory};
+use crate::college::{Audience, College, Course, Holiday};
+use crate::memory::{Memory, Season, split_id};
 use crate::problem::{Findings, Problem};
 use crate::schedule::Schedule;
 use crate::sources::Read;
 use crate::term::Calendar;
 use crate::text::{Spellings, Text, fold};
 
+pub use audiences::{Cast, groups_of};
 pub use classes::{Step, hash};
 
-/// What the review needs beyond the two colleges.
+/// What the review needs beyond the two colleges. But for the steps, it is of the import's term.
 pub struct Outcome {
+    pub season: Season,
     pub calendar: Calendar,
     pub schedule: Schedule,
     /// For each class of the new college, its lesson, if it has one.
     pub lessons: Vec<Option<usize>>,
     pub steps: Vec<Step>,
     /// Each lesson's groups and teachers, by name.
-    pub casts: Vec<audiences::Cast>,
-    pub unknown_teachers: Vec<Text>,
+    pub casts: Vec<Cast>,
     pub replaced_people: Vec<Problem>,
 }
 
 /// Courses and groups keep the spelling that they first had.
 #[derive(Default)]
 struct Names {
-    courses: Spellings,
+    codes: Spellings,
+    ids: HashMap<Text, Text>,
+    suffix: String,
     groups: Spellings,
 }
 
 impl Names {
     fn of(college: &College) -> Self {
         let mut names = Self::default();
-        college.courses.iter().for_each(|course| drop(names.courses.of(&course.id)));
+        college.courses.iter().for_each(|course| drop(names.codes.of(&course.code)));
         for seat in college.seats.iter().filter(|seat| seat.is_listed) {
-            names.courses.of(&seat.course_id);
+            names.codes.of(split_id(&seat.course_id).0);
             names.groups.of(&seat.lab_group);
         }
-        let of_classes = college.memory.audiences.iter().flat_map(|audience| &audience.groups);
-        of_classes.for_each(|group| drop(names.groups.of(group)));
+        for season in &college.memory.seasons {
+            let of_classes = season.audiences.iter().flat_map(|audience| &audience.groups);
+            of_classes.chain(season.roll.values().flatten()).for_each(|g| drop(names.groups.of(g)));
+        }
         names
+    }
+
+    fn turn_to(&mut self, season: &Season) {
+        self.suffix.clone_from(&season.suffix);
+        self.ids.clear();
+    }
+
+    fn course_id(&mut self, typed: &str) -> Text {
+        let code = self.codes.of(typed);
+        self.ids
+            .entry(code)
+            .or_insert_with_key(|code| format!("{code}{}", self.suffix).into())
+            .clone()
     }
 }
 
+/// Every season is worked out afresh, since holidays and people are those of all.
 pub fn apply(
     read: Read,
     before: &College,
@@ -61,73 +82,75 @@ pub fn apply(
     now: Instant,
     found: &mut Findings,
 ) -> Result<(College, Outcome), Problem> {
-    let Read { calendar, schedule, mut people, replaced, enrolments, holidays } = read;
-    let mut names = Names::of(before);
-    let is_of_other_term = |day| memory.other_terms().any(|term| term.has(day));
+    let Read { schedules, mut people, replaced, mut enrolments, holidays } = read;
+    let calendar = schedules[0].0;
     let holidays = merge_holidays(&before.holidays, holidays, &memory, calendar);
-    let mut planned = planned::plan(&schedule, &people, &holidays, calendar, &mut names, found);
-    people::respell_groups(&mut people, &mut names.groups);
+    let mut names = Names::of(before);
+    let (mut classes, mut courses, mut seats, mut own) = (Vec::new(), Vec::new(), Vec::new(), None);
+    for (season, (calendar, schedule)) in memory.seasons.iter_mut().zip(schedules) {
+        names.turn_to(season);
+        let listed = seats::listed(before, enrolments.take(), season, &people, &mut names);
+        let named = season.roll.values().flatten().chain(listed.iter().map(|seat| &seat.lab_group));
+        let known = HashSet::<_>::from_iter(named).into_iter().map(|group| fold(group)).collect();
+        let casts = audiences::cast(&schedule, &people, &known, &mut names.groups);
+        let planned = planned::plan(&schedule, &casts, &holidays, calendar, &mut names);
+        season.roll.values_mut().flatten().for_each(|group| *group = names.groups.of(group));
+        let key = |one: Audience| ((one.course_id.clone(), one.label.clone()), one);
+        let all: BTreeMap<_, _> =
+            season.audiences.drain(..).chain(planned.audiences).map(key).collect();
+        season.audiences = all.into_values().collect();
+        seats::add(&mut seats, season, &people, listed)?;
 
-    let is_first = before.memory.zone.is_none();
-    let is_open = |at: Instant| (at > now || is_first) && !is_of_other_term(calendar.day_of(at));
-    let elsewhere = planned.classes.iter().filter(|(class, _)| class.starts_at > now);
-    let elsewhere = elsewhere.filter(|(class, _)| !is_open(class.starts_at)).count();
-    if elsewhere > 0 {
-        found.note(format!("{elsewhere} classes fall in another term, and are left out"));
+        let is_own = own.is_none();
+        classes
+            .extend(planned.classes.into_iter().map(|(class, at)| (class, is_own.then_some(at))));
+        courses.push((season.term.map(|term| term.first), planned.courses));
+        if is_own {
+            found.notes.extend(planned.notes);
+            own = Some((schedule, casts));
+        }
     }
-    planned.classes.retain(|(class, _)| is_open(class.starts_at));
-    let courses = planned::merge_courses(&before.courses, planned.courses);
-    let merged = classes::merge(before, planned.classes, &courses, calendar, now, &is_open);
+    let (schedule, casts) = own.expect("there is always a season");
+    people::respell_groups(&mut people, &mut names.groups);
+    courses.sort_by_key(|(first, _)| *first);
+    let courses = merge_courses(&before.courses, courses.into_iter().flat_map(|(_, own)| own));
+    let merged = classes::merge(before, classes, &courses, &mut memory, calendar, now);
     if merged.overruled > 0 {
         let count = merged.overruled;
         found.note(format!(
-            "{count} edits by hand give way, since the sheet has changed their slot"
+            "edits by hand give way where the sheet has changed their slot: {count}"
         ));
     }
+    if calendar.term.is_some_and(|term| term.last < calendar.today) {
+        found.note("the term is over; give the next with --term".into());
+    }
 
-    let taught: HashSet<&Text> = planned.audiences.iter().map(|one| &one.course_id).collect();
-    let is_untaught = |class: &&Class| class.starts_at > now && !taught.contains(&class.course_id);
-    let of_other_terms: HashSet<_> =
-        merged.classes.iter().filter(is_untaught).map(|class| class.course_id.clone()).collect();
-    let is_new_term = (before.memory.current.term.zip(calendar.term))
-        .is_some_and(|(last, this)| !last.overlaps(this));
-    let relabelled: HashSet<_> = (merged.steps.iter())
-        .filter_map(|step| step.was.zip(step.becomes))
-        .map(|(was, becomes)| (&before.classes[was], &merged.classes[becomes]))
-        .filter(|(was, becomes)| was.lab_group != becomes.lab_group)
-        .filter_map(|(was, _)| Some((was.course_id.clone(), was.lab_group.clone()?)))
-        .collect();
-    let in_use: HashSet<_> = (merged.classes.iter().filter(|class| class.starts_at > now))
-        .map(|class| (&class.course_id, class.lab_group.as_deref().unwrap_or_default()))
-        .collect();
-    let mut kept = std::mem::take(&mut memory.audiences);
-    kept.retain_mut(|audience| {
-        let is_used = in_use.contains(&(&audience.course_id, &audience.label));
-        // A further teacher whose class goes on without them must not hear that it is cancelled.
-        if !is_used && relabelled.contains(&(audience.course_id.clone(), audience.label.clone())) {
-            audience.teachers.clear();
-        }
-        is_used || !is_new_term
-    });
-    let key = |audience: &Audience| (audience.course_id.clone(), audience.label.clone());
-    let all: HashMap<_, _> =
-        kept.into_iter().chain(planned.audiences).map(|a| (key(&a), a)).collect();
-    memory.audiences = all.into_values().collect();
-    memory.audiences.sort_unstable();
-
-    let listed = seats::listed(before, enrolments, &mut names);
-    let seats = seats::seats(before, &people, listed, &memory, &of_other_terms, &mut names.groups)?;
+    let Season { term, suffix, roll, has_enrolments, .. } = &memory.seasons[0];
+    let (term, suffix, roll, has_enrolments) =
+        (*term, suffix.clone(), roll.clone(), *has_enrolments);
+    let season = Season { term, suffix, roll, has_enrolments, ..Season::default() };
+    // An empty timetable withdraws a term.
+    if schedule.lessons.is_empty() && memory.seasons.len() > 1 {
+        memory.seasons.remove(0);
+        seats.retain(|seat| !season.has(&seat.course_id));
+        people::mark_leavers(&mut people, &memory.seasons);
+    }
+    seats::put_in_order(&mut seats);
     let college = College { memory, people, courses, classes: merged.classes, seats, holidays };
-    let outcome = Outcome {
-        calendar,
-        schedule,
-        lessons: merged.lessons,
-        steps: merged.steps,
-        casts: planned.casts,
-        unknown_teachers: planned.unknown_teachers,
-        replaced_people: replaced,
-    };
+    let (lessons, steps) = (merged.lessons, merged.steps);
+    let outcome =
+        Outcome { season, calendar, schedule, lessons, steps, casts, replaced_people: replaced };
     Ok((college, outcome))
+}
+
+/// None is dropped, since past classes name them. A code has one name: that of its latest term.
+fn merge_courses(before: &[Course], planned: impl Iterator<Item = Course>) -> Vec<Course> {
+    let (mut by_id, mut names) = (BTreeMap::new(), HashMap::new());
+    for course in before.iter().cloned().chain(planned) {
+        names.insert(course.code.clone(), course.name.clone());
+        by_id.insert(course.id.clone(), course);
+    }
+    by_id.into_values().map(|one| Course { name: names[&one.code].clone(), ..one }).collect()
 }
 
 /// Past ones stay, and so do those of another term of which the file has none.

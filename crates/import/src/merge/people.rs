@@ -6,7 +6,8 @@ use md5::{Digest, Md5};
 use uuid::Uuid;
 
 use crate::Field;
-use crate::college::Person;
+use crate::college::{Person, Role};
+use crate::memory::Season;
 use crate::problem::Problem;
 use crate::sheets::people::Listed;
 use crate::text::{Spellings, fold, is_number};
@@ -52,14 +53,43 @@ impl<'a> Register<'a> {
     }
 }
 
-/// Everyone, and the rows whose id seems to have gone to someone else. Whoever is not listed has
-/// left.
-pub fn merge(before: &[Person], listed: Vec<Listed>) -> (Vec<Person>, Vec<Problem>) {
+/// Everyone, and the rows by which someone might get what is another's. Those who are listed make
+/// up the first season's roll.
+pub fn merge(
+    before: &[Person],
+    listed: Option<Vec<Listed>>,
+    seasons: &mut [Season],
+) -> (Vec<Person>, Vec<Problem>) {
+    let (mut people, mut doubts) = (Vec::new(), Vec::new());
+    if let Some(listed) = listed {
+        (people, doubts) = identify(before, listed);
+        let entry = |person: &Person| (person.id, person.groups().map(Into::into).collect());
+        seasons[0].roll = people.iter().map(entry).collect();
+    }
+    let mut ids: HashSet<_> = people.iter().map(|person| person.id).collect();
+    people.extend(before.iter().filter(|person| ids.insert(person.id)).cloned());
+    // Someone may have been deleted by hand.
+    seasons.iter_mut().for_each(|season| season.roll.retain(|id, _| ids.contains(id)));
+    mark_leavers(&mut people, seasons);
+    (people, doubts)
+}
+
+pub fn mark_leavers(people: &mut [Person], seasons: &[Season]) {
+    for person in people {
+        person.has_left = !seasons.iter().any(|season| season.roll.contains_key(&person.id));
+    }
+}
+
+fn identify(before: &[Person], listed: Vec<Listed>) -> (Vec<Person>, Vec<Problem>) {
     let register = Register::of(before.iter());
     let by_number = |one: &Person| register.by_number(one.number.as_deref()?);
     let mut taken: HashSet<_> =
         listed.iter().filter_map(|one| Some(by_number(&one.person)?.id)).collect();
     let mut used: HashSet<_> = before.iter().map(|person| person.id).collect();
+    let owners: HashSet<_> = listed
+        .iter()
+        .filter_map(|one| Some((by_number(&one.person)?.id, one.person.email.clone())))
+        .collect();
     let (mut people, mut replaced) = (Vec::new(), Vec::new());
     for Listed { mut person, row } in listed {
         // An address may pass to someone new, so a changed id also needs the same name.
@@ -81,6 +111,23 @@ pub fn merge(before: &[Person], listed: Vec<Listed>) -> (Vec<Person>, Vec<Proble
                     known.name, person.name
                 );
                 replaced.push(row.problem(Field::Id, why));
+            } else if let Some(address) =
+                person.email.as_ref().filter(|_| known.email != person.email)
+            {
+                // As when one column was sorted without the others.
+                let has_lost_it = |one: &&&Person| {
+                    !one.has_left && !owners.contains(&(one.id, one.email.clone()))
+                };
+                if let Some(owner) = register.by_address(address).iter().find(has_lost_it) {
+                    let why = format!(
+                        "this was the address of {}, who would get the mail of {}; --force takes it so",
+                        owner.name, person.name
+                    );
+                    replaced.push(row.problem(Field::Email, why));
+                }
+            }
+            if !row.origin.has(Field::Role) && known.role == Role::Teacher {
+                person.role = Role::Teacher;
             }
             person.id = known.id;
             // With the zeros that a spreadsheet may have dropped since.
@@ -93,8 +140,6 @@ pub fn merge(before: &[Person], listed: Vec<Listed>) -> (Vec<Person>, Vec<Proble
         }
         people.push(person);
     }
-    let left = before.iter().filter(|person| !taken.contains(&person.id));
-    people.extend(left.map(|person| Person { has_left: true, ..person.clone() }));
     (people, replaced)
 }
 

@@ -6,9 +6,9 @@ use chrono::NaiveDate;
 use uuid::Uuid;
 
 use super::Names;
-use super::audiences::{Cast, Staff};
-use crate::college::{Audience, Class, Course, Holiday, Person};
-use crate::problem::{Findings, some_of};
+use super::audiences::Cast;
+use crate::college::{Audience, Class, Course, Holiday};
+use crate::problem::some_of;
 use crate::schedule::{Meeting, Schedule};
 use crate::term::Calendar;
 use crate::text::{Text, fold};
@@ -18,8 +18,7 @@ pub struct Planned {
     pub classes: Vec<(Class, usize)>,
     pub courses: Vec<Course>,
     pub audiences: Vec<Audience>,
-    pub casts: Vec<Cast>,
-    pub unknown_teachers: Vec<Text>,
+    pub notes: Vec<String>,
 }
 
 /// What all of a lesson's classes share.
@@ -35,14 +34,11 @@ struct Pattern {
 
 pub fn plan(
     schedule: &Schedule,
-    people: &[Person],
+    casts: &[Cast],
     holidays: &[Holiday],
     calendar: Calendar,
     names: &mut Names,
-    found: &mut Findings,
 ) -> Planned {
-    let mut staff = Staff::of(people);
-    let casts: Vec<_> = schedule.lessons.iter().map(|l| staff.cast(l, &mut names.groups)).collect();
     let patterns = patterns(schedule, names);
     let closed = closed_days(holidays);
     let why_off = |meeting: &Meeting| match schedule.lessons[meeting.lesson].is_cancelled {
@@ -102,20 +98,25 @@ pub fn plan(
             classes.push((class, meeting.lesson));
         }
     }
-    if !repeats.is_empty() {
-        let rows: Vec<_> = repeats.into_iter().map(|lesson| schedule.place_of(lesson)).collect();
-        found.note(format!(
-            "{}: the course, time and room of an earlier row, and so the same class",
-            some_of(&rows, 5)
-        ));
+    let is_on_holiday = |one: &&Meeting| {
+        let is_on = !one.recurs && !schedule.lessons[one.lesson].is_cancelled;
+        is_on && closed.contains_key(&calendar.day_of(one.starts_at))
+    };
+    let on_holidays =
+        schedule.meetings.iter().filter(is_on_holiday).map(|one| one.lesson).collect();
+    let mut notes = Vec::new();
+    for (lessons, what) in [
+        (repeats, "the course, time and room of an earlier row, and so the same class"),
+        (on_holidays, "on a holiday, and goes ahead since it has a date"),
+    ] {
+        let rows: Vec<_> = lessons.into_iter().map(|lesson| schedule.place_of(lesson)).collect();
+        notes.extend((!rows.is_empty()).then(|| format!("{}: {what}", some_of(&rows, 5))));
     }
     let mut audiences: Vec<_> = audiences.into_values().map(|(audience, ..)| audience).collect();
     audiences.sort_unstable();
     audiences.dedup();
-    let unknown = casts.iter().flat_map(|cast| &cast.teachers).filter(|one| one.id.is_none());
-    let unknown: BTreeSet<_> = unknown.map(|teacher| teacher.name.clone()).collect();
-    let courses = courses(schedule, &patterns, found);
-    Planned { classes, courses, audiences, casts, unknown_teachers: Vec::from_iter(unknown) }
+    let courses = courses(schedule, &patterns, &mut notes);
+    Planned { classes, courses, audiences, notes }
 }
 
 fn patterns(schedule: &Schedule, names: &mut Names) -> Vec<Pattern> {
@@ -127,7 +128,7 @@ fn patterns(schedule: &Schedule, names: &mut Names) -> Vec<Pattern> {
                 let shared = texts.entry(text).or_insert_with(|| text.as_str().into());
                 (!text.is_empty()).then(|| shared.clone())
             });
-        let (course_id, next) = (names.courses.of(&lesson.course), likenesses.len());
+        let (course_id, next) = (names.course_id(&lesson.course), likenesses.len());
         let key = (course_id.clone(), fold(&lesson.title), fold(&lesson.room));
         let likeness = *likenesses.entry(key).or_insert(next);
         patterns.push(Pattern { course_id, likeness, room, title, link, note });
@@ -151,7 +152,7 @@ fn closed_days(holidays: &[Holiday]) -> HashMap<NaiveDate, Text> {
 }
 
 /// A course has one name: the one that most of its rows give.
-fn courses(schedule: &Schedule, patterns: &[Pattern], found: &mut Findings) -> Vec<Course> {
+fn courses(schedule: &Schedule, patterns: &[Pattern], notes: &mut Vec<String>) -> Vec<Course> {
     let mut votes: BTreeMap<&Text, BTreeMap<&str, usize>> = BTreeMap::new();
     for (lesson, pattern) in schedule.lessons.iter().zip(patterns) {
         let names = votes.entry(&pattern.course_id).or_default();
@@ -161,19 +162,14 @@ fn courses(schedule: &Schedule, patterns: &[Pattern], found: &mut Findings) -> V
     }
     let (mut courses, mut split) = (Vec::new(), Vec::new());
     for (id, names) in votes {
-        let name = names.iter().max_by_key(|(_, count)| **count).map_or(&**id, |(name, _)| name);
-        split.extend(names.keys().any(|other| fold(other) != fold(name)).then_some(id));
-        courses.push(Course { id: id.clone(), name: name.into() });
+        let code = crate::memory::split_id(id).0;
+        let name = names.iter().max_by_key(|(_, count)| **count).map_or(code, |(name, _)| name);
+        split.extend(names.keys().any(|other| fold(other) != fold(name)).then_some(code));
+        courses.push(Course { id: id.clone(), code: code.into(), name: name.into() });
     }
     if !split.is_empty() {
         let split = some_of(&split, 5);
-        found.note(format!("the rows of {split} differ in its name, and the commonest is used"));
+        notes.push(format!("the rows of {split} differ in its name, and the commonest is used"));
     }
     courses
-}
-
-/// None is dropped, since past classes name them.
-pub fn merge_courses(before: &[Course], planned: Vec<Course>) -> Vec<Course> {
-    let all = before.iter().cloned().chain(planned).map(|course| (course.id.clone(), course));
-    all.collect::<BTreeMap<_, _>>().into_values().collect()
 }

@@ -5,11 +5,12 @@ use std::collections::{HashMap, HashSet};
 use uuid::Uuid;
 
 use super::Names;
-use crate::college::{Audience, College, Memory, Person, Role, Seat};
+use crate::college::{Audience, College, Person, Role, Seat};
 use crate::limits;
+use crate::memory::Season;
 use crate::problem::Problem;
 use crate::sheets::enrolments::Enrolment;
-use crate::text::{Spellings, Text};
+use crate::text::Text;
 
 pub fn too_many() -> Problem {
     Problem::new(format!("the people have over {} seats, the limit", limits::SEATS))
@@ -20,61 +21,58 @@ fn seat(person_id: Uuid, course_id: &Text, lab_group: &Text) -> Seat {
     Seat { person_id, course_id, lab_group, is_teacher: false, is_listed: false }
 }
 
-/// The rows of the enrolments, as they are given or else as they were.
+/// A season's enrolments, as they are given or else as they were, of those who are on its roll.
 pub(super) fn listed(
     before: &College,
     given: Option<Vec<Enrolment>>,
+    season: &mut Season,
+    people: &[Person],
     names: &mut Names,
 ) -> Vec<Seat> {
-    let Some(given) = given else {
-        return before.seats.iter().filter(|seat| seat.is_listed).cloned().collect();
-    };
-    let listed = |Enrolment { person_id, course, group }| Seat {
-        is_listed: true,
-        ..seat(person_id, &names.courses.of(&course), &names.groups.of(&group))
-    };
-    given.into_iter().map(listed).collect()
+    let mut listed = std::mem::take(&mut season.dormant);
+    if let Some(given) = given {
+        let row = |Enrolment { person_id, course, group }| Seat {
+            is_listed: true,
+            ..seat(person_id, &names.course_id(&course), &names.groups.of(&group))
+        };
+        return given.into_iter().map(row).collect();
+    }
+    let stored = before.seats.iter().filter(|seat| seat.is_listed && season.has(&seat.course_id));
+    listed.extend(stored.cloned());
+    let ids: HashSet<_> = people.iter().map(|person| person.id).collect();
+    let away = listed.extract_if(.., |seat| !season.roll.contains_key(&seat.person_id));
+    season.dormant = away.filter(|seat| ids.contains(&seat.person_id)).collect();
+    listed
 }
 
-/// `frozen` are the courses whose coming classes are all of other terms. The files are not about
-/// them, so their seats stay unless the enrolments name them.
-pub(super) fn seats(
-    before: &College,
+/// Adds a season's seats: those that are listed, and those that follow.
+pub(super) fn add(
+    seats: &mut Vec<Seat>,
+    season: &Season,
     people: &[Person],
     mut listed: Vec<Seat>,
-    memory: &Memory,
-    frozen: &HashSet<Text>,
-    groups: &mut Spellings,
-) -> Result<Vec<Seat>, Problem> {
-    let present = people.iter().filter(|person| !person.has_left);
-    let own_groups: HashMap<Uuid, Vec<Text>> = (present.clone())
-        .map(|person| (person.id, person.groups().map(|group| groups.of(group)).collect()))
-        .collect();
-    listed.retain(|seat| own_groups.contains_key(&seat.person_id));
-    let named: HashSet<_> = listed.iter().map(|seat| seat.course_id.clone()).collect();
-    let is_frozen = |course: &Text| frozen.contains(course) && !named.contains(course);
-
+) -> Result<(), Problem> {
+    let Season { roll, has_enrolments, audiences, .. } = season;
     // By course and group, the people in it. The empty group has all of the course's.
     let (none, mut members) = (Text::from(""), HashMap::<(&Text, &Text), Vec<Uuid>>::new());
     let mut everywhere: HashMap<&Text, Vec<Uuid>> = HashMap::new();
     for seat in &listed {
         let groups = match &seat.lab_group {
-            group if group.is_empty() => &own_groups[&seat.person_id],
+            group if group.is_empty() => &roll[&seat.person_id],
             group => std::slice::from_ref(group),
         };
         for group in groups.iter().chain([&none]) {
             members.entry((&seat.course_id, group)).or_default().push(seat.person_id);
         }
     }
-    for person in present.clone().filter(|_| !memory.has_enrolments) {
-        own_groups[&person.id]
-            .iter()
-            .for_each(|g| everywhere.entry(g).or_default().push(person.id));
+    for (id, groups) in roll.iter().filter(|_| !has_enrolments) {
+        groups.iter().for_each(|group| everywhere.entry(group).or_default().push(*id));
     }
-    let students: Vec<_> = present.filter(|p| p.role == Role::Student).map(|p| p.id).collect();
+    let students = people.iter().filter(|one| one.role == Role::Student).map(|one| one.id);
+    let students: Vec<_> = students.filter(|id| roll.contains_key(id)).collect();
+    let present: HashSet<_> = people.iter().filter(|one| !one.has_left).map(|one| one.id).collect();
 
-    let mut seats = Vec::new();
-    for course in memory.audiences.chunk_by(|a, b| a.course_id == b.course_id) {
+    for course in audiences.chunk_by(|a, b| a.course_id == b.course_id) {
         let course_id = &course[0].course_id;
         let of_group = |group| {
             let found = members.get(&(course_id, group)).or_else(|| everywhere.get(group));
@@ -84,8 +82,7 @@ pub(super) fn seats(
         grouped.sort_unstable();
         grouped.dedup();
         for Audience { label, groups, is_for_all, teachers, .. } in course {
-            let holders: Vec<&[Uuid]> = match (groups.is_empty(), memory.has_enrolments) {
-                _ if is_frozen(course_id) => continue,
+            let holders: Vec<&[Uuid]> = match (groups.is_empty(), has_enrolments) {
                 (false, _) => groups.iter().map(of_group).collect(),
                 (true, false) if *is_for_all && grouped.is_empty() => vec![&students],
                 // Any seat in a course covers its classes that have no group.
@@ -97,20 +94,19 @@ pub(super) fn seats(
                 return Err(too_many());
             }
             seats.extend(holders.into_iter().flatten().map(|id| seat(*id, course_id, label)));
-            let teachers = teachers.iter().filter(|id| own_groups.contains_key(id));
+            let teachers = teachers.iter().filter(|id| present.contains(id));
             seats.extend(
                 teachers.map(|id| Seat { is_teacher: true, ..seat(*id, course_id, label) }),
             );
         }
     }
-    drop(members);
-    let stays =
-        |seat: &&Seat| is_frozen(&seat.course_id) && own_groups.contains_key(&seat.person_id);
-    seats.extend(before.seats.iter().filter(stays).cloned());
     seats.append(&mut listed);
-    seats.sort_unstable_by(|a, b| {
-        a.key().cmp(&b.key()).then((!a.is_listed, a.is_teacher).cmp(&(!b.is_listed, b.is_teacher)))
-    });
+    Ok(())
+}
+
+/// Of two for one place, the listed one stays, or else the student's.
+pub(super) fn put_in_order(seats: &mut Vec<Seat>) {
+    let rank = |seat: &Seat| (!seat.is_listed, seat.is_teacher);
+    seats.sort_unstable_by(|a, b| a.key().cmp(&b.key()).then(rank(a).cmp(&rank(b))));
     seats.dedup_by(|a, b| a.key() == b.key());
-    Ok(seats)
 }

@@ -7,31 +7,35 @@ use attendrix_rules::Instant;
 use uuid::Uuid;
 
 use super::{Affected, is_coming};
-use crate::college::{College, Person};
-use crate::merge::hash;
+use crate::college::{Class, College, Person};
+use crate::memory::{Season, split_id};
+use crate::merge::{groups_of, hash};
 use crate::text::fold;
 
 #[derive(Clone, Copy, Default, PartialEq)]
 struct Agenda {
     classes: usize,
+    /// Those of the import's own term.
+    own: usize,
     sum: u64,
 }
 
 impl Agenda {
     fn add(&mut self, other: Self) {
         self.classes += other.classes;
+        self.own += other.own;
         self.sum = self.sum.wrapping_add(other.sum);
     }
 }
 
 pub struct Agendas<'a> {
     of_people: HashMap<Uuid, Agenda>,
-    /// The courses and groups that have classes and no student.
+    /// The term's courses and groups that have classes and no student.
     unattended: BTreeSet<(&'a str, &'a str)>,
 }
 
 impl<'a> Agendas<'a> {
-    pub fn of(college: &'a College, now: Instant) -> Self {
+    pub fn of(college: &'a College, season: &Season, now: Instant) -> Self {
         let names: HashMap<_, _> = college.courses.iter().map(|c| (&c.id, fold(&c.name))).collect();
         let mut of_groups: HashMap<(&str, &str), (Agenda, bool)> = HashMap::new();
         let mut of_people: HashMap<Uuid, Agenda> = HashMap::new();
@@ -41,7 +45,10 @@ impl<'a> Agendas<'a> {
                 .map(|text| *folded.entry(text).or_insert_with(|| hash(text.as_deref().map(fold))));
             let sum =
                 hash((names.get(&class.course_id), class.starts_at, class.ends_at, room, teacher));
-            let (one, group) = (Agenda { classes: 1, sum }, class.lab_group.as_deref());
+            let (one, group) = (
+                Agenda { classes: 1, own: season.has(&class.course_id).into(), sum },
+                class.lab_group.as_deref(),
+            );
             of_groups.entry((&class.course_id, group.unwrap_or_default())).or_default().0.add(one);
             class.teacher_id.into_iter().for_each(|id| of_people.entry(id).or_default().add(one));
         }
@@ -57,7 +64,9 @@ impl<'a> Agendas<'a> {
                 }
             }
         }
-        let unattended = of_groups.into_iter().filter(|(_, (_, has_students))| !has_students);
+        let unattended = of_groups
+            .into_iter()
+            .filter(|(_, (agenda, has_students))| agenda.own > 0 && !has_students);
         Self { of_people, unattended: unattended.map(|(key, _)| key).collect() }
     }
 
@@ -66,17 +75,21 @@ impl<'a> Agendas<'a> {
     }
 
     pub fn has_classes(&self, id: Uuid) -> bool {
-        self.of_people.contains_key(&id)
+        self.of_person(id).own > 0
+    }
+
+    pub fn is_unattended(&self, class: &Class) -> bool {
+        self.unattended
+            .contains(&(&class.course_id, class.lab_group.as_deref().unwrap_or_default()))
     }
 
     /// A place is one person in one class.
     pub fn places(&self) -> usize {
-        self.of_people.values().map(|agenda| agenda.classes).sum()
+        self.of_people.values().map(|agenda| agenda.own).sum()
     }
 
     pub fn places_lost_in(&self, later: &Self) -> usize {
-        let lost =
-            |(id, own): (&Uuid, &Agenda)| own.classes.saturating_sub(later.of_person(*id).classes);
+        let lost = |(id, own): (&Uuid, &Agenda)| own.own.saturating_sub(later.of_person(*id).own);
         self.of_people.iter().map(lost).sum()
     }
 
@@ -97,7 +110,8 @@ impl<'a> Agendas<'a> {
         affected.sort_by_key(|(is_repeat, is_silent, kind, _)| {
             (*is_repeat, *is_silent, std::cmp::Reverse(if *is_repeat { 0 } else { kinds[kind] }))
         });
-        let named = |(.., person): (bool, bool, u64, &Person)| Affected {
+        let named = |(_, joins_or_leaves, _, person): (bool, bool, u64, &Person)| Affected {
+            joins_or_leaves,
             user_id: person.id,
             id: person.number.clone(),
             name: person.name.clone(),
@@ -108,8 +122,8 @@ impl<'a> Agendas<'a> {
     /// `attended` are the courses that have any student. Of those, only the empty groups are named.
     pub fn unattended(&self, attended: &HashSet<&str>) -> Vec<String> {
         let name = |(course, group): &(&str, &str)| match attended.contains(course) {
-            true => format!("{course} group {group}"),
-            false => (*course).to_owned(),
+            true => format!("{} group {}", split_id(course).0, groups_of(group)),
+            false => split_id(course).0.to_owned(),
         };
         let mut names: Vec<_> = self.unattended.iter().map(name).collect();
         names.dedup();

@@ -7,7 +7,8 @@ use serde::Serialize;
 
 use crate::Text;
 use crate::college::{Class, College};
-use crate::merge::Outcome;
+use crate::memory::split_id;
+use crate::merge::{Outcome, groups_of};
 use crate::term::Calendar;
 use crate::text::fold;
 
@@ -25,6 +26,8 @@ pub enum Verb {
 pub struct Change {
     pub change: Verb,
     pub course: Text,
+    #[serde(rename = "type")]
+    pub title: Option<Text>,
     pub group: Option<Text>,
     /// Such as "Mon 09:00-10:00, Room 1".
     pub was: Option<String>,
@@ -44,12 +47,15 @@ pub fn slot(class: &Class, calendar: Calendar) -> String {
     format!("{}-{}{room}", start.format("%a %H:%M"), end.format("%H:%M"))
 }
 
+fn groups(class: &Class) -> Option<Text> {
+    class.lab_group.as_deref().map(|label| groups_of(label).into())
+}
+
 /// What differs between two classes at the same time and place.
 fn edits(was: &Class, now: &Class) -> Vec<String> {
     let fields = |class: &Class| {
-        let Class { course_id, lab_group, teacher_name, title, link, note, room, .. } =
-            class.clone();
-        [Some(course_id), lab_group, teacher_name, title, link, note, room]
+        let Class { course_id, teacher_name, title, link, note, room, .. } = class.clone();
+        [Some(split_id(&course_id).0.into()), groups(class), teacher_name, title, link, note, room]
     };
     let shown =
         |text: Option<Text>| attendrix_rules::text::cut(text.as_deref().unwrap_or("none"), 60);
@@ -88,10 +94,11 @@ pub fn list(before: &College, after: &College, outcome: &Outcome) -> Vec<Change>
         };
         let day = calendar.day_of(class.starts_at);
         let key = (change, &class.course_id, &class.lab_group, was.map(pattern), now.map(pattern));
-        let entry = changes.entry((key, detail.clone())).or_insert_with(|| Change {
+        let entry = changes.entry((key, &class.title, detail.clone())).or_insert_with(|| Change {
             change,
             course: (*names.get(&class.course_id).unwrap_or(&&class.course_id)).clone(),
-            group: class.lab_group.clone(),
+            title: class.title.clone(),
+            group: groups(class),
             was: was.map(|class| slot(class, calendar)),
             now: now.map(|class| slot(class, calendar)),
             detail,

@@ -29,14 +29,19 @@ pub struct Clash {
 
 pub fn find(college: &College, outcome: &Outcome, now: Instant) -> Vec<Clash> {
     let mut classes: Vec<_> = college.classes.iter().zip(&outcome.lessons).collect();
-    classes.retain(|(class, _)| is_coming(class, now));
+    classes.retain(|(class, _)| is_coming(class, now) && outcome.season.has(&class.course_id));
     classes.sort_by_key(|(class, lesson)| (class.starts_at, **lesson));
     // With enrolments, group A of one course is not group A of another, unless people are in it.
-    let cohorts: HashSet<_> = college.people.iter().flat_map(|person| person.groups()).collect();
-    let is_cohort = |group: &str| !college.memory.has_enrolments || cohorts.contains(group);
+    let cohorts: HashSet<_> =
+        outcome.season.roll.values().flatten().map(|group| &**group).collect();
+    let is_cohort = |group: &str| !outcome.season.has_enrolments || cohorts.contains(group);
     let describe = |(class, lesson): (&Class, &Option<usize>)| {
         let place = lesson.map_or("not in the sheet".into(), |at| outcome.schedule.place_of(at));
-        format!("{} {} ({place})", class.course_id, slot(class, outcome.calendar))
+        format!(
+            "{} {} ({place})",
+            crate::memory::split_id(&class.course_id).0,
+            slot(class, outcome.calendar)
+        )
     };
 
     let (mut rooms, mut is_real) = (Spellings::default(), HashMap::new());

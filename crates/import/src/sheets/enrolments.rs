@@ -22,7 +22,7 @@ pub struct Enrolment {
 
 pub fn read(
     tables: &[&Table],
-    people: &[Person],
+    people: &[&Person],
     schedule: &Schedule,
     found: &mut Findings,
 ) -> Vec<Enrolment> {
@@ -30,17 +30,17 @@ pub fn read(
         found.refuse(tables[0].origin.problem("nobody is known yet; expected --people too"));
         return Vec::new();
     }
-    let register = Register::of(people.iter().filter(|person| !person.has_left));
+    let register = Register::of(people.iter().copied());
     let (mut courses, mut groups) = (Courses::of(schedule), Spellings::default());
     let mut enrolments = Vec::new();
     for row in tables.iter().flat_map(|table| table.rows()) {
         let person = found.keep(person(&row, &register));
         let taken = found.keep(courses.in_row(&row));
-        let named = found.keep(row.names(Field::Group));
+        let named = found.keep(row.groups());
         let (Some(person_id), Some(taken), Some(mut named)) = (person, taken, named) else {
             continue;
         };
-        named.extend(named.is_empty().then_some(""));
+        named.extend(named.is_empty().then(String::new));
         if enrolments.len() + taken.len() * named.len() > crate::limits::SEATS {
             found.refuse(crate::merge::seats::too_many());
             break;

@@ -68,15 +68,24 @@ fn person(row: &Row, found: &mut Findings) -> Option<Person> {
         found.refuse(row.problem(field, "expected an id, or else an e-mail address"));
         return None;
     }
+    let heading = row.origin.column(Field::Id).map(|column| plain(&column.heading));
+    let is_staff = heading.is_some_and(|id| id.starts_with("staff") || id.starts_with("employee"));
+    let usual_role = if is_staff { Role::Teacher } else { Role::Student };
     Some(Person {
         id: Uuid::nil(),
         number: number.map(str::to_owned),
         name: found.keep(name(row)).unwrap_or_default(),
         email: email.flatten(),
-        role: found.keep(row.read(Field::Role, role)).unwrap_or(Role::Student),
-        groups: joined(found.keep(row.names(Field::Group)).unwrap_or_default()),
+        role: found.keep(row.read_any(Field::Role, role)).flatten().unwrap_or(usual_role),
+        groups: found.keep(groups(row)).flatten(),
         has_left: false,
     })
+}
+
+/// Whoever is in section A of class 10 has the classes of "10 A", of 10 and of A.
+fn groups(row: &Row) -> Result<Option<String>, Problem> {
+    let (whole, parts) = (row.groups()?, [row.names(Field::Group)?, row.names(Field::Section)?]);
+    Ok(joined(whole.iter().map(String::as_str).chain(parts.concat()).collect()))
 }
 
 fn name(row: &Row) -> Result<String, Problem> {
@@ -123,7 +132,7 @@ fn role(cell: &str) -> Reading<Role> {
         faculty staff ta demonstrator principal head dean admin administrator office";
     let cell = plain(cell);
     let is_of = |names: &str| tokens(&cell).iter().any(|w| names.split(' ').any(|name| name == *w));
-    match (cell.is_empty() || is_of(STUDENTS), is_of(TEACHERS)) {
+    match (is_of(STUDENTS), is_of(TEACHERS)) {
         (_, true) => Ok(Role::Teacher),
         (true, _) => Ok(Role::Student),
         _ => Err("expected student or teacher".into()),

@@ -7,10 +7,10 @@ use chrono::Weekday;
 use super::periods::Periods;
 use super::when::{Days, Span, When};
 use crate::problem::{Findings, Problem};
-use crate::schedule::{Lesson, Meeting, Schedule, is_break};
+use crate::schedule::{Lesson, Meeting, Schedule, is_break, without_cancellation};
 use crate::table::{Row, Table, check_unchanged};
 use crate::term::Calendar;
-use crate::text::plain;
+use crate::text::{fold, plain};
 use crate::values::Reading;
 use crate::{Field, limits};
 
@@ -35,7 +35,16 @@ pub fn read(
     let file = schedule.add_file(name.clone());
     // FET gives each period of a lesson a row.
     let is_fet = origin.has(Field::Activity) && !origin.has(Field::Start);
-    let mut activities = HashMap::new();
+    if origin.column(Field::Weeks).is_some_and(|column| fold(&column.heading) == "week")
+        && table.distinct(&[Field::Weeks]) == ["1", "2"]
+        && calendar.last_week() > 2
+    {
+        found.refuse(origin.problem(
+            "its weeks are only 1 and 2; for a rota write odd and even, and for the term's first \
+             two weeks head the column Weeks",
+        ));
+    }
+    let (mut activities, mut untimed) = (HashMap::new(), Vec::new());
     let (mut slots, mut breaks, mut count) = (Vec::<Slot>::new(), Vec::new(), 0);
     for row in table.rows() {
         let activity = Some(row.get(Field::Activity)).filter(|id| is_fet && !id.is_empty());
@@ -45,6 +54,11 @@ pub fn read(
                 activity.is_none_or(|known| activities.insert(known, usize::MAX).is_none());
             schedule.breaks += usize::from(is_new);
             breaks.push(row.number);
+            continue;
+        }
+        let is_open = |field| ["tba", "tbc", "tbd"].contains(&&*fold(row.get(field)));
+        if [Field::Day, Field::Date, Field::Start, Field::Period].into_iter().any(is_open) {
+            untimed.push(row.number);
             continue;
         }
         let lesson = lesson(&row, file, found);
@@ -72,6 +86,7 @@ pub fn read(
         slots.push(Slot { lesson: schedule.add_lesson(lesson), days, spans });
     }
     found.note_rows(&name, &breaks, "a break, and so no class");
+    found.note_rows(&name, &untimed, "still to be arranged, and so no class");
     if let Some(minutes) = when.period_length {
         found.note(format!(
             "{name} gives only each period's start, so each is taken to last {minutes} minutes, \
@@ -116,11 +131,12 @@ fn expand(
 }
 
 fn lesson(row: &Row, file: usize, found: &mut Findings) -> Option<Lesson> {
-    let course = found.keep(row.name(Field::Course).and_then(|course| match course {
-        "" => Err(row.problem(Field::Course, "expected a course")),
-        _ => Ok(course),
-    }));
-    let groups = found.keep(row.names(Field::Group));
+    let course =
+        found.keep(row.name(Field::Course).and_then(|course| match without_cancellation(course) {
+            ("", _) => Err(row.problem(Field::Course, "expected a course")),
+            marked => Ok(marked),
+        }));
+    let groups = found.keep(row.groups());
     let room = found.keep(row.read(Field::Room, check_unchanged));
     let link = found.keep(row.read(Field::Link, |link| match link.len() {
         ..=limits::LINK_BYTES => Ok(link),
@@ -128,18 +144,20 @@ fn lesson(row: &Row, file: usize, found: &mut Findings) -> Option<Lesson> {
     }));
     let flagged = found.keep(row.read(Field::Cancelled, |cell| is_cancelled(cell, true)));
     let stated = found.keep(row.read(Field::Status, |cell| is_cancelled(cell, false)));
+    let ((course, is_marked), room) = (course?, room.map(|_| row.text(Field::Room))?);
+    let (room, has_no_room) = without_cancellation(&room);
     Some(Lesson {
         file,
         row: row.number,
-        course: course?.replace('\n', " "),
+        course: course.replace('\n', " "),
         name: row.text(Field::Name),
-        groups: groups?.into_iter().map(str::to_owned).collect(),
+        groups: groups?,
         title: row.text(Field::Type),
-        room: room.map(|_| row.text(Field::Room))?,
+        room: room.to_owned(),
         teachers: row.list(Field::Teacher),
         link: link?.to_owned(),
         note: row.text(Field::Note),
-        is_cancelled: flagged? || stated?,
+        is_cancelled: flagged? || stated? || is_marked || has_no_room,
     })
 }
 

@@ -118,6 +118,8 @@ pub struct Clock {
     has_pm: bool,
     has_small_hours: bool,
     has_morning: bool,
+    /// A class starts at six in the evening, or later.
+    has_evening: bool,
     /// It has a time such as 9.30, so 10.5 is 10:50.
     has_dotted_minutes: bool,
 }
@@ -126,6 +128,8 @@ impl Clock {
     pub fn of<'a>(cells: impl Iterator<Item = &'a str>, dial: Option<Dial>) -> Self {
         let mut clock = Self { dial, ..Self::default() };
         for (start, end) in cells.filter_map(|cell| written(cell).ok()) {
+            let is_pm = end.unwrap_or(start).is_marked && end.unwrap_or(start).hour() >= 19;
+            clock.has_evening |= is_pm || start.hour() == 6 && !start.is_padded && !start.is_marked;
             for time in [start].into_iter().chain(end) {
                 clock.has_13 |= time.hour() >= 13 && !time.is_marked;
                 clock.has_pm |= time.hour() >= 13 && time.is_marked;
@@ -157,6 +161,12 @@ impl Clock {
             return Ok(if minutes + NOON < end.minutes { minutes + NOON } else { minutes });
         }
         let is_lone_six = time.hour() == 6 && !self.has_small_hours;
+        let is_bare = !time.is_padded && !self.has_13 && self.dial.is_none();
+        if time.hour() == 7 && is_bare && self.has_evening {
+            return Err(
+                "this could be morning or evening; write am or pm, or give --clock 24".into()
+            );
+        }
         let is_pm = match self.dial {
             _ if !(1..=6).contains(&time.hour()) => false,
             Some(dial) => dial == Dial::Twelve,

@@ -51,6 +51,7 @@ impl Weeks {
             return range_of(range).map(bounded);
         }
         let text = text.replace("excluding", "except").replace("not", "except");
+        let text = text.replace(" onwards", &format!("-{}", term.clamp(1, LAST)));
         let (wanted, unwanted) = text.split_once("except").unwrap_or((&text, ""));
         let mut weeks = if wanted.trim().is_empty() { Self::ALL } else { list(wanted)? };
         if text.contains("except") {

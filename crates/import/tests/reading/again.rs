@@ -2,13 +2,18 @@
 
 use std::collections::BTreeSet;
 
-use attendrix_import::Kind::*;
-use attendrix_import::{Class, Request, Verb};
+use attendrix_import::Kind::{self, *};
+use attendrix_import::{Class, Report, Request, Verb};
+use chrono::Days;
 
 use crate::support::*;
 
 fn ids(office: &Office) -> BTreeSet<uuid::Uuid> {
     office.college.classes.iter().map(|class| class.id).collect()
+}
+
+fn edits(report: &Report) -> Vec<String> {
+    report.edits.iter().map(|edit| format!("{}: {}", edit.name, edit.change)).collect()
 }
 
 /// As the table's trigger would.
@@ -74,7 +79,7 @@ fn whoever_is_no_longer_listed_loses_their_seats_and_can_come_back() {
     let before = office.college.clone();
     let report = office
         .import(&[(People, &PEOPLE.replace("008,Ben Okoro,ben@example.edu,student,B\n", ""))]);
-    assert_eq!((report.counts.people_left, report.counts.seats_ended), (1, 2));
+    assert_eq!(edits(&report), ["Ben Okoro (008): leaves"]);
     assert_eq!((office.college.people.len(), office.classes_of("Ben").len()), (6, 0));
     office.import(&[(People, PEOPLE)]);
     assert_eq!(office.college, before);
@@ -114,7 +119,8 @@ fn an_empty_file_or_a_large_loss_needs_force() {
         (Holidays, "Name,Date".into(), "no rows"),
         (Timetable, WEEK.replace(",,Hall", ",1,Hall"), "11 of 40 coming classes"),
         (People, PEOPLE.lines().take(5).collect::<Vec<_>>().join("\n"), "2 of 6 people"),
-        (People, PEOPLE.replace("student,B", "student,Z"), "52 of 144 places"),
+        (People, PEOPLE.replace("student,B", "student,Z"), "Z would have no class"),
+        (People, PEOPLE.replace("student,B", "student,"), "52 of 144 places"),
     ] {
         let mut office = Office::usual();
         assert_says(&office.refusal(&[(kind, &sheet)]), &[says, "--force"]);
@@ -156,21 +162,121 @@ fn an_edit_by_hand_lasts_until_the_sheet_changes_its_slot() {
     assert_eq!(office.classes_of("Eva").len(), 8);
     let report = office.import(&[(Timetable, &WEEK.replace("09:00,10", "08:00,10"))]);
     assert_eq!(mondays(&office)[1..], ["01-18 08:00-10:00 Hall", "01-25 08:00-10:00 Hall"]);
-    assert_says(&report.notes.concat(), &["2 edits by hand"]);
+    assert_says(&report.notes.concat(), &["their slot: 2"]);
+
+    // The right copy brings them back, also after one that lacked the row.
+    office.import(&[(Timetable, WEEK)]);
+    assert_eq!(mondays(&office)[1], "01-25 09:00-10:00 Annexe");
+    let without = WEEK.lines().filter(|row| !row.contains("Mon")).collect::<Vec<_>>().join("\n");
+    office.send(&Request { force: true, ..request(&[(Timetable, without)]) }).unwrap();
+    office.import(&[(Timetable, WEEK)]);
+    assert_eq!(mondays(&office)[1], "01-25 09:00-10:00 Annexe");
 }
 
 #[test]
-fn the_next_term_leaves_this_one_alone() {
+fn a_class_that_was_added_by_hand_follows_its_group_to_a_new_name() {
     let mut office = Office::usual();
-    let this_term = office.classes_of("Asha");
-    let people = PEOPLE.replace(",A\n", ",C\n");
-    let next = request(&[(Timetable, "Course,Group,Day,Time\nLaw,C,Mon,9-10"), (People, &people)]);
-    let report =
-        office.send(&Request { term: "2027-04-19..2027-04-30".parse().ok(), ..next }).unwrap();
-    assert_eq!((report.counts.classes_added, report.counts.classes_lost), (2, 0));
-    assert_eq!(office.classes_of("Asha")[..26], this_term);
-    assert_eq!(office.classes_of("Asha").len(), 28);
+    let of_a = office.college.classes.iter().find(|class| class.lab_group.as_deref() == Some("A"));
+    let mut extra = Class { id: uuid::Uuid::nil(), is_imported: false, ..of_a.unwrap().clone() };
+    (extra.starts_at, extra.ends_at) =
+        (extra.starts_at + Days::new(3), extra.ends_at + Days::new(3));
+    office.college.classes.push(extra);
+    let week = WEEK.replace(",A,", ",Red,").replace("\"A,", "\"Red,");
+    let report = office.import(&[(Timetable, &week), (People, &PEOPLE.replace(",A\n", ",Red\n"))]);
+    assert_eq!((report.affected.len(), office.classes_of("Asha").len()), (0, 27));
+}
 
-    let report = office.import(&[(Holidays, "Date\n2027-01-18"), (People, PEOPLE)]);
-    assert_eq!((report.counts.classes_lost, office.classes_of("Asha").len()), (1, 27));
+#[test]
+fn a_rename_in_one_file_alone_swapped_addresses_or_another_zone_need_force() {
+    let listed = "Id,Course,Group\n7,MA1,A\n7,BO2,A\n8,MA1,B\n8,BO2,B\n9,MA1,B\n10,MA1,A";
+    for (has_enrolments, kind, sheet, says) in [
+        (false, Timetable, WEEK.replace("Botany,A", "Botany,Red"), "BO2 group Red would have none"),
+        (
+            true,
+            Timetable,
+            WEEK.replace("BO2,Botany,A", "BO3,Plants,A"),
+            "BO3 group A would have none",
+        ),
+        (true, Enrolments, listed.replace("BO2", "BO3"), "BO3 would have no class"),
+        (
+            false,
+            People,
+            PEOPLE.replace("asha@", "x@").replace("ben@", "asha@").replace("x@", "ben@"),
+            "address of Ben Okoro",
+        ),
+    ] {
+        let files = [(Timetable, WEEK), (People, PEOPLE), (Enrolments, listed)];
+        let mut office = Office::with(&files[..2 + usize::from(has_enrolments)]);
+        assert_says(&office.refusal(&[(kind, &sheet)]), &[says, "--force"]);
+    }
+    let mut office = Office::with(&[(Timetable, WEEK), (People, PEOPLE), (Enrolments, listed)]);
+    let last_one_drops = office
+        .import(&[(Enrolments, &listed.replace("7,BO2,A\n", "").replace("10,MA1,A", "10,MA1,B"))]);
+    let mut said = edits(&last_one_drops);
+    said.sort();
+    assert_eq!(said, ["Asha Nair (007): leaves BO2 A", "Dana Levi (010): MA1 group A -> B"]);
+    let zone = attendrix_rules::zone::parse("Asia/Tokyo").ok();
+    assert_says(
+        &office.send(&Request { zone, ..Request::default() }).unwrap_err().to_string(),
+        &["to Asia/Tokyo"],
+    );
+}
+
+#[test]
+fn enrolments_and_roles_outlast_a_people_file_that_lacks_them() {
+    let listed = "Id,Course,Group\n7,MA1,A\n8,MA1,B\n9,MA1,B\n10,MA1,A";
+    let mut office = Office::with(&[(Timetable, WEEK), (People, PEOPLE), (Enrolments, listed)]);
+    let before = office.college.clone();
+    office.import(&[(People, &PEOPLE.replace("007,Asha Nair,asha@example.edu,student,A\n", ""))]);
+    assert!(office.classes_of("Asha").is_empty());
+    office.import(&[(People, &PEOPLE.replace("Role", "Rloe"))]);
+    assert_eq!(office.college, before);
+}
+
+fn for_spring(files: &[(Kind, &str)]) -> Request {
+    Request { term: "2027-04-19..2027-04-30".parse().ok(), ..request(files) }
+}
+
+#[test]
+fn each_term_has_its_own_people_and_groups_and_holidays_are_for_all() {
+    let mut office = Office::usual();
+    let [asha, ben] = ["Asha", "Ben"].map(|name| office.classes_of(name));
+    // Asha changes to B, Ben graduates and Gus joins.
+    let people = PEOPLE.replace("asha@example.edu,student,A", "asha@example.edu,student,B");
+    let people = people.replace("008,Ben Okoro,ben@", "011,Gus Lone,gus@");
+    let spring = "Course,Name,Group,Day,Time\nMA1,Algebra,A,Mon,9-10\nMA1,Algebra,B,Tue,9-10";
+    let report = office.send(&for_spring(&[(Timetable, spring), (People, &people)])).unwrap();
+    assert_eq!((report.counts.classes_added, report.counts.classes_lost), (4, 0));
+    let counts = |office: &Office| ["Asha", "Ben", "Gus"].map(|name| office.classes_of(name).len());
+    assert_eq!((&office.classes_of("Asha")[..26], office.classes_of("Ben")), (&asha[..], ben));
+    assert_says(&office.classes_of("Asha")[26], &["B 2027-04-20"]);
+    assert_eq!(counts(&office), [28, 26, 2]);
+
+    let without_term = |files: &[(Kind, &str)]| Request { term: None, ..request(files) };
+    let refusal = office.send(&without_term(&[(People, PEOPLE)])).unwrap_err().to_string();
+    assert_says(&refusal, &["which term", "--term 2027-01-11..2027-04-02"]);
+    let holidays = without_term(&[(Holidays, "Date\n2027-01-18\n2027-04-20")]);
+    office.send(&Request { force: true, ..holidays }).unwrap();
+    office.import(&[(People, PEOPLE)]);
+    assert_eq!(counts(&office), [26, 25, 1]);
+
+    office.now = "2027-04-10T00:00:00Z".parse().unwrap();
+    office.send(&without_term(&[(Timetable, spring)])).unwrap();
+    let left = office.college.people.iter().filter(|person| person.has_left);
+    assert_eq!(Vec::from_iter(left.map(|person| &person.name)), ["Ben Okoro"]);
+}
+
+#[test]
+fn a_new_term_repeats_what_is_left_out_and_a_mistaken_one_is_refused_or_withdrawn() {
+    let listed = "Id,Course\n7,MA1";
+    let weekly = "Course,Day,Time\nMA1,Mon,9-10";
+    let mut office = Office::with(&[(Timetable, weekly), (People, PEOPLE), (Enrolments, listed)]);
+    let past = Request { term: "2026-01-11..2026-04-02".parse().ok(), ..Request::default() };
+    assert_says(&office.send(&past).unwrap_err().to_string(), &["is over"]);
+    let before = office.college.clone();
+    office.send(&for_spring(&[])).unwrap();
+    assert_eq!(office.classes_of("Asha").len(), 14);
+    office.send(&Request { force: true, ..for_spring(&[(Timetable, "")]) }).unwrap();
+    office.college.courses.truncate(1);
+    assert_eq!(office.college, before);
 }

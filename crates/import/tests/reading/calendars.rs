@@ -104,3 +104,12 @@ fn what_cannot_be_followed_is_refused() {
         assert_says(&refusal(&text), &[says]);
     }
 }
+
+#[test]
+fn a_private_event_among_others_and_one_that_is_called_cancelled_are_no_classes() {
+    let event = |more: &str| format!("{more}|DTSTART:20270315T090000|DURATION:PT1H");
+    let private = event("SUMMARY:Dentist|CLASS:PRIVATE");
+    let all = [event("SUMMARY:Art"), event("SUMMARY:Canceled: Music"), private.clone()].join("||");
+    assert_eq!(classes(&calendar(&all)), ["Art 2027-03-15 09:00-10:00"]);
+    assert_eq!(classes(&calendar(&private)).len(), 1);
+}

@@ -69,6 +69,8 @@ fn each_fault_names_its_cause() {
         ("Course,Day,Time,Room\nArt,Mon,9-10,2027-01-02", "has made a date of it"),
         ("Course,Day,Time\n1.23457E+11,Mon,9-10", "a rounded number"),
         ("Course,Day,Time,Status\nArt,Mon,9-10,maybe", "expected cancelled"),
+        ("Course,Day,Time,Week\nArt,Mon,9-10,1\nLaw,Mon,9-10,2", "for a rota"),
+        ("Course,Day,Time\nArt,Mon,7-9\nLaw,Tue,6.30-8.30pm", "morning or evening"),
         ("%PDF-1.7", "a PDF"),
         ("PK\u{3}\u{4}cut short", "cannot be read as a workbook"),
     ] {
@@ -96,4 +98,10 @@ fn dates_that_a_foreign_spreadsheet_has_half_swapped_are_refused() {
     let rows = cells("Course,Date,Start,End\nArt,2027-11-01,9:00,10:00\nArt,18/01/2027,9:00,10:00");
     let refusal = Office::new().send(&request(&[(Timetable, workbook(&[("S", &rows)]))]));
     assert_says(&refusal.unwrap_err().to_string(), &["swapped"]);
+}
+
+#[test]
+fn part_of_a_day_is_no_holiday() {
+    let holidays = "Name,From,To\nOpen afternoon,2027-03-01 13:00,2027-03-01 17:00";
+    assert_says(&Office::usual().refusal(&[(Holidays, holidays)]), &["expected a whole day"]);
 }

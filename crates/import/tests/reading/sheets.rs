@@ -215,3 +215,51 @@ fn of_several_sheets_that_fit_the_user_chooses() {
     assert_eq!([with(Some("new")).unwrap(), with(Some("*")).unwrap()], [(1, 6), (2, 6)]);
     assert_says(&with(Some("Neu")).unwrap_err().to_string(), &["no sheet \"Neu\""]);
 }
+
+#[test]
+fn a_dated_row_cancels_or_changes_one_weekly_class() {
+    let with = |row: &str| {
+        let sheet = format!(
+            "Course,Type,Group,Day,Date,Time,Weeks,Room,Teacher,Status\n\
+             Art,Lab,\"A, B\",Mon,,9-10,1-2,R1,Eva Ruiz,\nArt,{row}"
+        );
+        let mut office = Office::new();
+        let report = office.import(&[(Timetable, &sheet), (People, PEOPLE)]);
+        let later =
+            office.classes().into_iter().skip(1).map(|class| class.replace(" 2027-01-18", ""));
+        (later.collect::<Vec<_>>().join("; "), office.classes_of("Eva").len(), report.notes.len())
+    };
+    for (row, classes, taught, notes) in [
+        (",,,2027-01-18,9-10,,,,Cancelled", "", 1, 0),
+        ("Lab,A+B,,2027-01-18,9-10,,CANCELLED,,", "", 1, 0),
+        (",B,,2027-01-18,9-10,,,,Cancelled", "Art A 09:00-10:00 R1", 2, 0),
+        (",,,2027-01-18,9-11,,R2,,", "Art A + B 09:00-11:00 R2", 2, 0),
+        (",A & B,,2027-01-18,9-10,,,Femi Ade,", "Art A + B 09:00-10:00 R1", 1, 0),
+        (",,,2027-01-18,9-10,,,Femi Ade,", "Art A + B 09:00-10:00 R1", 1, 0),
+        (",,,2027-01-18,10-11,,,,Cancelled", "Art A + B 09:00-10:00 R1", 2, 1),
+    ] {
+        assert_eq!(with(row), (classes.to_owned(), taught, notes), "{row}");
+    }
+}
+
+#[test]
+fn a_section_is_of_its_class_and_a_person_is_in_each_of_their_columns_groups() {
+    let sheet = "Class,Section,Subject,Day,Time,Weeks\n10,A,Art,Mon,9-10,1\n9,A,Law,Mon,9-10,1\n\
+        10,,Gym,Tue,9-10,1\nLab 2,,Lab,Wed,9-10,1\nditto,,Zoo,TBA,TBA,";
+    let people = "Roll no,Name,Email,Class,Section,Lab group\n1,Asha,,10,A,Lab 2";
+    let office = Office::with(&[(Timetable, sheet), (People, people)]);
+    assert_eq!(
+        Vec::from_iter(office.classes_of("Asha").iter().map(|class| &class[..3])),
+        ["Art", "Gym", "Lab"]
+    );
+}
+
+#[test]
+fn a_ditto_mark_repeats_the_cell_above_and_a_list_of_staff_needs_no_role() {
+    let sheet = "Course,Day,Time,Weeks,Room,Teacher\nArt,Mon,9-10,12 onwards,R1,S1\nLaw,ditto,10-11,-do-,〃,\"\"\"\"";
+    let office = Office::with(&[(Timetable, sheet), (People, "Staff ID,Name,Email\nS1,Eva,")]);
+    assert_eq!(
+        office.classes_of("Eva"),
+        ["Art 2027-03-29 09:00-10:00 R1", "Law 2027-03-29 10:00-11:00 R1"]
+    );
+}

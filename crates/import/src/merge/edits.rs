@@ -1,0 +1,75 @@
+//! Classes that were edited by hand.
+
+use std::collections::BTreeMap;
+
+use attendrix_rules::Instant;
+
+use crate::college::Class;
+use crate::text::Text;
+
+/// Of an edited class, how the sheet has it.
+pub fn unedited(class: &Class) -> Option<Class> {
+    serde_json::from_str(class.as_imported.as_ref()?).ok()
+}
+
+/// Takes what the sheet has changed, and keeps the rest of what was edited by hand.
+pub fn with_edits(edited: &Class, old: &Class, new: Class) -> Class {
+    if *old == new {
+        return edited.clone();
+    }
+    let mut class = edited.clone();
+    macro_rules! take_changed {
+        ($($($field:ident)+),+) => {$(
+            if ($(&old.$field,)+) != ($(&new.$field,)+) {
+                $(class.$field = new.$field.clone();)+
+            }
+        )+};
+    }
+    take_changed!(course_id, lab_group, room, title, teacher_id teacher_name, link, note);
+    if edited.starts_at == old.starts_at {
+        take_changed!(ends_at);
+    }
+    // A holiday on its slot's day is nothing to a class that was moved off it.
+    if edited.starts_at.date_naive() == old.starts_at.date_naive() && !edited.is_cancelled
+        || old.is_cancelled
+    {
+        take_changed!(is_cancelled reason);
+    }
+    class.as_imported = serde_json::to_string(&new).ok().map(Text::from);
+    class
+}
+
+/// Edits whose slot the sheet no longer has, by that slot.
+pub struct SetAside(BTreeMap<(Instant, Text, Option<Text>), Class>);
+
+fn slot(sheet: &Class) -> (Instant, Text, Option<Text>) {
+    (sheet.starts_at, sheet.course_id.clone(), sheet.lab_group.clone())
+}
+
+impl SetAside {
+    pub fn of(classes: &[Class], now: Instant) -> Self {
+        let mut aside = Self(BTreeMap::new());
+        for class in classes.iter().filter(|class| class.starts_at > now) {
+            aside.put(class);
+        }
+        aside
+    }
+
+    /// Returns 1 if it was edited, and else 0.
+    pub fn put(&mut self, class: &Class) -> usize {
+        unedited(class).map(|sheet| self.0.insert(slot(&sheet), class.clone())).iter().len()
+    }
+
+    /// A planned class, with the edit that its slot once had.
+    pub fn restore(&mut self, class: Class) -> Class {
+        let Some(edited) = self.0.remove(&slot(&class)) else { return class };
+        let (id, Some(sheet)) = (class.id, unedited(&edited)) else { return class };
+        let sheet = Class { id, ..sheet };
+        let as_imported = serde_json::to_string(&sheet).ok().map(Text::from);
+        with_edits(&Class { id, as_imported, ..edited }, &sheet, class)
+    }
+
+    pub fn into_classes(self) -> Vec<Class> {
+        self.0.into_values().collect()
+    }
+}
