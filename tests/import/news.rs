@@ -137,7 +137,10 @@ fn the_next_term_with_other_groups_is_no_news_and_leaves_this_one_as_it_was() {
     office.wait_until_idle();
     let this_term = office.events(aarav);
     office.edit("people.csv", "aarav@example.edu,student,1A", "aarav@example.edu,student,1B");
-    office.run("import --people people.csv --term 2040-04-16..2040-07-06");
+    office.edit("timetable.csv", "Tuesday", "Friday");
+    office.edit("timetable.csv", "Algebra", "Calculus");
+    office
+        .run("import --timetable timetable.csv --people people.csv --term 2040-04-16..2040-07-06");
     assert_eq!(office.told().concat(), [""; 0]);
     let events = office.events(aarav);
     let ids = |events: &[attendrix_standins::Event]| {
@@ -145,8 +148,34 @@ fn the_next_term_with_other_groups_is_no_news_and_leaves_this_one_as_it_was() {
     };
     assert_eq!(ids(&events[..this_term.len()]), ids(&this_term));
     assert_eq!(events.len() - this_term.len(), 3 * 12 + 6);
+    let of = |name| events.iter().filter(|event| event.summary.starts_with(name)).count();
+    assert_eq!((of("Algebra"), of("Calculus")), (21, 24));
     let last = events.last().unwrap();
     assert!(
         last.summary.starts_with("Botany") && !last.description.as_ref().unwrap().contains('@')
     );
+}
+
+#[test]
+fn a_rename_beside_a_dropped_or_finished_course_tells_only_of_the_drop() {
+    let office = Office::on(World::builder().set("attendrix.settle_delay", "1min"));
+    let past = "GE104,Geology,Trip,1A,2020-05-04,09:00,09:50,,Quarry,\nHI103";
+    office.edit("timetable.csv", "HI103", past);
+    office.run(FIRST);
+    for file in ["timetable.csv", "people.csv"] {
+        office.edit(file, "1A", "Red");
+    }
+    office.edit(
+        "timetable.csv",
+        "HI103,History,Lecture,Red,Friday,09:00,09:50,\"1-5, 8\",Room 7,\n",
+        "",
+    );
+    office.run(FIRST);
+    for _ in 0..2 {
+        office.let_pass(130);
+    }
+    assert_eq!(office.count("attendrix.pending_changes"), 0);
+    let all = office.told();
+    assert_eq!(all.each_ref().map(Vec::len), [1, 1, 0, 0, 0, 0], "{all:?}");
+    assert_says(&all[0][0], "6 of your classes changed · 6 cancelled");
 }

@@ -65,7 +65,8 @@ pub fn run(url: Option<&str>, options: &Import) -> Result<()> {
         "writing {} classes and {} seats",
         report.totals.classes, report.totals.seats
     ));
-    if options.no_announce {
+    let is_silent = options.no_announce || report.is_new_term;
+    if is_silent {
         db.run("SET LOCAL attendrix.announce = off")?;
     }
     let changed = match server.has_tables {
@@ -78,8 +79,8 @@ pub fn run(url: Option<&str>, options: &Import) -> Result<()> {
         progress.step("publishing the timetable");
         database::attach(&mut db, options.dry_run)?;
     } else if !report.affected.is_empty() {
-        told = Some(when_told(&mut db, options.no_announce)?);
-        if options.dry_run && !options.no_announce {
+        told = Some(when_told(&mut db, is_silent)?);
+        if options.dry_run && !is_silent {
             progress.step("wording the messages");
             messages = sample_messages(&mut db, &report)?;
         }

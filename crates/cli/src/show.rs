@@ -71,6 +71,9 @@ pub fn import(done: &Done, lists_all: bool) -> String {
     let end = match (done.dry_run, done.changed, report.is_first) {
         (true, false, _) => "Dry run: the import would change nothing.",
         (true, _, true) => "Dry run: nothing was changed. A first import sends no message.",
+        (true, ..) if report.is_new_term => {
+            "Dry run: nothing was changed. A new term sends no message."
+        }
         (true, ..) => "Dry run: nothing was changed.",
         (_, false, _) => "Nothing has changed.",
         (_, _, true) => "Imported. A first import sends no message.",

@@ -76,9 +76,9 @@ pub fn apply(schedule: &mut Schedule, calendar: Calendar, found: &mut Findings) 
         if spent.contains(&at) && !unmatched.is_empty() {
             meetings.push(Meeting { lesson: lessons.len(), ..dated });
             lessons.push(Lesson { groups: unmatched, ..own });
-        } else if own.is_cancelled && !spent.contains(&at) {
-            let meets_that_day = days.contains(&(course, calendar.day_of(dated.starts_at)));
-            idle.extend(meets_that_day.then_some(dated.lesson));
+        } else if !spent.contains(&at) && days.contains(&(course, calendar.day_of(dated.starts_at)))
+        {
+            idle.insert(dated.lesson);
         }
     }
     let mut places = 0..;
@@ -86,8 +86,7 @@ pub fn apply(schedule: &mut Schedule, calendar: Calendar, found: &mut Findings) 
     if !idle.is_empty() {
         let rows: Vec<_> = idle.into_iter().map(|lesson| schedule.place_of(lesson)).collect();
         found.note(format!(
-            "{}: cancelled, but no weekly class has that start, type and group, so those of that day \
-             go ahead",
+            "{}: no weekly class has its start, type and group, so those of its day go ahead",
             some_of(&rows, 5)
         ));
     }

@@ -75,6 +75,21 @@ END $$;
 COMMENT ON FUNCTION attendrix_impl.count_students IS
     'The size of the college, or 0 while the adapter is detached.';
 
+CREATE FUNCTION attendrix_impl.loses_a_class(seats attendrix_impl.waiting_seat) RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN EXISTS (
+        SELECT FROM attendrix_impl.classes_of(seats.user_id, now()) AS class
+        WHERE class.is_on AND class.course_id = ANY (seats.ended)
+          AND class.teacher_id IS DISTINCT FROM seats.user_id
+          AND NOT EXISTS (
+              SELECT FROM jsonb_populate_recordset(NULL::attendrix_impl.enrolment, seats.begun)
+                  AS begun
+              WHERE attendrix_impl.in_group(begun, class.course_id, class.lab_group)));
+END $$;
+COMMENT ON FUNCTION attendrix_impl.loses_a_class IS
+    'Whether these waiting seats would take a coming class from their student.';
+
 CREATE FUNCTION attendrix_impl.seat_waits(door attendrix_impl.publishing, passed jsonb)
 RETURNS TABLE (user_id uuid, courses text[], why text, leaves_at timestamptz)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
@@ -103,6 +118,8 @@ BEGIN
                             WHERE attendrix_impl.in_group(gained, class.course_id, class.lab_group)
                               AND attendrix_impl.is_served(class) AND class.ends_at > now()
                             OFFSET 0))
+                        -- The classes may have just gone ahead, as when a group is renamed.
+                        AND (NOT passed ?| courses OR attendrix_impl.loses_a_class(waiting_seat))
                     -- A second seat is needed now if classes have just gone to it.
                     ELSE is_incomplete AND (loses OR NOT EXISTS (
                         SELECT FROM unnest(courses) AS course WHERE passed -> course = 'true'))

@@ -8,6 +8,7 @@ use uuid::Uuid;
 use super::people::{Register, id};
 use crate::college::{Audience, Person, Role};
 use crate::limits;
+use crate::memory::Season;
 use crate::schedule::Schedule;
 use crate::text::{self, Spellings, Text, fold, plain, tokens};
 
@@ -151,4 +152,32 @@ pub fn cast(
         casts.push(Cast { groups: groups.collect(), is_for_all, teachers: teachers.clone() });
     }
     casts
+}
+
+/// Has the audiences whose classes have gone follow their groups to new names. Otherwise a course
+/// that is dropped beside a rename would seem to have been left, which is no news.
+pub(super) fn follow_renames(season: &mut Season, earlier: &Season, planned: &[Audience]) {
+    let [old, new] =
+        [earlier, season].map(|one| HashSet::<_>::from_iter(one.roll.values().flatten()));
+    // For each group that has gone, the new ones that all of its people are in.
+    let mut heirs: HashMap<&Text, Vec<&Text>> = HashMap::new();
+    for (id, was) in &earlier.roll {
+        let Some(now) = season.roll.get(id) else { continue };
+        for group in was.iter().filter(|group| !new.contains(group)) {
+            let fresh = || now.iter().filter(|group| !old.contains(group)).collect();
+            heirs.entry(group).or_insert_with(fresh).retain(|heir| now.contains(heir));
+        }
+    }
+    let taught =
+        planned.iter().flat_map(|one| one.groups.iter().map(|group| (&one.course_id, group)));
+    let taught: HashSet<_> = taught.collect();
+    for Audience { course_id, groups, .. } in &mut season.audiences {
+        for group in groups {
+            if let Some(&[heir]) = heirs.get(group).map(Vec::as_slice)
+                && !taught.contains(&(course_id, heir))
+            {
+                *group = heir.clone();
+            }
+        }
+    }
 }

@@ -62,7 +62,18 @@ impl SetAside {
 
     /// A planned class, with the edit that its slot once had.
     pub fn restore(&mut self, class: Class) -> Class {
-        let Some(edited) = self.0.remove(&slot(&class)) else { return class };
+        if self.0.is_empty() {
+            return class;
+        }
+        // Its group may have another name by now.
+        let own = slot(&class);
+        let then = self.0.range((own.0, own.1.clone(), None)..);
+        let mut then = then.take_while(|(key, _)| (key.0, &key.1) == (own.0, &own.1));
+        let is_in_room =
+            |edited| class.room.is_some() && unedited(edited).is_some_and(|s| s.room == class.room);
+        let renamed = then.find(|(_, edited)| is_in_room(edited)).map(|(key, _)| key.clone());
+        let edited = self.0.remove(&own).or_else(|| self.0.remove(&renamed?));
+        let Some(edited) = edited else { return class };
         let (id, Some(sheet)) = (class.id, unedited(&edited)) else { return class };
         let sheet = Class { id, ..sheet };
         let as_imported = serde_json::to_string(&sheet).ok().map(Text::from);

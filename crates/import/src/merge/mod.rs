@@ -48,7 +48,7 @@ struct Names {
 impl Names {
     fn of(college: &College) -> Self {
         let mut names = Self::default();
-        college.courses.iter().for_each(|course| drop(names.codes.of(&course.code)));
+        college.courses.iter().for_each(|course| drop(names.codes.of(split_id(&course.id).0)));
         for seat in college.seats.iter().filter(|seat| seat.is_listed) {
             names.codes.of(split_id(&seat.course_id).0);
             names.groups.of(&seat.lab_group);
@@ -95,6 +95,10 @@ pub fn apply(
         let casts = audiences::cast(&schedule, &people, &known, &mut names.groups);
         let planned = planned::plan(&schedule, &casts, &holidays, calendar, &mut names);
         season.roll.values_mut().flatten().for_each(|group| *group = names.groups.of(group));
+        if let Some(earlier) = before.memory.seasons.iter().find(|one| one.suffix == season.suffix)
+        {
+            audiences::follow_renames(season, earlier, &planned.audiences);
+        }
         let key = |one: Audience| ((one.course_id.clone(), one.label.clone()), one);
         let all: BTreeMap<_, _> =
             season.audiences.drain(..).chain(planned.audiences).map(key).collect();
@@ -104,7 +108,7 @@ pub fn apply(
         let is_own = own.is_none();
         classes
             .extend(planned.classes.into_iter().map(|(class, at)| (class, is_own.then_some(at))));
-        courses.push((season.term.map(|term| term.first), planned.courses));
+        courses.extend(planned.courses);
         if is_own {
             found.notes.extend(planned.notes);
             own = Some((schedule, casts));
@@ -112,8 +116,7 @@ pub fn apply(
     }
     let (schedule, casts) = own.expect("there is always a season");
     people::respell_groups(&mut people, &mut names.groups);
-    courses.sort_by_key(|(first, _)| *first);
-    let courses = merge_courses(&before.courses, courses.into_iter().flat_map(|(_, own)| own));
+    let courses = merge_courses(&before.courses, courses);
     let merged = classes::merge(before, classes, &courses, &mut memory, calendar, now);
     if merged.overruled > 0 {
         let count = merged.overruled;
@@ -143,14 +146,18 @@ pub fn apply(
     Ok((college, outcome))
 }
 
-/// None is dropped, since past classes name them. A code has one name: that of its latest term.
-fn merge_courses(before: &[Course], planned: impl Iterator<Item = Course>) -> Vec<Course> {
-    let (mut by_id, mut names) = (BTreeMap::new(), HashMap::new());
-    for course in before.iter().cloned().chain(planned) {
-        names.insert(course.code.clone(), course.name.clone());
-        by_id.insert(course.id.clone(), course);
+/// None is dropped, since past classes name them. The extension knows one name for a code, so a
+/// course that a later term names otherwise shows its whole id.
+fn merge_courses(before: &[Course], planned: Vec<Course>) -> Vec<Course> {
+    let all = before.iter().cloned().chain(planned).map(|course| (course.id.clone(), course));
+    let (mut courses, mut names) =
+        (Vec::from_iter(BTreeMap::from_iter(all).into_values()), HashMap::new());
+    for course in &mut courses {
+        let code = Text::from(split_id(&course.id).0);
+        let first = names.entry(code.clone()).or_insert_with(|| course.name.clone());
+        course.code = if *first == course.name { code } else { course.id.clone() };
     }
-    by_id.into_values().map(|one| Course { name: names[&one.code].clone(), ..one }).collect()
+    courses
 }
 
 /// Past ones stay, and so do those of another term of which the file has none.

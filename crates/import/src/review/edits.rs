@@ -28,7 +28,7 @@ pub fn list(before: &College, after: &College, season: &Season) -> Vec<Edit> {
     let names: HashMap<_, _> = before.courses.iter().map(|one| (&one.id, &one.name)).collect();
     edits.extend(after.courses.iter().filter(|one| season.has(&one.id)).filter_map(|course| {
         let change = arrow("name", names.get(&course.id)?, &course.name)?;
-        Some(Edit { of: "courses", name: course.code.to_string(), change })
+        Some(Edit { of: "courses", name: split_id(&course.id).0.to_owned(), change })
     }));
     let days = |holiday: &Holiday| match holiday.first_day == holiday.last_day {
         true => holiday.first_day.to_string(),

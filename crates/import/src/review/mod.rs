@@ -15,7 +15,7 @@ use uuid::Uuid;
 use self::agendas::Agendas;
 use crate::college::{Class, College, Person, Role};
 use crate::memory::split_id;
-use crate::merge::Outcome;
+use crate::merge::{Outcome, Step};
 use crate::{Origin, Problem, Term, Text};
 
 pub use changes::{Change, Verb};
@@ -25,6 +25,8 @@ pub use edits::Edit;
 #[derive(Debug, Default, Serialize)]
 pub struct Report {
     pub is_first: bool,
+    /// It only brings a new term, which like the first is no news.
+    pub is_new_term: bool,
     /// Those that were given this time.
     pub files: Vec<Origin>,
     pub time_zone: String,
@@ -128,8 +130,14 @@ pub(crate) fn review(before: &College, after: &College, outcome: Outcome, now: I
     let strangers: BTreeSet<_> =
         teachers.filter(|one| one.id.is_none()).map(|one| &one.name).collect();
     let alarms = alarms::find([before, after], [&old, &new], &outcome, now);
+    let is_own_gain = |step: &Step| {
+        step.was.is_none()
+            && step.becomes.is_some_and(|at| season.has(&after.classes[at].course_id))
+    };
+    let is_known = before.memory.seasons.iter().any(|known| known.suffix == season.suffix);
     Report {
         is_first,
+        is_new_term: !is_first && !is_known && outcome.steps.iter().all(is_own_gain),
         time_zone: outcome.calendar.zone.name().to_owned(),
         term: season.term,
         other_terms: after

@@ -167,9 +167,11 @@ fn an_edit_by_hand_lasts_until_the_sheet_changes_its_slot() {
     // The right copy brings them back, also after one that lacked the row.
     office.import(&[(Timetable, WEEK)]);
     assert_eq!(mondays(&office)[1], "01-25 09:00-10:00 Annexe");
-    let without = WEEK.lines().filter(|row| !row.contains("Mon")).collect::<Vec<_>>().join("\n");
+    let (week, people) = (WEEK.replace("A,", "Red,"), PEOPLE.replace(",A\n", ",Red\n"));
+    office.import(&[(Timetable, &week), (People, &people)]);
+    let without = week.lines().filter(|row| !row.contains("Mon")).collect::<Vec<_>>().join("\n");
     office.send(&Request { force: true, ..request(&[(Timetable, without)]) }).unwrap();
-    office.import(&[(Timetable, WEEK)]);
+    office.import(&[(Timetable, WEEK), (People, PEOPLE)]);
     assert_eq!(mondays(&office)[1], "01-25 09:00-10:00 Annexe");
 }
 
