@@ -97,7 +97,7 @@ pub struct Import {
     /// Show what would happen, and change nothing
     #[arg(long)]
     pub dry_run: bool,
-    /// Accept an empty file, or a loss of over a quarter
+    /// Accept what looks like a mistake, such as an empty file or a loss of over a quarter
     #[arg(long)]
     pub force: bool,
     /// Correct the calendars, and send no message

@@ -74,7 +74,7 @@ pub struct Request {
     pub mappings: Vec<Mapping>,
     pub spelling: Spelling,
     pub encoding: Option<&'static Encoding>,
-    /// Accepts an empty file, and a large loss.
+    /// Accepts what looks like a mistake.
     pub force: bool,
 }
 

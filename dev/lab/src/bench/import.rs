@@ -86,8 +86,9 @@ fn server(bench: &Bench) -> Result<Rig> {
     Ok(Rig { db: sandbox.server.connect()?, sandbox })
 }
 
-/// The seconds that a fresh server takes to copy in the rows that `from` holds.
-fn floor(bench: &Bench, from: &mut Rig) -> Result<f64> {
+/// The seconds that a fresh server takes to copy in the rows that `from` holds, and then to
+/// publish them.
+fn floor(bench: &Bench, from: &mut Rig) -> Result<(f64, f64)> {
     let mut dumps = Vec::new();
     for table in TABLES.map(|table| format!("attendrix_timetable.{table}")) {
         let mut rows = Vec::new();
@@ -105,13 +106,20 @@ fn floor(bench: &Bench, from: &mut Rig) -> Result<f64> {
         writer.finish()?;
     }
     transaction.commit()?;
-    Ok(start.elapsed().as_secs_f64())
+    let copied = start.elapsed().as_secs_f64();
+    rig.sandbox.server.set("attendrix.default_time_zone", "Europe/London")?;
+    rig.sql("ANALYZE")?;
+    let start = Instant::now();
+    rig.sql("CREATE EXTENSION attendrix")?;
+    rig.sql(include_str!("../../../../crates/cli/sql/adapter.sql"))?;
+    rig.sql("SELECT attendrix.setup('attendrix_timetable')")?;
+    Ok((copied, start.elapsed().as_secs_f64()))
 }
 
 pub fn run(bench: &mut Bench) -> Result<()> {
     prepare::programs(profile(bench.args))?;
-    let [mut firsts, mut agains, mut floors]: [[Rounds; 2]; 3] = Default::default();
-    let mut peaks = Rounds::default();
+    let [mut firsts, mut agains]: [[Rounds; 2]; 2] = Default::default();
+    let [mut floors, mut setups, mut peaks]: [Rounds; 3] = Default::default();
     for _ in 0..bench.args.rounds {
         for (size, share) in [10, 1].into_iter().enumerate() {
             let folder = bench.prefix.folder("sheets")?;
@@ -128,10 +136,14 @@ pub fn run(bench: &mut Bench) -> Result<()> {
             let before = rig.number(written)?;
             let again = import(bench, &rig, folder.path())?;
             ensure!(rig.number(written)? == before, "an unchanged import wrote a class");
-            floors[size].push(floor(bench, &mut rig)?);
             firsts[size].push(first.seconds);
             agains[size].push(again.seconds);
-            peaks.0.extend((share == 1).then_some(first.peak_mb.max(again.peak_mb)));
+            if share == 1 {
+                let (copied, published) = floor(bench, &mut rig)?;
+                floors.push(copied);
+                setups.push(published);
+                peaks.push(first.peak_mb.max(again.peak_mb));
+            }
         }
     }
     let growth = |[tenth, whole]: &[Rounds; 2]| {
@@ -139,9 +151,10 @@ pub fn run(bench: &mut Bench) -> Result<()> {
     };
     let report = &mut bench.report;
     report.figure("s for a first import, until it is published", &firsts[1]);
-    report.figure("s for COPY of its rows", &floors[1]);
+    report.figure("s for COPY of its rows", &floors);
+    report.figure("s for setup() after that COPY", &setups);
     report.figure("s for an unchanged import", &agains[1]);
-    report.key("import_vs_floor", &[firsts[1].over(&floors[1])], Target::AtMost(3.0));
+    report.key("import_vs_floor", &[firsts[1].over(&floors)], Target::AtMost(3.0));
     report.key("reimport_vs_first", &[agains[1].over(&firsts[1])], Target::AtMost(1.0));
     report.key("import_growth_10x", &[growth(&firsts), growth(&agains)], Target::AtMost(1.3));
     report.key("import_mb", &[peaks], Target::AtMost(500.0));
