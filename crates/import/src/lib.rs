@@ -5,6 +5,7 @@
 //! Data flows one way: `files` makes rows of text, `header` finds a table in them, `sheets` and
 //! `ical` read that with the help of `values`, `merge` applies it, and `review` describes the result.
 
+mod body;
 mod college;
 pub mod columns;
 mod exceptions;

@@ -51,5 +51,8 @@ pub fn run(pg_config: Option<&Path>, args: &SandboxArgs) -> Result<()> {
          psql -c 'CREATE EXTENSION attendrix' -c {call}",
         file("env").display()
     );
+    if !args.hosted {
+        println!("\nOr, in place of those two, import a spreadsheet: see `attendrix --help`.");
+    }
     Ok(())
 }

@@ -54,6 +54,14 @@ pub fn read(text: &str, separator: u8, most: usize) -> Result<Vec<Line>, String>
     for row in numbers {
         reader.read_record(&mut cells).map_err(|error| error.to_string())?;
         for (column, cell) in cells.iter().enumerate() {
+            // Two ditto marks make one quoted cell of all that is between them.
+            let mark = char::from(separator);
+            if cell.starts_with(['\r', '\n', mark])
+                && cell.contains(['\r', '\n'])
+                && cell.contains(mark)
+            {
+                return Err(format!("a lone quotation mark in row {row} takes in the next row"));
+            }
             // How exports keep a spreadsheet from dropping zeros.
             let guarded = cell.strip_prefix("=\"").and_then(|cell| cell.strip_suffix('"'));
             lines.put(row, column, guarded.unwrap_or(cell))?;

@@ -71,6 +71,7 @@ fn each_fault_names_its_cause() {
         ("Course,Day,Time,Status\nArt,Mon,9-10,maybe", "expected cancelled"),
         ("Course,Day,Time,Week\nArt,Mon,9-10,1\nLaw,Mon,9-10,2", "for a rota"),
         ("Course,Day,Time\nArt,Mon,7-9\nLaw,Tue,6.30-8.30pm", "morning or evening"),
+        ("Course,Day,Time,Room\nArt,Mon,9-10,\"\nLaw,Tue,9-10,\"", "takes in the next row"),
         ("%PDF-1.7", "a PDF"),
         ("PK\u{3}\u{4}cut short", "cannot be read as a workbook"),
     ] {
