@@ -67,6 +67,10 @@ fn run(world: &World, page: &str) -> Result<String> {
                 }
             }
         }
+        // It returns before the workers have been told.
+        if script.contains("pg_reload_conf") {
+            world.server.reload()?;
+        }
         if let Some(Block { text, .. }) = output {
             true_page.extend([&page[copied..text.start], printed.trim_matches('\n'), "\n"]);
             copied = text.end;
