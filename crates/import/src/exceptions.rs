@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use crate::problem::{Findings, some_of};
+use crate::problem::Findings;
 use crate::schedule::{Lesson, Meeting, Schedule};
 use crate::term::Calendar;
 use crate::text::{fold, known_parts};
@@ -83,11 +83,6 @@ pub fn apply(schedule: &mut Schedule, calendar: Calendar, found: &mut Findings) 
     }
     let mut places = 0..;
     meetings.retain(|_| places.next().is_some_and(|at| !spent.contains(&at)));
-    if !idle.is_empty() {
-        let rows: Vec<_> = idle.into_iter().map(|lesson| schedule.place_of(lesson)).collect();
-        found.note(format!(
-            "{}: no weekly class has its start, type and group, so those of its day go ahead",
-            some_of(&rows, 5)
-        ));
-    }
+    let what = "no weekly class has its start, type and group, so those of its day go ahead";
+    found.notes.extend(schedule.note_on(idle, what));
 }

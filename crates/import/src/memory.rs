@@ -165,6 +165,11 @@ impl Memory {
         Ok(())
     }
 
+    /// How this memory has a season of another.
+    pub(crate) fn version_of(&self, season: &Season) -> Option<&Season> {
+        self.seasons.iter().find(|own| own.suffix == season.suffix)
+    }
+
     pub(crate) fn other_terms(&self) -> impl Iterator<Item = Term> {
         self.seasons.iter().skip(1).filter_map(|season| season.term)
     }

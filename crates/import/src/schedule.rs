@@ -1,9 +1,11 @@
 //! A timetable as it was read, whatever from.
 
+use std::collections::BTreeSet;
+
 use attendrix_rules::Instant;
 
 use crate::limits;
-use crate::problem::Problem;
+use crate::problem::{Problem, some_of};
 use crate::text::plain;
 
 /// What a row or an event says, but for when. Empty text is none.
@@ -65,6 +67,12 @@ impl Schedule {
 
     pub fn too_many() -> Problem {
         Problem::new(format!("the timetable has over {} classes, the limit", limits::CLASSES))
+    }
+
+    /// What is so of some lessons, if of any.
+    pub fn note_on(&self, lessons: BTreeSet<usize>, what: &str) -> Option<String> {
+        let rows: Vec<_> = lessons.into_iter().map(|lesson| self.place_of(lesson)).collect();
+        (!rows.is_empty()).then(|| format!("{}: {what}", some_of(&rows, 5)))
     }
 
     pub fn place_of(&self, lesson: usize) -> String {

@@ -76,7 +76,7 @@ impl Sources {
             match kind {
                 _ if !is_given => {}
                 Kind::Timetable => {
-                    if before.memory.seasons.iter().any(|known| known.suffix == season.suffix) {
+                    if before.memory.version_of(season).is_some() {
                         check_columns(&sources, &season.timetable, found);
                     }
                     season.timetable = sources;

@@ -47,6 +47,11 @@ pub fn plain(text: &str) -> String {
     text.nfkd().filter(|c| !is_combining_mark(*c)).flat_map(char::to_lowercase).collect()
 }
 
+/// Whether a cell says that its value is still to be arranged.
+pub fn is_undecided(cell: &str) -> bool {
+    ["tba", "tbc", "tbd"].iter().any(|mark| cell.eq_ignore_ascii_case(mark))
+}
+
 pub fn is_number(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }

@@ -123,7 +123,7 @@ impl<'a> Staff<'a> {
             };
             names = names.into_iter().flat_map(parts).collect();
         }
-        names.retain(|name| !["", "tba", "tbc", "tbd", "staff"].contains(&&*fold(name)));
+        names.retain(|name| !["", "staff"].contains(&&*fold(name)) && !text::is_undecided(name));
         let teacher = |name| match self.find(name) {
             Some(person) => Teacher { name: person.name.as_str().into(), id: Some(person.id) },
             None => Teacher { name: self.spellings.of(name), id: None },

@@ -95,8 +95,7 @@ pub fn apply(
         let casts = audiences::cast(&schedule, &people, &known, &mut names.groups);
         let planned = planned::plan(&schedule, &casts, &holidays, calendar, &mut names);
         season.roll.values_mut().flatten().for_each(|group| *group = names.groups.of(group));
-        if let Some(earlier) = before.memory.seasons.iter().find(|one| one.suffix == season.suffix)
-        {
+        if let Some(earlier) = before.memory.version_of(season) {
             audiences::follow_renames(season, earlier, &planned.audiences);
         }
         let key = |one: Audience| ((one.course_id.clone(), one.label.clone()), one);

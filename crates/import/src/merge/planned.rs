@@ -109,8 +109,7 @@ pub fn plan(
         (repeats, "the course, time and room of an earlier row, and so the same class"),
         (on_holidays, "on a holiday, and goes ahead since it has a date"),
     ] {
-        let rows: Vec<_> = lessons.into_iter().map(|lesson| schedule.place_of(lesson)).collect();
-        notes.extend((!rows.is_empty()).then(|| format!("{}: {what}", some_of(&rows, 5))));
+        notes.extend(schedule.note_on(lessons, what));
     }
     let mut audiences: Vec<_> = audiences.into_values().map(|(audience, ..)| audience).collect();
     audiences.sort_unstable();

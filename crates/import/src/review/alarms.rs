@@ -40,7 +40,7 @@ fn large_loss(
         let is_on = step.becomes.is_some_and(|at| !after.classes[at].is_cancelled);
         !is_on && step.was.is_some_and(|at| counts(&before.classes[at]))
     });
-    let earlier = before.memory.seasons.iter().filter(|known| known.suffix == season.suffix);
+    let earlier = before.memory.version_of(season).into_iter();
     let roll: Vec<_> = earlier.flat_map(|known| known.roll.keys()).collect();
     let left = roll.iter().filter(|id| !season.roll.contains_key(id)).count();
     let losses = [
@@ -99,7 +99,7 @@ fn half_renamed(
 
 /// The groups and courses that people are in, and that no coming class is for.
 fn unused_names<'a>(college: &'a College, season: &Season) -> BTreeSet<&'a str> {
-    let own = college.memory.seasons.iter().filter(|known| known.suffix == season.suffix);
+    let own = college.memory.version_of(season).into_iter();
     let groups = own.flat_map(|known| known.roll.values().flatten()).map(|group| &**group);
     let listed = college.seats.iter().filter(|seat| seat.is_listed && season.has(&seat.course_id));
     let listed = listed.flat_map(|seat| [split_id(&seat.course_id).0, &seat.lab_group]);

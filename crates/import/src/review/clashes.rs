@@ -11,10 +11,9 @@ use super::is_coming;
 use crate::college::{Class, College};
 use crate::merge::Outcome;
 use crate::sheets::timetable::STAFF;
-use crate::text::{Spellings, Text, fold};
+use crate::text::{Spellings, Text, fold, is_undecided};
 
-const NO_ROOM: [&str; 9] =
-    ["online", "remote", "virtual", "zoom", "teams", "tba", "tbc", "tbd", "various"];
+const NO_ROOM: [&str; 6] = ["online", "remote", "virtual", "zoom", "teams", "various"];
 
 #[derive(Debug, Serialize)]
 pub struct Clash {
@@ -51,7 +50,9 @@ pub fn find(college: &College, outcome: &Outcome, now: Instant) -> Vec<Clash> {
     for (class, lesson) in classes {
         let cast = lesson.map(|at| &outcome.casts[at]);
         let room = class.room.as_ref().filter(|room| {
-            *is_real.entry(*room).or_insert_with(|| !NO_ROOM.contains(&&*fold(room)))
+            *is_real
+                .entry(*room)
+                .or_insert_with(|| !NO_ROOM.contains(&&*fold(room)) && !is_undecided(room))
         });
         let room = room.map(|room| ("room", rooms.of(room), None));
         let teachers = cast.iter().flat_map(|cast| &cast.teachers);

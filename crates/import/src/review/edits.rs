@@ -47,10 +47,9 @@ pub fn list(before: &College, after: &College, season: &Season) -> Vec<Edit> {
 }
 
 fn people(before: &College, after: &College, season: &Season) -> Vec<Edit> {
-    let mut earlier = before.memory.seasons.iter();
     // A new term is compared with the last.
-    let last = earlier.clone().next();
-    let Some(Season { roll, .. }) = earlier.find(|one| one.suffix == season.suffix).or(last) else {
+    let earlier = before.memory.version_of(season).or(before.memory.seasons.first());
+    let Some(Season { roll, .. }) = earlier else {
         return Vec::new();
     };
     let known: HashMap<_, _> = before.people.iter().map(|person| (person.id, person)).collect();
@@ -84,7 +83,7 @@ fn people(before: &College, after: &College, season: &Season) -> Vec<Edit> {
 
 /// Of those who were on the term's roll and still are.
 fn enrolments(before: &College, after: &College, season: &Season) -> Vec<Edit> {
-    let Some(earlier) = before.memory.seasons.iter().find(|one| one.suffix == season.suffix) else {
+    let Some(earlier) = before.memory.version_of(season) else {
         return Vec::new();
     };
     let [old, new] = [before, after].map(|college| {

@@ -134,7 +134,7 @@ pub(crate) fn review(before: &College, after: &College, outcome: Outcome, now: I
         step.was.is_none()
             && step.becomes.is_some_and(|at| season.has(&after.classes[at].course_id))
     };
-    let is_known = before.memory.seasons.iter().any(|known| known.suffix == season.suffix);
+    let is_known = before.memory.version_of(season).is_some();
     Report {
         is_first,
         is_new_term: !is_first && !is_known && outcome.steps.iter().all(is_own_gain),

@@ -10,7 +10,7 @@ use crate::problem::{Findings, Problem};
 use crate::schedule::{Lesson, Meeting, Schedule, is_break, without_cancellation};
 use crate::table::{Row, Table, check_unchanged};
 use crate::term::Calendar;
-use crate::text::{fold, plain};
+use crate::text::{fold, is_undecided, plain};
 use crate::values::Reading;
 use crate::{Field, limits};
 
@@ -56,7 +56,7 @@ pub fn read(
             breaks.push(row.number);
             continue;
         }
-        let is_open = |field| ["tba", "tbc", "tbd"].contains(&&*fold(row.get(field)));
+        let is_open = |field| is_undecided(row.get(field));
         if [Field::Day, Field::Date, Field::Start, Field::Period].into_iter().any(is_open) {
             untimed.push(row.number);
             continue;

@@ -6,7 +6,7 @@ use chrono::{Datelike, Days, NaiveDate, Weekday};
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
-use super::{Reading, days, expected, normal};
+use super::{Reading, days, expected, normal, pattern};
 use crate::text::{is_number, tokens};
 
 const MONTHS: [&str; 12] = [
@@ -151,11 +151,11 @@ pub fn month_named(word: &str) -> Option<u32> {
 /// The date and the time of a cell that has both. Of any other, the cell and nothing.
 pub fn split_stamp(cell: &str) -> (&str, &str) {
     static STAMP: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"^(.{0,30}?(?:[0-9]{4}|[/.-][0-9]{1,2}[/.-][0-9]{2}|-[A-Za-z]{3}-[0-9]{2})),?[T ]([0-9]{1,2}:[0-9]{2}.*)$")
-            .expect("a valid pattern")
+        pattern(
+            r"^(.{0,30}?(?:[0-9]{4}|[/.-][0-9]{1,2}[/.-][0-9]{2}|-[A-Za-z]{3}-[0-9]{2})),?[T ]([0-9]{1,2}:[0-9]{2}.*)$",
+        )
     });
-    static SERIAL: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"^([0-9]{5})([.,][0-9]+)$").expect("a valid pattern"));
+    static SERIAL: LazyLock<Regex> = LazyLock::new(|| pattern(r"^([0-9]{5})([.,][0-9]+)$"));
     let is_long = cell.len() > 6 && cell.contains([':', '.', ',']);
     match is_long.then(|| STAMP.captures(cell).or_else(|| SERIAL.captures(cell))).flatten() {
         Some(parts) => parts.extract().1.into(),

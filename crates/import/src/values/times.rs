@@ -5,15 +5,11 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
-use super::{Reading, expected, normal};
+use super::{Reading, expected, normal, pattern};
 
 pub const DAY: u32 = 24 * 60;
 const NOON: u32 = 12 * 60;
 const A_TIME: &str = "expected a time such as 9:30, 14:00 or 2 pm";
-
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("a valid pattern")
-}
 
 /// Whether 2:00 is in the afternoon or the night.
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]

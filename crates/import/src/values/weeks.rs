@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::dates::month_named;
-use super::{Reading, normal};
+use super::{Reading, normal, pattern};
 use crate::text::{is_number, tokens};
 
 pub const LAST: u32 = 60;
@@ -80,10 +80,8 @@ fn pattern_of_bits(text: &str, term: u32) -> Reading<u64> {
 }
 
 fn list(text: &str) -> Reading<Weeks> {
-    static RANGE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"([0-9]+)(?: ?(?:-|to|\.\.) ?(?:w|wks?|weeks?)? ?([0-9]+))?")
-            .expect("a valid pattern")
-    });
+    static RANGE: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"([0-9]+)(?: ?(?:-|to|\.\.) ?(?:w|wks?|weeks?)? ?([0-9]+))?"));
     if text.as_bytes().windows(2).any(|pair| pair[0] == b'.' && pair[1].is_ascii_digit())
         && !text.contains(char::is_alphabetic)
         && !text.contains("..")
