@@ -137,7 +137,7 @@ fn when_told(db: &mut Session, is_silent: bool) -> Result<String> {
 
 /// The extension words them itself, from what this transaction has written.
 fn sample_messages(db: &mut Session, report: &Report) -> Result<Vec<Message>> {
-    // Once, so that each preview need not.
+    // Otherwise each preview would publish it all again. Each still compares every class.
     db.run("SELECT attendrix.release_changes()")?;
     let query = r#"SELECT $2::text AS "to", title, body,
             CASE outcome WHEN 'superseded' THEN 'only their calendar changes' ELSE reason END AS reason

@@ -93,7 +93,7 @@ impl Memory {
         })?;
         memory.zone = Some(zone.name().to_owned());
         let is_given = |kind| request.files.iter().any(|file| file.kind == kind);
-        if memory.seasons.is_empty() {
+        if memory.is_empty() {
             if !is_given(Kind::Timetable) {
                 return Err(Problem::new("the first import needs --timetable"));
             }
@@ -163,6 +163,11 @@ impl Memory {
         let others = self.seasons.split_off(1);
         self.seasons.extend(others.into_iter().filter(is_live));
         Ok(())
+    }
+
+    /// Whether nothing has been imported yet.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.seasons.is_empty()
     }
 
     /// How this memory has a season of another.

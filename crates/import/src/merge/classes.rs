@@ -56,7 +56,7 @@ pub fn merge(
     now: Instant,
 ) -> Merged {
     // The first import brings its past, by which the extension knows that a course has met.
-    planned.retain(|(class, _)| class.starts_at > now || before.memory.zone.is_none());
+    planned.retain(|(class, _)| class.starts_at > now || before.memory.is_empty());
     let (mut merged, mut stored) = (Merged::default(), Vec::new());
     for (at, class) in before.classes.iter().enumerate() {
         let one = Stored { at, class, unedited: unedited(class) };

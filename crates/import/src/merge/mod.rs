@@ -127,10 +127,7 @@ pub fn apply(
         found.note("the term is over; give the next with --term".into());
     }
 
-    let Season { term, suffix, roll, has_enrolments, .. } = &memory.seasons[0];
-    let (term, suffix, roll, has_enrolments) =
-        (*term, suffix.clone(), roll.clone(), *has_enrolments);
-    let season = Season { term, suffix, roll, has_enrolments, ..Season::default() };
+    let season = memory.seasons[0].clone();
     // An empty timetable withdraws a term.
     if schedule.lessons.is_empty() && memory.seasons.len() > 1 {
         memory.seasons.remove(0);

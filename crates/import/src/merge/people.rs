@@ -83,13 +83,13 @@ pub fn mark_leavers(people: &mut [Person], seasons: &[Season]) {
 fn identify(before: &[Person], listed: Vec<Listed>) -> (Vec<Person>, Vec<Problem>) {
     let register = Register::of(before.iter());
     let by_number = |one: &Person| register.by_number(one.number.as_deref()?);
-    let mut taken: HashSet<_> =
-        listed.iter().filter_map(|one| Some(by_number(&one.person)?.id)).collect();
-    let mut used: HashSet<_> = before.iter().map(|person| person.id).collect();
-    let owners: HashSet<_> = listed
+    // Those whom the file names by id, each with the address that it gives them.
+    let named: HashSet<_> = listed
         .iter()
         .filter_map(|one| Some((by_number(&one.person)?.id, one.person.email.clone())))
         .collect();
+    let mut taken: HashSet<_> = named.iter().map(|(id, _)| *id).collect();
+    let mut used: HashSet<_> = before.iter().map(|person| person.id).collect();
     let (mut people, mut replaced) = (Vec::new(), Vec::new());
     for Listed { mut person, row } in listed {
         // An address may pass to someone new, so a changed id also needs the same name.
@@ -115,9 +115,8 @@ fn identify(before: &[Person], listed: Vec<Listed>) -> (Vec<Person>, Vec<Problem
                 person.email.as_ref().filter(|_| known.email != person.email)
             {
                 // As when one column was sorted without the others.
-                let has_lost_it = |one: &&&Person| {
-                    !one.has_left && !owners.contains(&(one.id, one.email.clone()))
-                };
+                let has_lost_it =
+                    |one: &&&Person| !one.has_left && !named.contains(&(one.id, one.email.clone()));
                 if let Some(owner) = register.by_address(address).iter().find(has_lost_it) {
                     let why = format!(
                         "this was the address of {}, who would get the mail of {}; --force takes it so",

@@ -104,13 +104,12 @@ pub fn plan(
     };
     let on_holidays =
         schedule.meetings.iter().filter(is_on_holiday).map(|one| one.lesson).collect();
-    let mut notes = Vec::new();
-    for (lessons, what) in [
-        (repeats, "the course, time and room of an earlier row, and so the same class"),
-        (on_holidays, "on a holiday, and goes ahead since it has a date"),
-    ] {
-        notes.extend(schedule.note_on(lessons, what));
-    }
+    let notes = [
+        schedule
+            .note_on(repeats, "the course, time and room of an earlier row, and so the same class"),
+        schedule.note_on(on_holidays, "on a holiday, and goes ahead since it has a date"),
+    ];
+    let mut notes: Vec<_> = notes.into_iter().flatten().collect();
     let mut audiences: Vec<_> = audiences.into_values().map(|(audience, ..)| audience).collect();
     audiences.sort_unstable();
     audiences.dedup();

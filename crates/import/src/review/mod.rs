@@ -91,7 +91,7 @@ fn is_coming(class: &Class, now: Instant) -> bool {
 }
 
 pub(crate) fn review(before: &College, after: &College, outcome: Outcome, now: Instant) -> Report {
-    let (is_first, season) = (before.memory.zone.is_none(), &outcome.season);
+    let (is_first, season) = (before.memory.is_empty(), &outcome.season);
     let changes = changes::list(before, after, &outcome);
     let (old, new) = (Agendas::of(before, season, now), Agendas::of(after, season, now));
     let own_classes = after.classes.iter().filter(|class| season.has(&class.course_id));
@@ -134,10 +134,10 @@ pub(crate) fn review(before: &College, after: &College, outcome: Outcome, now: I
         step.was.is_none()
             && step.becomes.is_some_and(|at| season.has(&after.classes[at].course_id))
     };
-    let is_known = before.memory.version_of(season).is_some();
+    let is_new = !is_first && before.memory.version_of(season).is_none();
     Report {
         is_first,
-        is_new_term: !is_first && !is_known && outcome.steps.iter().all(is_own_gain),
+        is_new_term: is_new && outcome.steps.iter().all(is_own_gain),
         time_zone: outcome.calendar.zone.name().to_owned(),
         term: season.term,
         other_terms: after

@@ -9,7 +9,7 @@ use crate::Field;
 use crate::problem::{Findings, Problem};
 use crate::table::{Row, Table};
 use crate::term::{Calendar, Term};
-use crate::text::{is_number, plain};
+use crate::text::{is_number, plain, tokens};
 use crate::values::dates::{self, Dates, split_stamp};
 use crate::values::days::DayNames;
 use crate::values::times::{self, Clock, Unit};
@@ -125,12 +125,8 @@ fn local<'a>(cell: &'a str, calendar: Calendar) -> Cow<'a, str> {
 /// A heading such as Day or Date does not say which of the two its cells hold.
 fn is_date(cell: &str) -> bool {
     let digits = cell.bytes().filter(u8::is_ascii_digit).count();
-    let words = plain(cell);
-    digits > 3 && !cell.contains(',')
-        || digits > 0 && {
-            let mut words = crate::text::tokens(&words).into_iter();
-            cell.contains('/') || words.any(|word| dates::month_named(word).is_some())
-        }
+    let has_month = || tokens(&plain(cell)).iter().any(|word| dates::month_named(word).is_some());
+    digits > 3 && !cell.contains(',') || digits > 0 && (cell.contains('/') || has_month())
 }
 
 /// A row's field that holds its date, if it has one.
@@ -189,7 +185,7 @@ impl<'a> When<'a> {
             table.origin.column(Field::Period).is_some_and(|c| plain(&c.heading) == "hour");
         let is_numbered = |cell: &&str| {
             let is_small = |number: u32| number < 7 || !is_hour;
-            let numbers = crate::text::tokens(cell);
+            let numbers = tokens(cell);
             times::written(cell).is_err()
                 || numbers.iter().all(|number| is_number(number) && number.len() <= 2)
                     && !cell.contains([':', '.'])
