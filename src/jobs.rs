@@ -45,6 +45,7 @@ job_kinds! {
     SendAnnouncement "send_announcement", Notify, Own;
     RunSummary "run_summary", Scheduled, Own;
     SendMail "send_mail", Scheduled, Own;
+    SendSignInLink "send_sign_in_link", Scheduled, Own;
     FetchPicture "fetch_picture", Scheduled, Own;
     StorePicture "store_picture", Scheduled, Write;
 }

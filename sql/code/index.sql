@@ -9,3 +9,4 @@
 \ir push/index.sql
 \ir scheduled/index.sql
 \ir ops/index.sql
+\ir pages/index.sql

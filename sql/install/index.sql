@@ -10,3 +10,4 @@
 \ir push.sql
 \ir scheduled.sql
 \ir ops.sql
+\ir ops/pages.sql

@@ -193,3 +193,18 @@ COMMENT ON TABLE attendrix_impl.attendance_check IS
     'Each student who has an absence, and when they may next fall below a target or recover.';
 CREATE INDEX ON attendrix_impl.attendance_check (due_at) WHERE due_at IS NOT NULL;
 SELECT pg_catalog.pg_extension_config_dump('attendrix_impl.attendance_check', '');
+
+CREATE TABLE attendrix_impl.class_edit (
+    action_id bigint NOT NULL,
+    class_id uuid NOT NULL,
+    -- Each is a class_state, or NULL where the class is not there.
+    before jsonb,
+    after jsonb,
+    reason text,
+    made_at timestamptz NOT NULL DEFAULT clock_timestamp(),
+    PRIMARY KEY (action_id, class_id)
+);
+COMMENT ON TABLE attendrix_impl.class_edit IS
+    'What the office''s pages did to each class, and why. An app keeps no reason for a move.';
+CREATE INDEX ON attendrix_impl.class_edit (class_id, action_id);
+SELECT pg_catalog.pg_extension_config_dump('attendrix_impl.class_edit', '');

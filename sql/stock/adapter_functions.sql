@@ -69,6 +69,43 @@ INSERT INTO attendrix_impl.adapter_part (name, signature, about, definition) VAL
             WHERE kept.user_id::uuid = student AND kept.class_id::uuid = event.class_id);
     END$body$),
 
+('edit_classes',
+ '(edits jsonb)',
+ 'Changes, adds or removes classes for the office''s pages. A new one copies the class "like_id".',
+ $body$
+    DECLARE
+        edit record;
+        -- Filling a row of the table converts to its own types, enums too.
+        typed {classes};
+    BEGIN
+        FOR edit IN
+            SELECT * FROM jsonb_to_recordset(edits) AS given (
+                class_id uuid, like_id uuid, is_removed boolean, lab_group text,
+                starts_at timestamptz, ends_at timestamptz, venue text, is_cancelled boolean,
+                cancellation_reason text)
+        LOOP
+            typed := jsonb_populate_record(typed, to_jsonb(edit) || jsonb_build_object(
+                'scheduled_start', edit.starts_at, 'scheduled_end', edit.ends_at));
+            IF edit.is_removed THEN
+                DELETE FROM {classes} AS class WHERE class.class_id = typed.class_id;
+            ELSIF edit.like_id IS NULL THEN
+                UPDATE {classes} AS class
+                SET scheduled_start = typed.scheduled_start, scheduled_end = typed.scheduled_end,
+                    venue = typed.venue, is_cancelled = typed.is_cancelled,
+                    cancellation_reason = typed.cancellation_reason
+                WHERE class.class_id = typed.class_id;
+            ELSE
+                INSERT INTO {classes} (
+                    class_id, course_id, batch_id, semester_id, lab_group, scheduled_start,
+                    scheduled_end, venue, is_extra_class)
+                SELECT typed.class_id, model.course_id, model.batch_id, model.semester_id,
+                       typed.lab_group, typed.scheduled_start, typed.scheduled_end, typed.venue,
+                       true
+                FROM {classes} AS model WHERE model.class_id::uuid = edit.like_id;
+            END IF;
+        END LOOP;
+    END$body$),
+
 ('store_picture',
  '(picture jsonb)',
  'Inserts or corrects one day''s picture. It writes only columns that exist, and never blanks one.',

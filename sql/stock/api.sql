@@ -84,6 +84,22 @@ INSERT INTO attendrix_impl.api (name, privileges, roles) VALUES
 ('attendrix.student_reports', '{EXECUTE}', '{app, gateway}'),
 ('attendrix.export_student', '{EXECUTE}', '{app, gateway}'),
 
+-- The gateway's pages
+('attendrix.ask_for_sign_in_link', '{EXECUTE}', '{gateway}'),
+('attendrix.sign_in_by_link', '{EXECUTE}', '{gateway}'),
+('attendrix.sign_in_by_oidc', '{EXECUTE}', '{gateway}'),
+('attendrix.sign_out', '{EXECUTE}', '{gateway}'),
+('attendrix.own_page', '{EXECUTE}', '{gateway}'),
+('attendrix.own_action', '{EXECUTE}', '{gateway}'),
+('attendrix.office_page', '{EXECUTE}', '{gateway}'),
+('attendrix.office_action', '{EXECUTE}', '{gateway}'),
+('attendrix.office_upload', '{EXECUTE}', '{gateway}'),
+('attendrix.office_file', '{EXECUTE}', '{gateway}'),
+('attendrix.office_rows', '{EXECUTE}', '{gateway}'),
+('attendrix.office_members', '{SELECT}', '{}'),
+('attendrix_impl.sign_in_link', '{UPDATE, DELETE}', '{worker}'),
+('attendrix_impl.session', '{DELETE}', '{worker}'),
+
 -- Announcements
 ('attendrix.audience', '{EXECUTE}', '{app}'),
 ('attendrix.announce', '{EXECUTE}', '{worker, app}'),

@@ -132,5 +132,7 @@ SET title = '{% if teaching and (added or reassigned) %}Teaching: {{ course_name
            '{% if title %} ({{ title }}){% endif %} on {{ start_date }} at {{ start_time }}'
            '{% if venue %} in {{ venue }}{% endif %}.'
            '{% if added and link %} {{ link }}{% endif %}'
-           '{% if added and note %} Note: {{ note }}{% endif %}{% else %}' || body || '{% endif %}'
+           '{% if added and note %} Note: {{ note }}{% endif %}'
+           '{% if added and reason %} Reason: {{ reason }}{% endif %}{% else %}' || body
+           || '{% endif %}'
 WHERE notification_type IN ('class_cancelled', 'extra_class_added') AND tone = 'direct';

@@ -8,3 +8,4 @@
 \ir 0.3.0/calendar.sql
 \ir 0.3.0/ops.sql
 \ir 0.3.0/scheduled.sql
+\ir 0.3.0/pages.sql

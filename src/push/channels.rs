@@ -9,7 +9,8 @@ use attendrix_rules::push::route::ChannelKind;
 use super::{Lane, Pushes};
 use crate::error::{Error, Result};
 use crate::settings;
-use crate::worker::{Feature, Turn, mail_turns};
+use crate::worker::mail_turns::{self, MailKind};
+use crate::worker::{Feature, Turn};
 
 /// Calls frozen ahead for each thread, so that threads stay busy while the next batch is decided.
 const AHEAD: usize = 8;
@@ -117,7 +118,7 @@ impl Channels {
 
     pub fn spend(&mut self, kind: ChannelKind) {
         match kind {
-            ChannelKind::Email => mail_turns::note_mail(Pushes::KIND),
+            ChannelKind::Email => mail_turns::note_mail(MailKind::News),
             _ => self.pacers[kind as usize].spend(1),
         }
     }
@@ -126,9 +127,8 @@ impl Channels {
 fn mail_room(turn: &mut Turn<Pushes>) -> usize {
     let under_way = turn.in_flight().filter(|one| one.provider == ChannelKind::Email.name());
     let free = MAILS.saturating_sub(under_way.count());
-    let Some(wait) = mail_turns::time_until(Pushes::KIND) else { return free };
+    let Some(wait) = mail_turns::wait_for_turn(MailKind::News) else { return free };
     if !wait.is_zero() {
-        mail_turns::keep_for_news(wait);
         turn.wake_in(wait);
     }
     free.min(wait.is_zero().into())

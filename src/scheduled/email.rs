@@ -69,7 +69,7 @@ impl Delivery {
             text: report.mail_text(&cover)?,
             html: report.mail_html(&cover)?,
             csv: Some((report.file_name(), report.csv()?)),
-            unsubscribe_url: unsubscribe_url.clone(),
+            unsubscribe_url: Some(unsubscribe_url.clone()),
         })
     }
 }

@@ -1,9 +1,11 @@
-//! The job worker: it runs the summary generator, mails reports, and fetches NASA's picture of the day.
+//! The job worker: it runs the summary generator, mails reports and links to sign in, and fetches
+//! NASA's picture of the day.
 
 mod apod;
 mod email;
 mod functions;
 mod generator;
+mod sign_in;
 mod store;
 mod summary;
 
@@ -25,9 +27,8 @@ use crate::jobs::JobKind;
 use crate::timetable::Patience;
 use crate::worker::claim::{FailedWork, OwnClaims};
 use crate::worker::jobs::Job;
-use crate::worker::{
-    CallResult, Done, Feature, Request, Turn, WorkerKind, mail_turns, transaction,
-};
+use crate::worker::mail_turns::{self, MailKind};
+use crate::worker::{CallResult, Done, Feature, Request, Turn, WorkerKind, transaction};
 
 const SERVICE_CALLS: usize = 4;
 /// A crash can repeat each mail that is on its way.
@@ -75,6 +76,7 @@ struct MailName {
 
 pub enum ScheduledCall {
     Email(Box<email::Delivery>),
+    SignIn(Box<sign_in::Delivery>),
     Summary(summary::ServiceCall),
     Apod(apod::Fetch),
 }
@@ -82,6 +84,7 @@ pub enum ScheduledCall {
 pub enum ScheduledAnswer {
     /// The mail server's reply.
     Email(String),
+    SignIn,
     Summary(Value),
     Apod {
         pictures: Vec<Picture>,
@@ -108,24 +111,17 @@ impl Feature for Scheduled {
     fn plan(&mut self, turn: &mut Turn<Self>) -> Result<()> {
         turn.take_messages(message::parse::<Args>, store::queue_jobs)?;
         let Some(job) = self.claim(turn)? else { return Ok(()) };
-        let args = Args::deserialize(&job.args).map_err(|why| Failure::Fatal(why.to_string()));
-        let started = args.and_then(|args| match args {
-            Args::Summary(run) => summary::start(turn, &job, &run),
-            Args::Email(_) => email::start(turn, &job, &self.mail_token),
-            Args::Apod { day } => apod::start(turn, day).map(Some).map_err(|error| (&error).into()),
-        });
+        let started = self.start(turn, &job);
         let claim = job.to_claim();
         match started {
             Ok(None) => {}
             Ok(Some(call)) => {
                 let provider = match call {
-                    ScheduledCall::Email(_) => Smtp::NAME,
+                    ScheduledCall::Email(_) | ScheduledCall::SignIn(_) => Smtp::NAME,
                     ScheduledCall::Summary(_) => SummaryService::NAME,
                     ScheduledCall::Apod(_) => Nasa::NAME,
                 };
-                if provider == Smtp::NAME {
-                    mail_turns::note_mail(Self::KIND);
-                }
+                mail_kind(job.kind).into_iter().for_each(mail_turns::note_mail);
                 turn.submit([Request { claim, provider, urgent: false, call }]);
             }
             Err(failure) => turn.fail(&[(claim, failure)])?,
@@ -137,6 +133,7 @@ impl Feature for Scheduled {
         match call {
             ScheduledCall::Summary(call) => call.run().map(ScheduledAnswer::Summary),
             ScheduledCall::Email(delivery) => delivery.run().map(ScheduledAnswer::Email),
+            ScheduledCall::SignIn(delivery) => delivery.run().map(|_| ScheduledAnswer::SignIn),
             ScheduledCall::Apod(fetch) => fetch.run(),
         }
     }
@@ -147,6 +144,7 @@ impl Feature for Scheduled {
             match answer {
                 ScheduledAnswer::Summary(returned) => store::finish_summary(job, returned)?,
                 ScheduledAnswer::Email(reply) => store::note_mail(job, "accepted", reply, None)?,
+                ScheduledAnswer::SignIn => {}
                 ScheduledAnswer::Apod { pictures, refusals } => {
                     store::store_pictures(pictures, refusals)?
                 }
@@ -172,15 +170,29 @@ impl Feature for Scheduled {
 }
 
 impl Scheduled {
+    fn start(&self, turn: &mut Turn<Self>, job: &Job) -> Result<Option<ScheduledCall>, Failure> {
+        if job.kind == JobKind::SendSignInLink {
+            return sign_in::start(turn, job, &self.mail_token);
+        }
+        match Args::deserialize(&job.args).map_err(|why| Failure::Fatal(why.to_string()))? {
+            Args::Summary(run) => summary::start(turn, job, &run),
+            Args::Email(_) => email::start(turn, job, &self.mail_token),
+            Args::Apod { day } => apod::start(turn, day).map(Some).map_err(|error| (&error).into()),
+        }
+    }
+
     fn claim(&mut self, turn: &mut Turn<Self>) -> Result<Option<Job>> {
         let has_room = |turn: &mut Turn<Self>, kind, provider, most| {
             turn.jobs_in_flight(kind).count() < most && turn.room(provider) > 0
         };
-        for kind in [JobKind::RunSummary, JobKind::FetchPicture, JobKind::SendMail] {
+        use JobKind::{FetchPicture, RunSummary, SendMail, SendSignInLink};
+        for kind in [SendSignInLink, RunSummary, FetchPicture, SendMail] {
             let may_start = turn.is_due(kind)
                 && match kind {
-                    JobKind::FetchPicture => has_room(turn, kind, Nasa::NAME, 1),
-                    JobKind::SendMail => may_mail(turn) && has_room(turn, kind, Smtp::NAME, MAILS),
+                    FetchPicture => has_room(turn, kind, Nasa::NAME, 1),
+                    SendMail | SendSignInLink => {
+                        may_mail(turn, kind) && has_room(turn, kind, Smtp::NAME, MAILS)
+                    }
                     _ if transaction::run("looking at the generator", store::has_service)? => {
                         has_room(turn, kind, SummaryService::NAME, SERVICE_CALLS)
                     }
@@ -195,7 +207,15 @@ impl Scheduled {
     }
 }
 
-fn may_mail(turn: &mut Turn<Scheduled>) -> bool {
-    let wait = mail_turns::time_until(Scheduled::KIND).filter(|wait| !wait.is_zero());
+fn mail_kind(job: JobKind) -> Option<MailKind> {
+    match job {
+        JobKind::SendSignInLink => Some(MailKind::SignIn),
+        JobKind::SendMail => Some(MailKind::Report),
+        _ => None,
+    }
+}
+
+fn may_mail(turn: &mut Turn<Scheduled>, job: JobKind) -> bool {
+    let wait = mail_kind(job).and_then(mail_turns::wait_for_turn).filter(|wait| !wait.is_zero());
     wait.inspect(|wait| turn.wake_in(*wait)).is_none()
 }

@@ -133,6 +133,16 @@ pub fn mail_contents(job: &Job) -> Result<MailContents> {
     )
 }
 
+#[derive(Deserialize)]
+pub struct SignInLink {
+    pub address: String,
+    pub url: String,
+}
+
+pub fn sign_in_link(job: &Job) -> Result<Option<SignInLink>> {
+    db::query("SELECT attendrix_impl.sign_in_mail($1::uuid)", &[&job.subject])
+}
+
 pub fn note_mail(job: &Job, outcome: &str, reason: &str, attempts: Option<u32>) -> Result<()> {
     db::run(
         "SELECT attendrix_impl.note_mail(

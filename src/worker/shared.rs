@@ -34,6 +34,8 @@ unsafe impl PGRXSharedMemory for Slot {}
 #[derive(Default)]
 pub struct MailTimes {
     pub last_mail_at: AtomicI64,
+    pub last_was_link: AtomicBool,
+    pub kept_for_link_until: AtomicI64,
     pub kept_for_news_until: AtomicI64,
 }
 

@@ -8,8 +8,18 @@ use attendrix_sandbox::workspace;
 use attendrix_tests::OrFail;
 
 /// Lowest first.
-const LAYERS: [&str; 9] =
-    ["base", "queue", "source", "app", "timetable", "calendar", "push", "scheduled", "ops"];
+const LAYERS: [&str; 10] = [
+    "base",
+    "queue",
+    "source",
+    "app",
+    "timetable",
+    "calendar",
+    "push",
+    "scheduled",
+    "ops",
+    "pages",
+];
 
 /// Each file's text, by its path in the checkout.
 type Tree = BTreeMap<String, String>;

@@ -9,3 +9,6 @@ ALTER TABLE attendrix_timetable.classes
 
 ALTER TABLE attendrix_timetable.seats
     ADD FOREIGN KEY (person_id) REFERENCES attendrix_timetable.people ON DELETE CASCADE;
+
+ALTER TABLE attendrix_timetable.preferences
+    ADD FOREIGN KEY (person_id) REFERENCES attendrix_timetable.people ON DELETE CASCADE;

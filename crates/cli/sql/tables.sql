@@ -87,3 +87,17 @@ CREATE TABLE attendrix_timetable.holidays (
     last_day date NOT NULL
 );
 COMMENT ON TABLE attendrix_timetable.holidays IS 'The days on which a weekly slot has no class.';
+
+CREATE TABLE attendrix_timetable.preferences (
+    person_id uuid PRIMARY KEY,
+    notifications_enabled boolean NOT NULL,
+    tone text NOT NULL CHECK (tone IN ('direct', 'playful', 'roast', 'motivational')),
+    time_format text NOT NULL CHECK (time_format IN ('12h', '24h')),
+    quiet_start time,
+    quiet_end time,
+    brief_time time NOT NULL,
+    reminder_minutes integer NOT NULL,
+    switches jsonb NOT NULL
+);
+COMMENT ON TABLE attendrix_timetable.preferences IS
+    'What people have chosen on their own page. No import touches it.';

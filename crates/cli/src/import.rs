@@ -1,18 +1,15 @@
 //! `attendrix import`: one transaction, which a dry run rolls back.
 
 use anyhow::{Context, Result};
-use attendrix_import::{College, Kind, Plan, Refusal, Report, Request, Spelling};
+use attendrix_import::stored::Changes;
+use attendrix_import::{College, Kind, Message, Plan, Refusal, Report, Request, Spelling};
 use attendrix_rules::Instant;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use crate::database::{self, Server, Session, tables};
 use crate::options::Import;
 use crate::progress::Progress;
 use crate::{fetch, show};
-
-/// How many messages a dry run shows, and how many people it asks about to find them.
-const MESSAGES: usize = 3;
-const ASKED: usize = 6;
 
 #[derive(Serialize)]
 pub struct Done {
@@ -25,15 +22,6 @@ pub struct Done {
     pub messages: Vec<Message>,
     /// When students hear of it, in words.
     pub told: Option<String>,
-}
-
-#[derive(Deserialize, Serialize)]
-pub struct Message {
-    pub to: String,
-    /// Both are none if nothing is sent, and `reason` then says why.
-    pub title: Option<String>,
-    pub body: Option<String>,
-    pub reason: Option<String>,
 }
 
 pub fn run(url: Option<&str>, options: &Import) -> Result<()> {
@@ -61,29 +49,37 @@ pub fn run(url: Option<&str>, options: &Import) -> Result<()> {
             .notes
             .push(format!("the import sets the server's attendrix.default_time_zone to {zone}"));
     }
+    let is_silent = options.no_announce || report.is_new_term;
+    let (mut messages, mut told) = (Vec::new(), None);
+    if !lacks_adapter && !report.affected.is_empty() {
+        told = Some(when_told(&mut db, is_silent)?);
+        if options.dry_run && !is_silent {
+            progress.step("wording the messages");
+            messages = sample_messages(&mut db, &report, &before, &college)?;
+        }
+    }
     progress.step(format!(
         "writing {} classes and {} seats",
         report.totals.classes, report.totals.seats
     ));
-    let is_silent = options.no_announce || report.is_new_term;
     if is_silent {
         db.run("SET LOCAL attendrix.announce = off")?;
     }
-    let changed = match server.has_tables {
-        true => tables::save(&mut db, &before, &college)?,
-        false => tables::create(&mut db, &college)?,
+    let changed = if server.has_tables {
+        let changes = Changes::between(&before, &college);
+        tables::save(&mut db, &changes).map(|()| changes.has_rows())?
+    } else {
+        tables::create(&mut db, &college).map(|()| true)?
     };
     drop((before, college));
-    let (mut messages, mut told) = (Vec::new(), None);
     if lacks_adapter {
         progress.step("publishing the timetable");
         database::attach(&mut db, options.dry_run)?;
-    } else if !report.affected.is_empty() {
-        told = Some(when_told(&mut db, is_silent)?);
-        if options.dry_run && !is_silent {
-            progress.step("wording the messages");
-            messages = sample_messages(&mut db, &report)?;
-        }
+    }
+    if changed && !options.dry_run {
+        let record = "SELECT attendrix_impl.record_action(
+                          format('%s, by the program attendrix', session_user), 'import', $1)";
+        db.value(record, &[&report.summary()])?;
     }
     if options.dry_run {
         db.run("ROLLBACK")?;
@@ -135,28 +131,17 @@ fn when_told(db: &mut Session, is_silent: bool) -> Result<String> {
     Ok(db.value(query, &[what])?.unwrap_or_default())
 }
 
-/// The extension words them itself, from what this transaction has written.
-fn sample_messages(db: &mut Session, report: &Report) -> Result<Vec<Message>> {
-    // Otherwise each preview would publish it all again. Each still compares every class.
-    db.run("SELECT attendrix.release_changes()")?;
-    let query = r#"SELECT $2::text AS "to", title, body,
-            CASE outcome WHEN 'superseded' THEN 'only their calendar changes' ELSE reason END AS reason
-        FROM attendrix.preview_changes($1)"#;
-    let mut messages: Vec<Message> = Vec::new();
-    for person in report.affected.iter().take(ASKED) {
-        for mut message in
-            database::rows::<Message>(db, query, &[&person.user_id.to_string(), &person.name])?
-        {
-            if message.body.is_none() && person.joins_or_leaves {
-                message.reason = Some("joining and leaving are no news".into());
-            }
-            messages.push(message);
-        }
-        if messages.iter().filter(|message| message.body.is_some()).count() == MESSAGES {
-            break;
-        }
-    }
-    messages.sort_by_key(|message| message.body.is_none());
-    messages.truncate(MESSAGES);
-    Ok(messages)
+/// The extension words them itself, from as much of the import as concerns a few people.
+fn sample_messages(
+    db: &mut Session,
+    report: &Report,
+    before: &College,
+    after: &College,
+) -> Result<Vec<Message>> {
+    let people = report.people_to_sample();
+    let changes = Changes::concerning(&people, before, after).json();
+    let query =
+        "SELECT attendrix_impl.try_import($1, ARRAY(SELECT json_array_elements_text($2)::uuid))";
+    let messages = db.value(query, &[&changes, &serde_json::to_string(&people)?])?;
+    Ok(report.samples(serde_json::from_str(&messages.unwrap_or_default())?))
 }

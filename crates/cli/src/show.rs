@@ -1,9 +1,9 @@
 //! An import's report, for a person.
 
-use attendrix_import::{Change, Clash, Origin, Report, Verb, some_of};
+use attendrix_import::{Change, Clash, Message, Origin, Report, Verb, some_of};
 use chrono::NaiveDate;
 
-use crate::import::{Done, Message};
+use crate::import::Done;
 
 const LISTED: usize = 10;
 

@@ -42,8 +42,8 @@ pub fn read(options: &Options) -> Result<Vec<Key>> {
         keys.push(shared_key(&value, options).context(source)?);
     }
     ensure!(
-        !keys.is_empty() || options.jwks_url.is_some(),
-        "set {JWT_SECRET}, --jwt-secret-file, --jwks-file or --jwks-url"
+        !keys.is_empty() || options.jwks_url.is_some() || options.pages,
+        "set {JWT_SECRET}, --jwt-secret-file, --jwks-file or --jwks-url, or with no app --pages"
     );
     Ok(keys)
 }

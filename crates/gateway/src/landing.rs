@@ -5,12 +5,14 @@ use url::form_urlencoded::byte_serialize;
 /// The phone app's own address, which is always allowed.
 pub const APP: &str = "attendrix://attendrix.app/google-calendar";
 
+pub const WEB_PATH: &str = "/google-calendar";
+
 /// Whole addresses are compared, so that no parser's opinion of an odd URL matters.
 pub struct Landings(Vec<String>);
 
 impl Landings {
-    pub fn new(origins: &[String]) -> Self {
-        let web = origins.iter().map(|origin| format!("{origin}/google-calendar"));
+    pub fn new<'a>(origins: impl Iterator<Item = &'a String>) -> Self {
+        let web = origins.map(|origin| format!("{origin}{WEB_PATH}"));
         Self(web.chain([APP.to_owned()]).collect())
     }
 

@@ -11,6 +11,11 @@ use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 use crate::options::Options;
 use crate::refusal::Refusal;
 
+/// Four times what the mail server is given by default, and enough for a lecture hall.
+const LINKS_FROM_A_NETWORK: NonZeroU32 = NonZeroU32::new(120).unwrap();
+const LINKS_AN_HOUR: NonZeroU32 = NonZeroU32::new(20).unwrap();
+const LINKS_AT_ONCE: NonZeroU32 = NonZeroU32::new(5).unwrap();
+
 pub struct Limits {
     pub student: Rate,
     pub me: Rate,
@@ -20,6 +25,11 @@ pub struct Limits {
     pub callback_address: Rate,
     pub feed_address: Rate,
     pub report_address: Rate,
+    pub browser: Rate,
+    pub sign_in_address: Rate,
+    /// Asking for a link, by network and by the e-mail address that was typed.
+    pub link_address: Rate,
+    pub link: Rate,
 }
 
 impl Limits {
@@ -32,6 +42,10 @@ impl Limits {
             callback_address: Rate::per_minute(options.address_rate),
             feed_address: Rate::per_minute(options.address_rate),
             report_address: Rate::per_minute(options.address_rate),
+            browser: Rate::per_minute(options.me_rate),
+            sign_in_address: Rate::per_minute(options.address_rate),
+            link_address: Rate::per_minute(LINKS_FROM_A_NETWORK),
+            link: Rate::new(Quota::per_hour(LINKS_AN_HOUR).allow_burst(LINKS_AT_ONCE)),
         }
     }
 }
@@ -45,7 +59,11 @@ pub struct Rate {
 
 impl Rate {
     fn per_minute(requests: NonZeroU32) -> Self {
-        Self { slots: RateLimiter::keyed(Quota::per_minute(requests)), hasher: RandomState::new() }
+        Self::new(Quota::per_minute(requests))
+    }
+
+    fn new(quota: Quota) -> Self {
+        Self { slots: RateLimiter::keyed(quota), hasher: RandomState::new() }
     }
 
     pub fn admit(&self, key: impl Hash) -> Result<(), Refusal> {

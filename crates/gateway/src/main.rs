@@ -8,6 +8,7 @@ mod keys;
 mod landing;
 mod limits;
 mod options;
+mod pages;
 mod paths;
 mod published;
 mod refusal;

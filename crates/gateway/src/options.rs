@@ -7,19 +7,21 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use attendrix_rules::endpoint;
+use clap::builder::BoolishValueParser;
 use url::Url;
 
 use crate::paths;
 
 pub const DATABASE_URL: &str = "GATEWAY_DATABASE_URL";
 pub const JWT_SECRET: &str = "GATEWAY_JWT_SECRET";
+pub const OIDC_CLIENT_SECRET: &str = "GATEWAY_OIDC_CLIENT_SECRET";
 
 #[derive(clap::Parser)]
 #[command(
     version,
     about,
-    after_help = "Secrets are never arguments. Set GATEWAY_DATABASE_URL and GATEWAY_JWT_SECRET, \
-                  or name files that hold them."
+    after_help = "Secrets are never arguments. Set GATEWAY_DATABASE_URL, GATEWAY_JWT_SECRET and \
+                  GATEWAY_OIDC_CLIENT_SECRET, or name files that hold them."
 )]
 pub struct Options {
     /// The address to serve plain HTTP on
@@ -33,6 +35,31 @@ pub struct Options {
     /// The gateway's address as calendar apps reach it; without it, no feed can be made
     #[arg(long, env = "GATEWAY_PUBLIC_URL", value_name = "URL", value_parser = web_url)]
     pub public_url: Option<Url>,
+
+    /// Serve the pages of students, teachers and the office; no JWT key is then needed
+    #[arg(long, env = "GATEWAY_PAGES", value_parser = BoolishValueParser::new())]
+    pub pages: bool,
+
+    /// The OpenID Connect provider that the pages offer to sign in with
+    #[arg(long, env = "GATEWAY_OIDC_ISSUER", value_name = "URL", value_parser = trusted_url)]
+    #[arg(requires = "oidc_client_id")]
+    pub oidc_issuer: Option<String>,
+
+    /// The client that is registered there, with PUBLIC_URL/sign-in/oidc/back as its redirect URI
+    #[arg(long, env = "GATEWAY_OIDC_CLIENT_ID", value_name = "ID", requires = "oidc_issuer")]
+    pub oidc_client_id: Option<String>,
+
+    /// A file that holds that client's secret, in place of GATEWAY_OIDC_CLIENT_SECRET
+    #[arg(long, env = "GATEWAY_OIDC_CLIENT_SECRET_FILE", value_name = "FILE")]
+    pub oidc_client_secret_file: Option<PathBuf>,
+
+    /// PEM certificates to trust for that provider, in place of the public authorities
+    #[arg(long, env = "GATEWAY_OIDC_CA_FILE", value_name = "FILE", requires = "oidc_issuer")]
+    pub oidc_ca_file: Option<PathBuf>,
+
+    /// Believe an address that comes with no email_verified, from a provider where only the college sets it
+    #[arg(long, env = "GATEWAY_OIDC_ASSUME_VERIFIED", value_parser = BoolishValueParser::new())]
+    pub oidc_assume_verified: bool,
 
     /// An origin of the web app, allowed by CORS and as a landing address (repeat, or use commas)
     #[arg(long = "origin", env = "GATEWAY_ORIGINS", value_name = "ORIGIN")]
@@ -93,7 +120,7 @@ pub struct Options {
     #[arg(long, env = "GATEWAY_STUDENT_RATE", value_name = "N", default_value = "30")]
     pub student_rate: NonZeroU32,
 
-    /// Requests a minute under /me/ for one student
+    /// Requests a minute under /me/ for one student, and as many pages for one browser
     #[arg(long, env = "GATEWAY_ME_RATE", value_name = "N", default_value = "120")]
     pub me_rate: NonZeroU32,
 

@@ -15,6 +15,11 @@ pub enum Refusal {
     ExpiredToken,
     /// With the reason, which is for the log alone.
     BadToken(String),
+    /// A page was asked for with no session, or one that has ended.
+    SignedOut,
+    NotInOffice,
+    /// A form came without the token of this browser's session.
+    Forged,
     AnotherStudent,
     UnknownStudent,
     NotFound,
@@ -52,6 +57,9 @@ impl Refusal {
             Self::NoToken => (S::UNAUTHORIZED, "Sign in first: the request has no Bearer token."),
             Self::ExpiredToken => (S::UNAUTHORIZED, "Your session has expired. Sign in again."),
             Self::BadToken(_) => (S::UNAUTHORIZED, "The token is not a signed-in student's."),
+            Self::SignedOut => (S::UNAUTHORIZED, "You are signed out. Sign in, and try again."),
+            Self::NotInOffice => (S::FORBIDDEN, "These pages are for the timetable office."),
+            Self::Forged => (S::FORBIDDEN, "This form is out of date. Open its page again."),
             Self::AnotherStudent => (S::FORBIDDEN, "user_id is not the signed-in student."),
             Self::UnknownStudent => (S::NOT_FOUND, "This account has no student profile."),
             Self::NotFound => (S::NOT_FOUND, "There is nothing at this address."),

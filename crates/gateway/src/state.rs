@@ -9,6 +9,7 @@ use crate::database::Database;
 use crate::landing::Landings;
 use crate::limits::Limits;
 use crate::options::Options;
+use crate::pages::Pages;
 use crate::tokens::Tokens;
 use crate::turns::Turns;
 
@@ -21,16 +22,20 @@ pub struct Gateway {
     pub landings: Landings,
     pub limits: Limits,
     pub turns: Turns,
+    pub pages: Option<Arc<Pages>>,
 }
 
 impl Gateway {
     pub fn new(options: Options) -> Result<Self> {
+        let pages = Pages::new(&options)?.map(Arc::new);
+        let origins = options.origins.iter().chain(pages.as_ref().map(|pages| &pages.origin));
         Ok(Self {
             database: Database::new(&options)?,
             tokens: Tokens::new(&options)?,
-            landings: Landings::new(&options.origins),
+            landings: Landings::new(origins),
             limits: Limits::new(&options),
             turns: Turns::new(&options),
+            pages,
             options,
         })
     }

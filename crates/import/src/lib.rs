@@ -17,9 +17,11 @@ mod memory;
 mod merge;
 mod problem;
 mod review;
+mod samples;
 mod schedule;
 mod sheets;
 mod sources;
+pub mod stored;
 mod table;
 mod term;
 mod text;
@@ -37,6 +39,7 @@ pub use memory::Memory;
 pub use merge::people::id;
 pub use problem::{Problem, Refusal, some_of};
 pub use review::{Affected, Change, Clash, Edit, Report, Verb};
+pub use samples::Message;
 pub use table::{Column, Origin};
 pub use term::Term;
 pub use text::Text;
@@ -93,8 +96,9 @@ pub fn plan(request: &Request, before: &College, now: Instant) -> Result<Plan, R
     found.check()?;
     let (college, outcome) = merge::apply(read, before, memory, now, &mut found)?;
     let mut report = review::review(before, &college, outcome, now);
+    report.alarms.splice(..0, sources.empty_files());
     if !request.force {
-        sources.empty_files().chain(report.alarms.drain(..)).for_each(|why| found.refuse(why));
+        report.alarms.drain(..).for_each(|why| found.refuse(why));
         found.check()?;
     }
     report.files = sources.origins;

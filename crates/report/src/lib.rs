@@ -1,9 +1,10 @@
 //! One reader's attendance report, as `attendrix.report()` gives it, and the forms that it is
 //! written in. The gateway and the job worker share it. It works out no figure of its own.
-//! The mail that carries a push is written here too.
+//! The mails that carry a push or a link to sign in are written here too.
 
 mod documents;
 mod news;
+mod sign_in;
 pub mod spreadsheet;
 
 use chrono::NaiveDate;
@@ -11,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 pub use documents::{Cover, Error, Next, notice};
 pub use news::{NewsFacts, NewsMail};
+pub use sign_in::sign_in_mail;
 
 #[derive(Deserialize, Serialize)]
 pub struct Report {

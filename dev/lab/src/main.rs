@@ -22,6 +22,6 @@ fn main() -> ExitCode {
         Task::Down => down::run(),
         Task::Bench(args) => bench::run(pg_config, &args),
         Task::Chaos(args) => chaos::run(pg_config, &args),
-        Task::Supervise(args) => supervisor::run(pg_config, args.hosted),
+        Task::Supervise(args) => supervisor::run(pg_config, &args),
     })
 }

@@ -8,10 +8,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use attendrix_sandbox::{
-    Extension, Gateway, Options, PgConfig, Prefix, Profile, Sandbox, Source, workspace,
+    Extension, Gateway, Options, PgConfig, Prefix, Profile, Sandbox, Source, example, workspace,
 };
+use chrono::{Utc, Weekday};
 use serde::{Deserialize, Serialize};
 use signal_hook::consts::{SIGINT, SIGTERM};
+use xtask::lab::UpArgs;
 
 /// What `down` needs to know.
 #[derive(Deserialize, Serialize)]
@@ -34,7 +36,7 @@ pub fn is_running() -> Result<bool> {
     }
 }
 
-pub fn run(pg_config: Option<&Path>, hosted: bool) -> Result<()> {
+pub fn run(pg_config: Option<&Path>, args: &UpArgs) -> Result<()> {
     // Leaves the terminal's session, so that neither Ctrl-C nor a hang-up there reaches us.
     nix::unistd::setsid()?;
     let lock = File::create(file("lock"))?;
@@ -49,12 +51,20 @@ pub fn run(pg_config: Option<&Path>, hosted: bool) -> Result<()> {
     let record = Record { pid: std::process::id().cast_signed(), prefix: prefix.root().to_owned() };
     fs::write(file("json"), serde_json::to_vec(&record)?)?;
     let sandbox = Sandbox::start(&prefix, &Options::default())?;
-    let gateway = Gateway::start(&sandbox.server, &[])?;
+    let gateway = Gateway::start(&sandbox.server, &["--pages"])?;
     sandbox.deliver_reports(&gateway)?;
 
-    let source = hosted.then(|| Source::start(&prefix, true)).transpose()?;
+    let source = args.sandbox.hosted.then(|| Source::start(&prefix, true)).transpose()?;
     source.iter().try_for_each(Source::allow_replication)?;
-    source.iter().for_each(|source| sandbox.open_office_at(source));
+    if args.college {
+        sandbox.server.set("attendrix.channels", "webpush, email")?;
+        let monday = Utc::now().date_naive().week(Weekday::Mon).first_day();
+        example::import_college(
+            &sandbox.server,
+            &workspace::root().join("example/college"),
+            monday,
+        )?;
+    }
 
     let mut variables = sandbox.server.client_env().to_vec();
     variables.push(("STANDIN_URL", sandbox.standins.url().to_owned()));

@@ -1,18 +1,32 @@
-//! The example app, and connecting its students.
+//! The example app, connecting its students, and the example college.
 
 use std::fs;
+use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use chrono::{Datelike, Days, Utc};
+use chrono::{Datelike, Days, NaiveDate, Utc};
 use postgres::Client;
 use uuid::Uuid;
 
 use crate::command::output;
-use crate::workspace;
+use crate::{Profile, Server, workspace};
 
 /// Of the real semester, with 525 students.
 pub const LARGEST_CLASS: Uuid = uuid::uuid!("459c417b-f47a-1294-ae54-ebdeb657e952");
+
+/// The member of the example college's office.
+pub const OFFICE: &str = "office@example.edu";
+
+/// Imports the sheets in a folder, for twelve weeks from this Monday, and opens the office.
+pub fn import_college(server: &Server, folder: &Path, monday: NaiveDate) -> Result<()> {
+    let mut import = server.attendrix(Profile::Dev);
+    import.args(["import", "--timetable=timetable.csv", "--people=people.csv"]).current_dir(folder);
+    let term = format!("--term={monday}..{}", monday + Days::new(12 * 7 - 1));
+    output(import.args([&term, "--time-zone=Europe/London"]))?;
+    server.connect()?.execute("INSERT INTO attendrix.office_members VALUES ($1)", &[&OFFICE])?;
+    Ok(())
+}
 
 pub fn create_tables(db: &mut Client) -> Result<()> {
     run(db, "example/schema.sql")

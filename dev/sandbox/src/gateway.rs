@@ -31,6 +31,10 @@ impl Gateway {
     /// Creates the login, starts a gateway, and has Google send students back to it. This may come
     /// before `setup()`, which keeps a role that exists.
     pub fn start(server: &Server, arguments: &[&str]) -> Result<Self> {
+        Self::start_as(Profile::Dev, server, arguments)
+    }
+
+    pub fn start_as(profile: Profile, server: &Server, arguments: &[&str]) -> Result<Self> {
         server.connect()?.batch_execute(&format!(
             "DO $$ BEGIN
                  IF to_regrole('attendrix_gateway') IS NULL THEN
@@ -42,7 +46,7 @@ impl Gateway {
              END $$",
             user = Self::USER
         ))?;
-        let gateway = Self::launch(&server.url(Self::USER), arguments)?;
+        let gateway = Self::run(profile, &server.url(Self::USER), &new_secret(), arguments)?;
         let callback = format!("{}/functions/v1/google-calendar-callback", gateway.url);
         server.set("attendrix.google_redirect_uri", &callback)?;
         Ok(gateway)
@@ -50,8 +54,7 @@ impl Gateway {
 
     /// Starts a gateway without touching its database, and waits until it listens.
     pub fn launch(database_url: &str, arguments: &[&str]) -> Result<Self> {
-        let jwt_secret: String = repeat_with(fastrand::alphanumeric).take(48).collect();
-        Self::launch_with_secret(database_url, &jwt_secret, arguments)
+        Self::launch_with_secret(database_url, &new_secret(), arguments)
     }
 
     /// An empty secret is none, for a gateway whose keys are in files.
@@ -60,9 +63,18 @@ impl Gateway {
         jwt_secret: &str,
         arguments: &[&str],
     ) -> Result<Self> {
+        Self::run(Profile::Dev, database_url, jwt_secret, arguments)
+    }
+
+    fn run(
+        profile: Profile,
+        database_url: &str,
+        jwt_secret: &str,
+        arguments: &[&str],
+    ) -> Result<Self> {
         let address = format!("{HOST}:{}", free_port()?);
         let url = format!("http://{address}");
-        let mut command = Command::new(Self::program());
+        let mut command = Command::new(programs::path(programs::GATEWAY, profile));
         command
             .args(arguments)
             .env_clear()
@@ -112,4 +124,8 @@ impl Gateway {
     fn signal(&self, signal: Signal) -> Result<()> {
         Ok(kill(Pid::from_raw(self.daemon.process.id().cast_signed()), signal)?)
     }
+}
+
+fn new_secret() -> String {
+    repeat_with(fastrand::alphanumeric).take(48).collect()
 }

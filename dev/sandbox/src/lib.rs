@@ -9,7 +9,6 @@ mod daemon;
 pub mod example;
 mod forwarder;
 mod gateway;
-mod office;
 pub mod oracle;
 mod pooler;
 pub mod queues;
@@ -17,6 +16,7 @@ mod reach;
 mod sandbox;
 mod server;
 pub mod source;
+mod visitor;
 pub mod wait;
 
 pub use attendrix_build::{
@@ -31,3 +31,4 @@ pub use reach::CHANNELS;
 pub use sandbox::{Options, Sandbox};
 pub use server::{HOST, Server, Shutdown};
 pub use source::Source;
+pub use visitor::{Page, Visitor};

@@ -12,7 +12,7 @@ use data_encoding::BASE64;
 use tempfile::{NamedTempFile, TempDir};
 
 use crate::server::Settings;
-use crate::{DATABASE, Gateway, Prefix, Server, Source, office};
+use crate::{DATABASE, Gateway, Prefix, Server};
 
 /// The default is a preloaded server with Postgres's own durability and no pacing.
 #[derive(Clone, Debug)]
@@ -60,19 +60,14 @@ impl Sandbox {
         }
         settings.extend(options.settings.iter().cloned());
         let server = Server::launch(prefix, settings.clone())?;
-        standins.set_office(office::Database { ours: server.client_config(), source: None });
+        let database = server.client_config();
+        standins.name_students(move || names(&database).unwrap_or_default());
         Ok(Self { server, standins, settings, files })
     }
 
     /// A second, empty server with the same stand-ins and secrets, such as a restore needs.
     pub fn another_server(&self) -> Result<Server> {
         Server::launch(self.server.prefix(), self.settings.clone())
-    }
-
-    /// Has the page's timetable office edit the classes of a source, and not their mirror.
-    pub fn open_office_at(&self, source: &Source) {
-        let (ours, source) = (self.server.client_config(), Some(source.url()));
-        self.standins.set_office(office::Database { ours, source });
     }
 
     /// Has reports and unsubscribing linked to on this gateway, and all mail sent to the stand-ins.
@@ -120,6 +115,14 @@ impl Sandbox {
 }
 
 const SECRETS: &str = "secrets.env";
+
+/// In a session of its own, since the server may have been restarted since the last.
+fn names(database: &postgres::Config) -> Result<Vec<(String, String)>> {
+    let mut db = database.connect(postgres::NoTls)?;
+    db.batch_execute("SET lock_timeout = '5s'")?;
+    let names = "SELECT user_id::text, concat(full_name) FROM attendrix_app.students WHERE role = 'student'";
+    Ok(db.query(names, &[])?.iter().map(|row| (row.get(0), row.get(1))).collect())
+}
 
 fn server_settings(prefix: &Prefix, options: &Options) -> Settings {
     let has_cron = prefix.pg().has_extension("pg_cron");

@@ -22,7 +22,6 @@ mod google;
 mod http;
 mod mailbox;
 mod nasa;
-pub mod office;
 mod onesignal;
 mod page;
 mod record;
@@ -104,9 +103,9 @@ impl Standins {
         self.server.ca_pem.as_deref()
     }
 
-    /// Gives the page a timetable office. Without one it only shows.
-    pub fn set_office(&self, office: impl office::Office + 'static) {
-        *self.world.office.lock() = Some(Arc::new(office));
+    /// Tells the page each student's id and name. The stand-ins know no database, and this may block.
+    pub fn name_students(&self, names: impl Fn() -> Vec<(String, String)> + Send + Sync + 'static) {
+        *self.world.names.lock() = Some(Arc::new(names));
     }
 
     pub fn google(&self) -> &Google {

@@ -11,7 +11,6 @@ use crate::{
     faults::Script,
     google::batch,
     http::{Answer, Outcome, Request},
-    office::Office,
     page,
     record::Journal,
     route::PROVIDERS,
@@ -36,7 +35,7 @@ pub(crate) struct World {
     pub journal: Journal,
     pub script: Script,
     pub latency: Mutex<Latency>,
-    pub office: Mutex<Option<Arc<dyn Office>>>,
+    pub names: Mutex<Option<Arc<page::Names>>>,
 }
 
 impl World {
@@ -79,7 +78,6 @@ impl World {
         let Some(route) = request.route else {
             let answer = match (request.method.as_str(), request.path.as_str()) {
                 ("GET", "/") => page::show(self, &request.query).await,
-                ("POST", "/") => page::obey(self, request).await,
                 _ => control::answer(self, request),
             };
             return self.settle(request, answer);

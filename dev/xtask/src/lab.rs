@@ -19,7 +19,7 @@ pub enum Task {
     /// Change classes on a private server, and watch calendars and phones follow
     Demo(SandboxArgs),
     /// Start a private server and the stand-ins in the background, replacing any earlier ones
-    Up(SandboxArgs),
+    Up(UpArgs),
     /// Stop and remove what `up` started
     Down,
     /// Measure speed beside graphile-worker, and write target/bench.json
@@ -28,7 +28,7 @@ pub enum Task {
     Chaos(ChaosArgs),
     /// The background process of `up`
     #[command(hide = true)]
-    Supervise(SandboxArgs),
+    Supervise(UpArgs),
 }
 
 #[derive(clap::Args)]
@@ -38,6 +38,15 @@ pub struct SandboxArgs {
     /// With a second server that plays hosted Postgres, for the first to follow
     #[arg(long)]
     pub hosted: bool,
+}
+
+#[derive(clap::Args)]
+pub struct UpArgs {
+    #[command(flatten)]
+    pub sandbox: SandboxArgs,
+    /// With the example college imported for a term that began this week, to try the pages
+    #[arg(long, conflicts_with = "hosted")]
+    pub college: bool,
 }
 
 #[derive(clap::Args)]
@@ -61,6 +70,7 @@ pub enum Part {
     WebPush,
     Inbox,
     Import,
+    Pages,
     Latency,
     /// A companion beside a university's database; it takes half an hour
     Hosted,

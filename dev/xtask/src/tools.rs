@@ -11,7 +11,7 @@ use crate::{prepare, system, ui};
 
 /// Each tool, after the folders of `tests/` that use it.
 const TOOLS: &[(&[&str], Tool)] = &[
-    (&["channels", "gateway", "import", "install", "reports"], Tool::Programs),
+    (&["channels", "gateway", "import", "install", "pages", "reports"], Tool::Programs),
     (&["gateway"], Tool::Deno),
     (&["gateway"], Tool::Node { folder: "tests/gateway/client" }),
     (&["gateway"], Tool::Program { name: "systemd-analyze", debian: &["systemd"] }),
@@ -21,8 +21,8 @@ const TOOLS: &[(&[&str], Tool)] = &[
     (&["operations"], Tool::Promtool),
     (&["install"], Tool::Python { package: "pgspot", version: "0.9.4" }),
     (&["install"], Tool::Extension { name: "plpgsql_check", debian: "plpgsql-check" }),
-    (&["install", "reports"], Tool::Program { name: "chromium", debian: &["chromium"] }),
-    (&["install", "reports"], Tool::Node { folder: "tests/install/browser" }),
+    (&["install", "pages", "reports"], Tool::Program { name: "chromium", debian: &["chromium"] }),
+    (&["install", "pages", "reports"], Tool::Node { folder: "tests/install/browser" }),
     (&["channels", "reports"], Tool::Python { package: "aiosmtpd", version: "1.4.6" }),
     (&["channels"], Tool::Python { package: "http-ece", version: "1.2.1" }),
     (&["channels"], Tool::Python { package: "standardwebhooks", version: "1.4.2" }),

@@ -52,7 +52,7 @@ CREATE VIEW attendrix_impl.further_column (part, name) AS
 VALUES
     ('classes', 'title'), ('classes', 'teacher_id'), ('classes', 'teacher_name'),
     ('classes', 'link'), ('classes', 'note'), ('classes', 'details'), ('tasks', 'lab_group'),
-    ('students', 'student_number'), ('enrolments', 'enrolled_from'),
+    ('students', 'student_number'), ('students', 'own_groups'), ('enrolments', 'enrolled_from'),
     ('enrolments', 'enrolled_until');
 COMMENT ON VIEW attendrix_impl.further_column IS
     'The columns that a team''s view may have beyond the stock ones, in any order and any type.';
@@ -60,7 +60,8 @@ COMMENT ON VIEW attendrix_impl.further_column IS
 CREATE VIEW attendrix_impl.no_further_columns AS
 SELECT NULL::text AS title, NULL::text AS teacher_id, NULL::text AS teacher_name,
        NULL::text AS link, NULL::text AS note, NULL::jsonb AS details, NULL::text AS lab_group,
-       NULL::text AS student_number, NULL::date AS enrolled_from, NULL::date AS enrolled_until;
+       NULL::text AS student_number, NULL::date AS enrolled_from, NULL::date AS enrolled_until,
+       NULL::text AS own_groups;
 COMMENT ON VIEW attendrix_impl.no_further_columns IS
     'One row of NULLs, in which a LATERAL query finds the further columns that a view lacks.';
 

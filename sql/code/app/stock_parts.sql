@@ -28,6 +28,13 @@ DECLARE
     used attendrix_impl.app_table;
     relation regclass;
 BEGIN
+    -- A mirror is never edited, and a team's table of that name may have any shape.
+    IF part.name = 'edit_classes' AND (attendrix_impl.is_following() OR EXISTS (
+        SELECT FROM attendrix_impl.adapter_part AS view
+        WHERE view.name = 'classes' AND attendrix_impl.is_own(view)))
+    THEN
+        RETURN attendrix_impl.idle_body();
+    END IF;
     FOR used IN
         SELECT * FROM attendrix_impl.app_table WHERE strpos(part.definition, '{' || name || '}') > 0
     LOOP

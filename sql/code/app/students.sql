@@ -38,3 +38,15 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION attendrix_impl.names_of IS
     'By user id, the name and the number of each of these students whom the app knows.';
+
+CREATE FUNCTION attendrix_impl.keeps_attendance() RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN coalesce((
+        SELECT known.source <> attendrix_impl.part_shape(part) OR attendrix_impl.is_own(part)
+        FROM attendrix_impl.adapter_part AS part
+        JOIN attendrix_impl.attached_part AS known USING (name)
+        WHERE name = 'absences'), true);
+END $$;
+COMMENT ON FUNCTION attendrix_impl.keeps_attendance IS
+    'False if the app has no table of absences, so that everyone would seem to have attended all.';

@@ -7,16 +7,18 @@ COMMENT ON FUNCTION attendrix_impl.may_write IS
     'Whether a function of the adapter has its table and, on a companion, its rights at the '
     'source.';
 
-CREATE VIEW attendrix_impl.app_write (part, table_name, privileges) AS
-VALUES ('show_google_status', 'user_google_integrations', '{SELECT,INSERT,UPDATE}'::text[]),
-       ('store_event_ids', 'user_calendar_events', '{SELECT,INSERT,DELETE}'),
-       ('store_picture', 'apod', '{SELECT,INSERT,UPDATE}');
+CREATE VIEW attendrix_impl.app_write (part, table_name, privileges, has_twin) AS
+VALUES ('show_google_status', 'user_google_integrations', '{SELECT,INSERT,UPDATE}'::text[], true),
+       ('store_event_ids', 'user_calendar_events', '{SELECT,INSERT,DELETE}', true),
+       ('store_picture', 'apod', '{SELECT,INSERT,UPDATE}', true),
+       ('edit_classes', 'classes', '{SELECT,INSERT,UPDATE,DELETE}', false);
 COMMENT ON VIEW attendrix_impl.app_write IS
-    'What each stock function of the adapter does to the app.';
+    'What each stock function of the adapter does to the app, and whether a companion does it.';
 
 CREATE VIEW attendrix_impl.writer AS
 SELECT part.name AS part, stored.oid::regclass AS relation, privileges,
-       CASE WHEN attendrix_impl.is_own(part.*) OR stored.oid IS NULL THEN 'attendrix_worker'
+       CASE WHEN attendrix_impl.is_own(part.*) OR stored.oid IS NULL
+              OR attendrix_impl.part_is_idle(part.name) THEN 'attendrix_worker'
             WHEN owner.rolsuper OR stored.relforcerowsecurity THEN 'attendrix_writer'
             ELSE owner.rolname
        END AS role
@@ -76,7 +78,8 @@ BEGIN
                                     ' attendrix_source.'), E'\n')
         FROM attendrix_impl.adapter_part AS part
         CROSS JOIN attendrix_impl.adapter_function(part.name) AS routine
-        WHERE part.signature IS NOT NULL AND routine IS NOT NULL
+        JOIN attendrix_impl.app_write ON app_write.part = part.name
+        WHERE has_twin AND routine IS NOT NULL
         ORDER BY part.name
     );
 END $$;

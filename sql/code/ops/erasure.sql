@@ -95,6 +95,8 @@ BEGIN
     DELETE FROM attendrix_impl.connection WHERE user_id = ANY (students);
     DELETE FROM attendrix_impl.consent WHERE user_id = ANY (students);
     DELETE FROM attendrix_impl.feed WHERE user_id = ANY (students);
+    DELETE FROM attendrix_impl.session WHERE user_id = ANY (students);
+    DELETE FROM attendrix_impl.sign_in_link WHERE user_id = ANY (students);
     PERFORM attendrix_impl.cancel_jobs(
         ARRAY(SELECT id FROM attendrix_impl.job WHERE subject = ANY (students::text[])));
     DELETE FROM attendrix_impl.calendar_event WHERE user_id = ANY (students);

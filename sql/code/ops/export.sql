@@ -59,6 +59,8 @@ IMMUTABLE BEGIN ATOMIC
     ('calendar_events', 'attendrix_impl.calendar_event', 'event_id, ends_at, own_fields'),
     ('calendar_kinds', 'attendrix_impl.calendar_switch', 'kind, enabled'),
     ('feed', 'attendrix_impl.feed', 'true AS has_feed'),
+    ('sessions', 'attendrix_impl.session', 'address, is_by_oidc, created_at, expires_at'),
+    ('sign_in_links', 'attendrix_impl.sign_in_link', 'address, expires_at'),
     ('given_up', 'attendrix_impl.dead_letter', 'queue, job, dedup_key, died_at');
 END;
 COMMENT ON FUNCTION attendrix_impl.exported_parts IS

@@ -31,8 +31,9 @@ BEGIN
                 'location', item.location, 'description', nullif(item.description, ''),
                 'starts_at', item.starts_at, 'ends_at', item.ends_at, 'all_day', item.all_day,
                 'is_cancelled', item.is_cancelled)
-            FROM attendrix_impl.timetable(student, least(since, monday), with_cancelled => true)
-                AS item
+            FROM attendrix_impl.timetable(
+                student, least(since, monday), with_cancelled => true,
+                until => greatest(until, monday + 7)) AS item
             JOIN attendrix_impl.published USING (item_id)
             WHERE CASE WHEN item.all_day THEN item.ends_at > monday AND item.starts_at < monday + 7
                        ELSE item.ends_at > since AND item.starts_at < until

@@ -68,6 +68,11 @@ BEGIN
         ('attendrix_impl.link', history_cutoff, unused_link),
         ('attendrix_impl.link_secret', history_cutoff, unused_link),
         ('attendrix.email_log', log_cutoff, 'aged.expires_at < $1'),
+        ('attendrix_impl.sign_in_link', now(), 'aged.expires_at < $1'),
+        ('attendrix_impl.session', now(), 'aged.expires_at < $1'),
+        ('attendrix_impl.office_upload', at - interval '1 day', 'aged.created_at < $1'),
+        ('attendrix_impl.office_action', history_cutoff, 'aged.at < $1'),
+        ('attendrix_impl.class_edit', history_cutoff, 'aged.made_at < $1'),
         ('cron.job_run_details', cron_cutoff, $condition$
             coalesce(aged.end_time, aged.start_time) < $1 AND (
                 EXISTS (

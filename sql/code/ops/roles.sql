@@ -82,7 +82,7 @@ BEGIN
         CONTINUE WHEN to_regrole(role_name) IS NOT NULL;
         EXECUTE format('CREATE ROLE %I %s', role_name, CASE
             WHEN role_name = 'attendrix_worker' AND worker_logs_in THEN 'LOGIN'
-            -- Nobody can become it, and it has rights on three tables.
+            -- Nobody can become it, and it has rights on four tables.
             WHEN role_name = 'attendrix_writer' THEN 'BYPASSRLS'
         END);
     END LOOP;

@@ -58,23 +58,16 @@ END $$;
 COMMENT ON FUNCTION attendrix_impl.schedule_announcement IS
     'Gives an announcement the job that it now needs, if any, in place of an earlier one.';
 
-CREATE FUNCTION attendrix.announce(
-    title text, body text, course_id text DEFAULT NULL, lab_group text DEFAULT NULL,
-    batch_id text DEFAULT NULL, not_before timestamptz DEFAULT NULL, urgent boolean DEFAULT false
+CREATE FUNCTION attendrix_impl.add_announcement(
+    title text, body text, course_id text, lab_group text, batch_id text, not_before timestamptz,
+    urgent boolean
 ) RETURNS bigint
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     leaves_at timestamptz :=
         attendrix_impl.announced_time(coalesce(not_before, clock_timestamp()));
     made attendrix_impl.announcement;
 BEGIN
-    PERFORM attendrix_impl.require('title', title IS NOT NULL);
-    PERFORM attendrix_impl.require('body', body IS NOT NULL);
-    IF num_nonnulls(course_id, lab_group, batch_id) = 0 THEN
-        RAISE invalid_parameter_value USING
-            MESSAGE = 'an announcement needs a course_id, a lab_group or a batch_id',
-            HINT = 'attendrix.audience() shows whom they would reach.';
-    END IF;
     PERFORM attendrix_impl.require_attached();
     INSERT INTO attendrix_impl.announcement (
         title, body, course_id, lab_group, batch_id, urgent, not_before)
@@ -88,6 +81,25 @@ BEGIN
     RETURNING * INTO made;
     PERFORM attendrix_impl.warn_if_unheard(made), attendrix_impl.schedule_announcement(made.id);
     RETURN made.id;
+END $$;
+COMMENT ON FUNCTION attendrix_impl.add_announcement IS
+    'announce(), which with no audience is for every student.';
+
+CREATE FUNCTION attendrix.announce(
+    title text, body text, course_id text DEFAULT NULL, lab_group text DEFAULT NULL,
+    batch_id text DEFAULT NULL, not_before timestamptz DEFAULT NULL, urgent boolean DEFAULT false
+) RETURNS bigint
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM attendrix_impl.require('title', title IS NOT NULL);
+    PERFORM attendrix_impl.require('body', body IS NOT NULL);
+    IF num_nonnulls(course_id, lab_group, batch_id) = 0 THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = 'an announcement needs a course_id, a lab_group or a batch_id',
+            HINT = 'attendrix.audience() shows whom they would reach.';
+    END IF;
+    RETURN attendrix_impl.add_announcement(
+        title, body, course_id, lab_group, batch_id, not_before, urgent);
 END $$;
 COMMENT ON FUNCTION attendrix.announce IS
     'Queues a push to a course, group or batch, whose students are read when it leaves. Returns '

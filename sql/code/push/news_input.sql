@@ -53,6 +53,7 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     -- Far enough back to see a weekly slot through a holiday.
     horizon timestamptz := now() - interval '35 days';
+    has_edits boolean := EXISTS (SELECT FROM attendrix_impl.class_edit);
 BEGIN
     RETURN QUERY (
         WITH revised AS MATERIALIZED (
@@ -93,7 +94,11 @@ BEGIN
                 ORDER BY revision.item_id, change),
             'is_extra', is_extra,
             'task_type', task_type,
-            'reason', CASE WHEN kind = 'class' THEN description END,
+            'reason', CASE WHEN kind <> 'class' THEN NULL
+                           WHEN has_edits AND item.item_id IN (TABLE revised)
+                               THEN attendrix_impl.reason_of(item)
+                           ELSE description
+                      END,
             'details', details))
         FROM wanted
         JOIN attendrix_impl.published AS item ON item.item_id = ANY (ARRAY[wanted.item_id])

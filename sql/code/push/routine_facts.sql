@@ -88,7 +88,9 @@ DECLARE
     courses jsonb;
     total jsonb;
 BEGIN
-    IF attendrix_impl.may_be_half_loaded() THEN
+    IF NOT attendrix_impl.keeps_attendance() THEN
+        RETURN '{"obsolete": "the college records no absences"}';
+    ELSIF attendrix_impl.may_be_half_loaded() THEN
         RETURN '{"unknown": "the timetable may be half loaded"}';
     ELSIF attendrix_impl.absences_may_return(ARRAY[push.user_id]) THEN
         RETURN '{"unknown": "the absences may be half loaded"}';

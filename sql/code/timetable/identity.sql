@@ -63,7 +63,9 @@ CREATE TYPE attendrix_impl.selection AS (
     accident_at timestamptz,
     with_accident boolean,
     -- The courses whose other rows stay, as keys; NULL if all do.
-    busy jsonb
+    busy jsonb,
+    -- The only courses whose rows may leave, as keys; NULL for all.
+    wanted jsonb
 );
 COMMENT ON TYPE attendrix_impl.selection IS 'Which of the waiting rows leave.';
 
@@ -75,6 +77,7 @@ IMMUTABLE RETURN (waiting).since > CASE
     ELSE coalesce((selection).accident_at, '-infinity')
 END AND (
     (waiting).state NOT IN ('faulty', 'kept') AND (waiting).kind = ANY ((selection).kinds)
+    AND ((selection).wanted IS NULL OR (selection).wanted ?| (waiting).courses)
     AND ((waiting).since <= (selection).accident_at OR NOT (selection).busy ?| (waiting).courses)
 ) IS TRUE;
 COMMENT ON FUNCTION attendrix_impl.is_leaving IS 'Whether a selection takes this row.';

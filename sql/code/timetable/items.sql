@@ -38,8 +38,9 @@ END $$;
 COMMENT ON FUNCTION attendrix_impl.shown_details IS
     'A class''s details as lines of its event''s description. The title is in its summary.';
 
-CREATE FUNCTION attendrix_impl.classes_of(person uuid, since timestamptz)
-RETURNS SETOF attendrix_impl.published
+CREATE FUNCTION attendrix_impl.classes_of(
+    person uuid, since timestamptz, until timestamptz DEFAULT 'infinity'
+) RETURNS SETOF attendrix_impl.published
 STABLE BEGIN ATOMIC
     SELECT class.*
     FROM attendrix_impl.enrolment,
@@ -47,7 +48,7 @@ STABLE BEGIN ATOMIC
              SELECT * FROM attendrix_impl.published AS item
              WHERE attendrix_impl.attends(enrolment, item.course_id, item.lab_group, item.ends_at)
                AND NOT item.is_gone
-               AND item.starts_at > since - interval '7 days'
+               AND item.starts_at > since - interval '7 days' AND item.starts_at < until
                AND item.ends_at > since
                AND item.teacher_id IS DISTINCT FROM person
              OFFSET 0
@@ -55,11 +56,28 @@ STABLE BEGIN ATOMIC
     WHERE enrolment.user_id = person AND enrolment.valid_to > since
     UNION ALL
     SELECT * FROM attendrix_impl.published
-    WHERE teacher_id = person AND NOT is_gone AND (ends_at > since) IS TRUE;
+    WHERE teacher_id = person AND NOT is_gone AND starts_at < until AND (ends_at > since) IS TRUE;
 END;
 COMMENT ON FUNCTION attendrix_impl.classes_of IS
-    'The classes that end after an instant and that someone has a seat in or is named to teach, '
-    'cancelled ones too.';
+    'The classes of a span that someone has a seat in or is named to teach, cancelled ones too.';
+
+CREATE FUNCTION attendrix_impl.reason_of(class attendrix_impl.published) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN coalesce(class.description, (
+        SELECT reason FROM (
+            SELECT * FROM attendrix_impl.class_edit WHERE class_id = class.app_id
+            ORDER BY class_id, action_id DESC LIMIT 1
+        ) AS edit
+        WHERE NOT class.is_gone AND (after -> 'is_cancelled' = 'false') = class.is_on
+          AND (after ->> 'starts_at')::timestamptz = class.starts_at
+          AND attendrix_impl.folded(after ->> 'venue') = attendrix_impl.folded(class.venue)
+          -- A later change has a reason of its own.
+          AND (SELECT count(DISTINCT change) FROM attendrix_impl.revision
+               WHERE item_id = class.item_id AND revised_at > made_at) = 1));
+END $$;
+COMMENT ON FUNCTION attendrix_impl.reason_of IS
+    'Why a class is cancelled, or else the reason that the office gave for its last change.';
 
 CREATE FUNCTION attendrix_impl.teachers_among(people uuid[]) RETURNS jsonb
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -81,7 +99,8 @@ IMMUTABLE RETURN coalesce((task).halls ->> student::text, (task).venue);
 COMMENT ON FUNCTION attendrix_impl.hall_of IS 'Where a student sits an exam.';
 
 CREATE FUNCTION attendrix_impl.timetable(
-    student uuid, since timestamptz, with_cancelled boolean DEFAULT false
+    student uuid, since timestamptz, with_cancelled boolean DEFAULT false,
+    until timestamptz DEFAULT 'infinity'
 ) RETURNS SETOF attendrix_impl.item
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -94,7 +113,8 @@ BEGIN
 
     RETURN QUERY
     WITH class AS MATERIALIZED (
-        SELECT * FROM attendrix_impl.classes_of(student, since) WHERE is_on OR keeps_cancelled
+        SELECT * FROM attendrix_impl.classes_of(student, since, until)
+        WHERE is_on OR keeps_cancelled
     )
     SELECT class.item_id, 'class',
            concat(CASE WHEN NOT class.is_on THEN 'Cancelled: ' END, class.course_name,
@@ -131,7 +151,7 @@ BEGIN
           WHERE seat.user_id = student AND seat.course_code = task.course_code
             AND attendrix_impl.has_task(seat, task.lab_group, NULL)))
       AND coalesce(task.ends_at, task.starts_at + interval '15 minutes') > since
-      AND event.ends_at > since;
+      AND event.ends_at > since AND task.starts_at < until;
 
     RETURN QUERY
     SELECT event.item_id, 'academic_event', coalesce(event.title, 'Academic event'), NULL,
@@ -139,12 +159,12 @@ BEGIN
            event.revised_at, false
     FROM attendrix_impl.published AS event
     WHERE event.kind = 'academic_event'
-      AND event.ends_at > since
+      AND event.ends_at > since AND event.starts_at < until
       AND attendrix_impl.is_served(event)
       AND (event.batch_ids IS NULL OR batch = ANY (event.batch_ids));
 END $$;
 COMMENT ON FUNCTION attendrix_impl.timetable IS
-    'A student''s classes, exams, deadlines and academic events that end after an instant.';
+    'A student''s classes, exams, deadlines and academic events in a span, or from an instant on.';
 
 CREATE FUNCTION attendrix_impl.published_item(of_kind text, id text)
 RETURNS attendrix_impl.published

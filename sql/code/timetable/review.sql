@@ -19,37 +19,76 @@ COMMENT ON FUNCTION attendrix.hold_changes IS
     'Publishes no change to a class, seat, task or academic event until release_changes(). A '
     'restart keeps the hold.';
 
-CREATE FUNCTION attendrix_impl.whole_selection() RETURNS attendrix_impl.selection
-IMMUTABLE RETURN ROW(attendrix_impl.item_kinds(), NULL, true, '{}')::attendrix_impl.selection;
+CREATE FUNCTION attendrix_impl.whole_selection(wanted jsonb DEFAULT NULL)
+RETURNS attendrix_impl.selection
+IMMUTABLE RETURN
+    ROW(attendrix_impl.item_kinds(), NULL, true, '{}', wanted)::attendrix_impl.selection;
 COMMENT ON FUNCTION attendrix_impl.whole_selection IS
-    'The selection that takes all that can be right.';
+    'The selection that takes all that can be right, of these courses or of all.';
 
-CREATE FUNCTION attendrix_impl.release_all(announce boolean, silent_from timestamptz DEFAULT NULL)
-RETURNS bigint
+CREATE FUNCTION attendrix_impl.courses_concerning(people uuid[]) RETURNS jsonb
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off
+SET plan_cache_mode = force_custom_plan AS $$
+BEGIN
+    RETURN (
+        WITH own (id) AS MATERIALIZED (
+            SELECT course_id FROM attendrix_impl.seat WHERE user_id = ANY (people)
+            UNION
+            SELECT unnest(courses) FROM attendrix_impl.waiting_seat WHERE user_id = ANY (people)
+            UNION
+            SELECT course_id FROM attendrix_impl.published WHERE teacher_id = ANY (people)
+            UNION
+            SELECT seen ->> 'course_id' FROM attendrix_impl.waiting
+            WHERE seen ->> 'teacher_id' = ANY (people::text[])
+        )
+        -- Academic events are of the course "", and a marker may be of "*".
+        SELECT '{"": true, "*": true}' || coalesce(jsonb_object_agg(key, true), '{}')
+        FROM own, attendrix_impl.course(id) AS course,
+             unnest(ARRAY[id, course.code, course.name]) AS key
+        WHERE key IS NOT NULL);
+END $$;
+COMMENT ON FUNCTION attendrix_impl.courses_concerning IS
+    'As keys, the ids, codes and names of all courses whose waiting rows may be news to them.';
+
+CREATE FUNCTION attendrix_impl.release_scanned(
+    door attendrix_impl.publishing, announce boolean, only_for uuid[] DEFAULT NULL
+) RETURNS bigint
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
-    scanned record;
-    result record;
-    door attendrix_impl.publishing;
-    students uuid[];
+    number bigint := door.change + 1;
+    result record := attendrix_impl.publish(door, attendrix_impl.whole_selection(
+        CASE WHEN only_for IS NOT NULL THEN attendrix_impl.courses_concerning(only_for) END
+    ), announce);
+    students uuid[] := ARRAY(
+        SELECT user_id FROM attendrix_impl.waiting_seat
+        WHERE only_for IS NULL OR user_id = ANY (only_for));
 BEGIN
-    PERFORM attendrix_impl.require('announce', announce IS NOT NULL);
-    PERFORM attendrix_impl.lock_publishing();
-    scanned := attendrix_impl.scan(attendrix_impl.sources(), everywhere => true);
-    UPDATE attendrix_impl.waiting SET announce = false WHERE since >= silent_from;
-    UPDATE attendrix_impl.waiting_seat SET announce = false WHERE since >= silent_from;
-    result := attendrix_impl.publish(scanned.door, attendrix_impl.whole_selection(), announce);
     door := attendrix_impl.end_accident(result.door);
-    students := ARRAY(SELECT user_id FROM attendrix_impl.waiting_seat);
     IF students <> '{}' THEN
-        door.change := (scanned.door).change + 1;
-        PERFORM attendrix_impl.publish_seats(students, door.change, announce);
+        door.change := number;
+        PERFORM attendrix_impl.publish_seats(students, number, announce);
     END IF;
     door.held_at := NULL;
     door.due_at := NULL;
     PERFORM attendrix_impl.save_door(door);
     PERFORM attendrix_impl.wake('notification_queue');
     RETURN result.changed + cardinality(students);
+END $$;
+COMMENT ON FUNCTION attendrix_impl.release_scanned IS
+    'Publishes all that waits or, for a preview, what concerns some people.';
+
+CREATE FUNCTION attendrix_impl.release_all(announce boolean, silent_from timestamptz DEFAULT NULL)
+RETURNS bigint
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+    scanned record;
+BEGIN
+    PERFORM attendrix_impl.require('announce', announce IS NOT NULL);
+    PERFORM attendrix_impl.lock_publishing();
+    scanned := attendrix_impl.scan(attendrix_impl.sources(), everywhere => true);
+    UPDATE attendrix_impl.waiting SET announce = false WHERE since >= silent_from;
+    UPDATE attendrix_impl.waiting_seat SET announce = false WHERE since >= silent_from;
+    RETURN attendrix_impl.release_scanned(scanned.door, announce);
 END $$;
 COMMENT ON FUNCTION attendrix_impl.release_all IS
     'release_changes(), on the tables as they are here. What began to wait at silent_from or later '
@@ -83,35 +122,53 @@ STABLE RETURN jsonb_build_object(
     'batch_ids', (item).batch_ids, 'teacher_id', (item).teacher_id);
 COMMENT ON FUNCTION attendrix_impl.audience_of IS 'Whom an item is for, which many items share.';
 
-CREATE FUNCTION attendrix_impl.pending_items(door attendrix_impl.publishing)
-RETURNS SETOF attendrix_impl.pending_change
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+CREATE FUNCTION attendrix_impl.wait_of(
+    door attendrix_impl.publishing, since timestamptz, OUT why text, OUT leaves_at timestamptz
+)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     settle interval := attendrix_impl.setting('settle_delay');
-    settles_at timestamptz := least(
-        door.changed_at + settle, greatest(attendrix_impl.overdue_at(door), now() + settle));
+BEGIN
+    IF door.held_at IS NOT NULL THEN
+        why := 'hold';
+    ELSIF door.is_alarming AND since <= door.accident_at THEN
+        why := 'accident';
+        leaves_at := attendrix_impl.accident_ends_at(door);
+    ELSE
+        why := 'settling';
+        leaves_at := greatest(now(), least(
+            door.changed_at + settle, greatest(attendrix_impl.overdue_at(door), now() + settle)));
+    END IF;
+END $$;
+COMMENT ON FUNCTION attendrix_impl.wait_of IS
+    'Why an item that has waited since then does so, and until when.';
+
+CREATE FUNCTION attendrix_impl.pending_items(
+    door attendrix_impl.publishing, wanted jsonb DEFAULT NULL
+) RETURNS SETOF attendrix_impl.pending_change
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 BEGIN
     RETURN QUERY
-    WITH step AS (
-        SELECT was, becomes, announce, CASE
-                   WHEN door.held_at IS NOT NULL THEN 'hold'
-                   WHEN door.is_alarming AND since <= door.accident_at THEN 'accident'
-                   ELSE 'settling'
-               END AS why
+    WITH step AS MATERIALIZED (
+        SELECT was, becomes, announce, coalesce(since, now()) AS since
         FROM unnest(attendrix_impl.item_kinds()) AS kind,
-             attendrix_impl.steps(kind, attendrix_impl.whole_selection())
+             attendrix_impl.steps(kind, attendrix_impl.whole_selection(wanted))
         WHERE attendrix_impl.content_hash(was) IS DISTINCT FROM attendrix_impl.content_hash(becomes)
         UNION ALL
         SELECT (SELECT item FROM attendrix_impl.published_rows(waiting.kind, ARRAY[waiting.app_id])
                     AS item),
-               jsonb_populate_record(NULL::attendrix_impl.published, seen), announce, 'problem'
+               jsonb_populate_record(NULL::attendrix_impl.published, seen), announce, NULL
         FROM attendrix_impl.waiting
-        WHERE state = 'faulty'
+        WHERE state = 'faulty' AND (wanted IS NULL OR wanted ?| (courses || (seen ->> 'course_id')))
     ), pending AS MATERIALIZED (
         SELECT *, jsonb_build_array(
                    attendrix_impl.audience_of(was), attendrix_impl.audience_of(becomes)
                ) AS audiences
-        FROM step
+        FROM step LEFT JOIN (
+            SELECT since, wait.*
+            FROM (SELECT DISTINCT since FROM step WHERE since IS NOT NULL) AS distinct_times,
+                 attendrix_impl.wait_of(door, since) AS wait
+        ) AS waits USING (since)
     ), reach AS (
         SELECT audiences, (
             SELECT count(DISTINCT student)
@@ -124,18 +181,18 @@ BEGIN
     )
     SELECT (becomes).kind, (becomes).app_id, attendrix_impl.verb(was, becomes),
            attendrix_impl.shown(was), attendrix_impl.shown(becomes), reach.students,
-           CASE why WHEN 'accident' THEN attendrix_impl.accident_ends_at(door)
-                    WHEN 'settling' THEN greatest(settles_at, now())
-           END,
-           pending.announce OR attendrix_impl.verb(was, becomes) = 'edited', why
+           leaves_at, pending.announce OR attendrix_impl.verb(was, becomes) = 'edited',
+           coalesce(why, 'problem')
     FROM pending
     FULL JOIN reach USING (audiences)
     ORDER BY least((was).starts_at, (becomes).starts_at), (becomes).app_id;
 END $$;
-COMMENT ON FUNCTION attendrix_impl.pending_items IS 'The classes, tasks and events that wait.';
+COMMENT ON FUNCTION attendrix_impl.pending_items IS
+    'The classes, tasks and events that wait, of these courses or of all.';
 
-CREATE FUNCTION attendrix_impl.pending_seats(door attendrix_impl.publishing)
-RETURNS SETOF attendrix_impl.pending_change
+CREATE FUNCTION attendrix_impl.pending_seats(
+    door attendrix_impl.publishing, most integer DEFAULT NULL
+) RETURNS SETOF attendrix_impl.pending_change
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
     hidden constant text[] := '{user_id,valid_from,valid_to}';
@@ -156,9 +213,11 @@ BEGIN
            CASE WHEN door.held_at IS NULL THEN why ELSE 'hold' END
     FROM attendrix_impl.waiting_seat AS waiting
     FULL JOIN attendrix_impl.seat_waits(door, '{}') USING (user_id)
-    ORDER BY user_id;
+    ORDER BY user_id
+    LIMIT most;
 END $$;
-COMMENT ON FUNCTION attendrix_impl.pending_seats IS 'The students whose seats wait.';
+COMMENT ON FUNCTION attendrix_impl.pending_seats IS
+    'The students whose seats wait, or the first few.';
 
 CREATE FUNCTION attendrix_impl.find_pending_changes() RETURNS SETOF attendrix_impl.pending_change
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off

@@ -16,7 +16,7 @@ INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, tit
      '{% if start_date %} on {{ start_date }}{% endif %}'
      '{% if start_time %} at {{ start_time }}{% endif %}'
      '{% if venue %} in {{ venue }}{% endif %}.'
-     '<class details>'),
+     '<class details><reason line>'),
 
     ('extra_class_added', 'direct', 2,
      'Class added{% if course_name %}: {{ course_name }}{% endif %}',
@@ -28,7 +28,7 @@ INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, tit
      '{% if start_date %} on {{ start_date }}{% endif %}'
      '{% if start_time %} at {{ start_time }}{% endif %}'
      '{% if venue %} in {{ venue }}{% endif %}.'
-     '<class details>'),
+     '<class details><reason line>'),
 
     ('extra_class_added', 'playful', 1,
      '✨ Bonus round{% if course_name %}: {{ course_name }}{% endif %}',
@@ -41,7 +41,7 @@ INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, tit
      '{% if start_date %} on {{ start_date }}{% endif %}'
      '{% if start_time %} at {{ start_time }}{% endif %}'
      '{% if venue %} in {{ venue }}{% endif %} 📚'
-     '<class details>'),
+     '<class details><reason line>'),
 
     ('extra_class_added', 'playful', 2,
      '🎁 Encore{% if course_name %}: {{ course_name }}{% endif %}',
@@ -54,7 +54,7 @@ INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, tit
      '{% if start_date %} on {{ start_date }}{% endif %}'
      '{% if start_time %} at {{ start_time }}{% endif %}'
      '{% if venue %} in {{ venue }}{% endif %} 🎤'
-     '<class details>'),
+     '<class details><reason line>'),
 
     ('extra_class_added', 'roast', 1,
      'Extra class{% if course_name %}: {{ course_name }}{% endif %}',
@@ -67,7 +67,7 @@ INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, tit
      '{% if venue %} in {{ venue }}{% endif %}'
      '{% if first_name %}, {{ first_name }}{% endif %}'
      '. One more for your collection of near misses.'
-     '<class details>'),
+     '<class details><reason line>'),
 
     ('extra_class_added', 'roast', 2,
      'A chance to fix that percentage',
@@ -80,7 +80,7 @@ INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, tit
      '{% if start_date %} on {{ start_date }}{% endif %}'
      '{% if start_time %} at {{ start_time }}{% endif %}'
      '{% if venue %} in {{ venue }}{% endif %}.'
-     '<class details>'),
+     '<class details><reason line>'),
 
     ('extra_class_added', 'motivational', 1,
      'An extra chance{% if course_name %}: {{ course_name }}{% endif %}',
@@ -93,7 +93,7 @@ INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, tit
      '{% if venue %} in {{ venue }}{% endif %}'
      '{% if first_name %}, {{ first_name }}{% endif %}'
      '. It''s one more chance to get ahead.'
-     '<class details>'),
+     '<class details><reason line>'),
 
     ('extra_class_added', 'motivational', 2,
      'Go the extra class{% if course_name %}: {{ course_name }}{% endif %}',
@@ -107,4 +107,4 @@ INSERT INTO attendrix_impl.stock_template (notification_type, tone, variant, tit
      '{% if start_time %} at {{ start_time }}{% endif %}'
      '{% if venue %} in {{ venue }}{% endif %}'
      '. Effort adds up.'
-     '<class details>');
+     '<class details><reason line>');

@@ -133,3 +133,18 @@ SELECT pg_catalog.pg_extension_config_dump('attendrix_impl.attendance_check', ''
 -- Those who were below their target are counted again, and so is everyone who has an absence.
 INSERT INTO attendrix_impl.attendance_check (user_id, due_at)
 SELECT DISTINCT user_id, now() FROM attendrix_impl.attendance_fall;
+
+CREATE TABLE attendrix_impl.class_edit (
+    action_id bigint NOT NULL,
+    class_id uuid NOT NULL,
+    -- Each is a class_state, or NULL where the class is not there.
+    before jsonb,
+    after jsonb,
+    reason text,
+    made_at timestamptz NOT NULL DEFAULT clock_timestamp(),
+    PRIMARY KEY (action_id, class_id)
+);
+COMMENT ON TABLE attendrix_impl.class_edit IS
+    'What the office''s pages did to each class, and why. An app keeps no reason for a move.';
+CREATE INDEX ON attendrix_impl.class_edit (class_id, action_id);
+SELECT pg_catalog.pg_extension_config_dump('attendrix_impl.class_edit', '');

@@ -9,10 +9,13 @@ const FLAGS = [
   "--disable-component-update", "--disable-sync", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ];
 
+const executablePath = process.env.PATH.split(path.delimiter)
+  .map((folder) => path.join(folder, "chromium"))
+  .find((file) => fs.existsSync(file));
+
 /** @type {() => Promise<import("playwright-core").Browser>} */
-exports.launch = () => {
-  const executablePath = process.env.PATH.split(path.delimiter)
-    .map((folder) => path.join(folder, "chromium"))
-    .find((file) => fs.existsSync(file));
-  return chromium.launch({ executablePath, args: FLAGS });
-};
+exports.launch = () => chromium.launch({ executablePath, args: FLAGS });
+
+/** With a throwaway profile, since a private window neither installs a site nor shows its notifications.
+ * @type {(options: object) => Promise<import("playwright-core").BrowserContext>} */
+exports.launchWithProfile = (options) => chromium.launchPersistentContext("", { executablePath, args: FLAGS, ...options });

@@ -1,8 +1,6 @@
 // node look.cjs URL STEP...: opens the sandbox's page in Chromium, takes each step as a user would,
 // and prints what is on screen at first and after each, as JSON.
-// A step is next, previous, student=ID, zone=NAME, width=PIXELS or screenshot=FILE; or, in the office,
-// class=TEXT to open a class, start=TIME and room=NAME to fill it in, and press=BUTTON.
-// countdown waits for a second to go by on screen, and settle until the page has stopped refreshing itself.
+// A step is next, previous, student=ID, zone=NAME or width=PIXELS.
 "use strict";
 const { launch } = require("./launch.cjs");
 
@@ -19,10 +17,6 @@ function onScreen() {
     days: all(".day").map((day) => all(".event", day).map(words)),
     all_day: all(".all-day").map((event) => event.innerText),
     pushes: all(".push").map(words),
-    classes: all("summary").map((row) => row.textContent),
-    pending: all(".change").map(words),
-    seconds_left: all(".left").map((count) => Number(getComputedStyle(count).getPropertyValue("--left"))),
-    preview: all(".preview").map(words),
     // The label of the hour in whose row each event begins.
     rows: boxes.map((box) => hours.findLast((hour) => hour.getBoundingClientRect().top <= box.top)?.innerText),
     overlap: boxes.some((a, i) =>
@@ -48,24 +42,8 @@ async function take(page, step) {
     case "zone":
       await page.getByLabel("Time zone").fill(value);
       return press("button", "Show");
-    case "class":
-      return page.locator("summary", { hasText: value }).click();
-    case "start":
-    case "room":
-      return page.locator("details[open]").getByLabel(verb).fill(value);
-    case "press":
-      return press("button", new RegExp(`^${value}$`));
-    case "countdown":
-      return page.waitForFunction(() => {
-        const count = document.querySelector(".left");
-        return count && getComputedStyle(count).getPropertyValue("--left") !== count.style.getPropertyValue("--left");
-      });
-    case "settle":
-      return page.locator("html:not(:has(meta[http-equiv=refresh])) footer").waitFor();
     case "width":
       return page.setViewportSize({ width: Number(value), height: 720 });
-    case "screenshot":
-      return page.screenshot({ path: value, fullPage: true });
     default:
       throw new Error(`unknown step ${step}`);
   }

@@ -3,7 +3,7 @@
 #![expect(unsafe_code, reason = "libpq is a C library")]
 
 use std::ffi::{CStr, CString, c_char, c_int};
-use std::ptr::{NonNull, null, null_mut};
+use std::ptr::{NonNull, null};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use pq_sys::{ConnStatusType, ExecStatusType, PGconn, PGresult};
@@ -126,30 +126,7 @@ impl Session {
         // SAFETY: the connection is live.
         let has_ended = unsafe { pq_sys::PQputCopyEnd(self.0.as_ptr(), null()) } == 1;
         ensure!(has_ended, self.last_error());
-        self.end_copy()
-    }
-
-    /// `COPY … TO STDOUT`.
-    pub fn copy_out(&mut self, sql: &str) -> Result<Vec<u8>> {
-        self.run(sql)?;
-        let mut all = Vec::new();
-        loop {
-            let mut row = null_mut();
-            // SAFETY: the connection is live.
-            let length = unsafe { pq_sys::PQgetCopyData(self.0.as_ptr(), &raw mut row, 0) };
-            let Ok(length) = usize::try_from(length) else { break };
-            // SAFETY: libpq has allocated that many bytes, which are ours to free.
-            unsafe {
-                all.extend_from_slice(std::slice::from_raw_parts(row.cast(), length));
-                pq_sys::PQfreemem(row.cast());
-            }
-        }
-        self.end_copy().map(|()| all)
-    }
-
-    /// The next statement discards what is left of the replies.
-    fn end_copy(&mut self) -> Result<()> {
-        // SAFETY: the connection is live.
+        // SAFETY: the connection is live. The next statement discards what is left of the replies.
         self.check(Reply(unsafe { pq_sys::PQgetResult(self.0.as_ptr()) })).map(drop)
     }
 }

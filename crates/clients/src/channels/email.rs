@@ -34,6 +34,6 @@ fn write(Parcel { call, mail }: &Parcel) -> Result<Mail, CallError> {
         text: written.text,
         html: written.html,
         csv: None,
-        unsubscribe_url: mail.unsubscribe_url.clone(),
+        unsubscribe_url: Some(mail.unsubscribe_url.clone()),
     })
 }

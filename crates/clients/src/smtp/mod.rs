@@ -47,7 +47,8 @@ pub struct Mail {
     pub html: String,
     /// A spreadsheet, after its file's name.
     pub csv: Option<(String, Vec<u8>)>,
-    pub unsubscribe_url: String,
+    /// None for a mail that its reader has just asked for.
+    pub unsubscribe_url: Option<String>,
 }
 
 impl Provider for Smtp {
@@ -101,15 +102,18 @@ impl Smtp {
                 Attachment::new(name).body(csv, ContentType::parse("text/csv; charset=utf-8")?);
             parts = MultiPart::mixed().multipart(parts).singlepart(csv);
         }
-        Ok(Message::builder()
+        let mut message = Message::builder()
             .message_id(Some(format!("<{}@{}>", mail.id, self.from.email.domain())))
             .from(self.from.clone())
             .to(to.clone().into())
             .subject(one_line(&mail.subject))
-            .raw_header(header("Auto-Submitted", "auto-generated".into()))
-            .raw_header(header("List-Unsubscribe", format!("<{}>", mail.unsubscribe_url)))
-            .raw_header(header("List-Unsubscribe-Post", "List-Unsubscribe=One-Click".into()))
-            .multipart(parts)?)
+            .raw_header(header("Auto-Submitted", "auto-generated".into()));
+        if let Some(url) = mail.unsubscribe_url {
+            message = message
+                .raw_header(header("List-Unsubscribe", format!("<{url}>")))
+                .raw_header(header("List-Unsubscribe-Post", "List-Unsubscribe=One-Click".into()));
+        }
+        Ok(message.multipart(parts)?)
     }
 
     fn connect(&self) -> Result<SmtpConnection, Error> {

@@ -1,6 +1,8 @@
-//! Every statement that the gateway sends. Those of `/me/` are in `own.rs`.
+//! Every statement that the gateway sends. Those of `/me/` are in `own.rs`, and those of the pages in
+//! `pages.rs`.
 
 mod own;
+mod pages;
 mod pool;
 
 use serde::de::DeserializeOwned;

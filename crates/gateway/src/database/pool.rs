@@ -112,12 +112,18 @@ fn refusal(error: tokio_postgres::Error) -> Refusal {
     let code = error.code().map_or("", |code| code.code());
     let refusal = match code {
         "P0002" => return Refusal::UnknownStudent,
+        "28000" => return Refusal::SignedOut,
+        "0P000" => return Refusal::NotInOffice,
         // Our functions' words for a bad argument are meant for whoever passed it.
         "22023" => {
             let words = error.as_db_error().map_or("", |error| error.message());
+            let words = words.trim_end_matches('.');
             return Refusal::BadBody(format!("The request is refused: {words}."));
         }
         "22021" | "22P05" => return Refusal::BadBody("The request holds a NUL character.".into()),
+        "22P02" | "22003" | "22007" | "22008" | "22009" | "2201X" => {
+            return Refusal::BadBody("The request holds a value that cannot be read.".into());
+        }
         "54000" => return Refusal::TooManyAttempts,
         "55000" => Refusal::NotConfigured,
         // A lost connection; no extension, adapter or grant yet; a standby; a held lock.

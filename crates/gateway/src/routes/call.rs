@@ -34,13 +34,7 @@ impl<T: DeserializeOwned> FromRequest<Arc<Gateway>> for Call<T> {
         let is_own_data = paths::ME.iter().any(|folder| request.uri().path().starts_with(folder));
         if is_own_data { &gateway.limits.me } else { &gateway.limits.student }.admit(student)?;
 
-        let bytes = timeout(gateway.options.timeout, Bytes::from_request(request, gateway))
-            .await
-            .map_err(|_| Refusal::SlowBody)?
-            .map_err(|rejection| match rejection.status() {
-                StatusCode::PAYLOAD_TOO_LARGE => Refusal::LargeBody,
-                _ => Refusal::BadBody("The request's body did not arrive whole.".to_owned()),
-            })?;
+        let bytes = body(request, gateway).await?;
         let mut fields = fields(&bytes).map_err(bad_body)?;
         // The token alone says who the student is; naming someone else is refused, not ignored.
         if let Some(named) = fields.remove("user_id")
@@ -50,6 +44,14 @@ impl<T: DeserializeOwned> FromRequest<Arc<Gateway>> for Call<T> {
         }
         Ok(Self { student, body: serde_json::from_value(Value::Object(fields)).map_err(bad_body)? })
     }
+}
+
+pub async fn body(request: Request, gateway: &Arc<Gateway>) -> Result<Bytes, Refusal> {
+    let read = timeout(gateway.options.timeout, Bytes::from_request(request, gateway)).await;
+    read.map_err(|_| Refusal::SlowBody)?.map_err(|rejection| match rejection.status() {
+        StatusCode::PAYLOAD_TOO_LARGE => Refusal::LargeBody,
+        _ => Refusal::BadBody("The request's body did not arrive whole.".to_owned()),
+    })
 }
 
 /// No body, `null` and a null field all mean "not given". Clients differ in the content type

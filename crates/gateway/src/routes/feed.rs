@@ -7,6 +7,7 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use headers::{ETag, HeaderMapExt, IfNoneMatch};
 use serde_json::{Value, json};
+use url::Url;
 use uuid::Uuid;
 
 use super::call::{Call, Network, is_opaque};
@@ -32,10 +33,13 @@ pub async fn manage(State(gateway): Shared, call: Call<Manage>) -> Result<Json<V
 pub async fn create(gateway: &Gateway, student: Uuid) -> Result<Json<Value>, Refusal> {
     // Never the Host header: the caller writes it, and a proxy may have changed it.
     let base = gateway.options.public_url.as_ref().ok_or(Refusal::NoPublicUrl)?;
-    let secret = gateway.database.create_feed(student).await?;
+    Ok(Json(addresses(base, &gateway.database.create_feed(student).await?)))
+}
+
+pub fn addresses(base: &Url, secret: &str) -> Value {
     let url = format!("{}{FEEDS}{secret}.ics", base.as_str().trim_end_matches('/'));
     let webcal_url = url.replacen(base.scheme(), "webcal", 1);
-    Ok(Json(json!({ "url": url, "webcal_url": webcal_url })))
+    json!({ "url": url, "webcal_url": webcal_url })
 }
 
 pub async fn serve(

@@ -196,7 +196,7 @@ async fn report(
     of_reports(gateway, me.student, Some(period), as_it_is).await
 }
 
-async fn of_reports(
+pub async fn of_reports(
     gateway: Arc<Gateway>,
     student: Uuid,
     period: Option<String>,
@@ -209,9 +209,12 @@ async fn of_reports(
 }
 
 async fn export(State(gateway): Shared, me: Me) -> Result<Response, Refusal> {
-    let read = move |gateway: Arc<Gateway>, by| async move {
-        gateway.database.export(me.student, by).await
-    };
+    export_of(gateway, me.student).await
+}
+
+pub async fn export_of(gateway: Arc<Gateway>, student: Uuid) -> Result<Response, Refusal> {
+    let read =
+        move |gateway: Arc<Gateway>, by| async move { gateway.database.export(student, by).await };
     let whole = turns::take(gateway, "an export", read, as_it_is).await?;
     let download = [(header::CONTENT_DISPOSITION, "attachment; filename=\"attendrix.json\"")];
     Ok((download, whole).into_response())

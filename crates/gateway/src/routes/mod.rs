@@ -1,11 +1,11 @@
 //! The routes, and what wraps all of them.
 
-mod call;
+pub mod call;
 mod callback;
-mod feed;
-mod me;
+pub mod feed;
+pub mod me;
 mod phone;
-mod report;
+pub mod report;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -22,6 +22,7 @@ use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
 use tower_http::set_header::SetResponseHeaderLayer;
 use tracing::info;
 
+use crate::pages;
 use crate::paths::{AUTH, DISCONNECT, FEEDS, HEALTH, MANAGE_FEED, REPORTS, SYNC, UNSUBSCRIBE};
 use crate::refusal::{Reason, Refusal};
 use crate::state::{Gateway, Shared};
@@ -51,10 +52,11 @@ pub fn public(gateway: &Arc<Gateway>) -> Router {
         )
         .merge(me::routes())
         .route(HEALTH, get(health))
-        .fallback(async || Refusal::NotFound)
+        .fallback(pages::not_found)
         .method_not_allowed_fallback(async || Refusal::WrongMethod)
-        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
         .layer(cors(&gateway.options.origins))
+        .merge(pages::routes(gateway))
+        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
         .layer(unless_set(header::CACHE_CONTROL, "no-store"))
         .layer(unless_set(header::REFERRER_POLICY, "no-referrer"))
         .layer(unless_set(header::X_CONTENT_TYPE_OPTIONS, "nosniff"))

@@ -150,7 +150,7 @@ pub async fn news_subscription(
     })
 }
 
-fn spreadsheet(report: &Report) -> Result<Response, Refusal> {
+pub fn spreadsheet(report: &Report) -> Result<Response, Refusal> {
     let download = format!("attachment; filename=\"{}\"", report.file_name());
     let kind = [
         (header::CONTENT_TYPE, "text/csv; charset=utf-8"),

@@ -49,7 +49,7 @@ pub struct Report {
     pub notes: Vec<String>,
     /// Why the import needs `force`.
     #[serde(skip)]
-    pub(crate) alarms: Vec<Problem>,
+    pub alarms: Vec<Problem>,
 }
 
 /// Of the import's own term.

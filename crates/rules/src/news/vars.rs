@@ -210,7 +210,8 @@ impl<'r> Reader<'r> {
 
     /// Why the class that the student knew is cancelled.
     fn reason(&self, one: &Difference<'_>) -> Option<&'r str> {
-        self.items.get(&one.change.old.as_ref()?.item_id)?.reason.as_deref()
+        let class = one.change.old.as_ref().or(one.change.new.as_ref())?;
+        self.items.get(&class.item_id)?.reason.as_deref()
     }
 
     fn put_times(&self, vars: &mut Vars, prefix: &str, version: &Version) {

@@ -16,14 +16,14 @@ use super::report::{Rounds, Target};
 use super::rig::Rig;
 use super::{Bench, process, profile};
 
-const PEOPLE: usize = 28_000;
-const CLASSES: usize = 120_000;
+pub const PEOPLE: usize = 28_000;
+pub const CLASSES: usize = 120_000;
 const WEEKS: usize = 12;
 const COURSES_EACH: usize = 8;
 const TABLES: [&str; 6] = ["college", "people", "courses", "classes", "seats", "holidays"];
 
 /// Each course has two lectures and a lab for each of two groups. One person in twenty teaches.
-fn write_sheets(folder: &Path, share: usize) -> Result<()> {
+pub fn write_sheets(folder: &Path, share: usize) -> Result<()> {
     let (people, courses) = (PEOPLE / share, CLASSES / share / WEEKS / 4);
     let teachers = people / 20;
     let mut timetable = String::from("Course,Name,Type,Group,Day,Start,End,Weeks,Room,Teacher\n");
@@ -55,12 +55,12 @@ fn write_sheets(folder: &Path, share: usize) -> Result<()> {
     Ok(())
 }
 
-struct Run {
+pub struct Run {
     seconds: f64,
     peak_mb: f64,
 }
 
-fn import(bench: &Bench, rig: &Rig, folder: &Path) -> Result<Run> {
+pub fn import(bench: &Bench, rig: &Rig, folder: &Path) -> Result<Run> {
     let today = Utc::now().date_naive();
     let first = today + Days::new(14 - u64::from(today.weekday().num_days_from_monday()));
     let term = format!("--term={first}..{}", first + Days::new(7 * WEEKS as u64 - 1));
@@ -81,7 +81,7 @@ fn import(bench: &Bench, rig: &Rig, folder: &Path) -> Result<Run> {
 }
 
 /// A server with every default, and nothing in its database.
-fn server(bench: &Bench) -> Result<Rig> {
+pub fn server(bench: &Bench) -> Result<Rig> {
     let sandbox = Sandbox::start(&bench.prefix, &Options::default())?;
     Ok(Rig { db: sandbox.server.connect()?, sandbox })
 }

@@ -8,6 +8,7 @@ mod growth;
 mod hosted;
 mod import;
 mod inbox;
+mod pages;
 mod peer;
 mod process;
 mod push;
@@ -63,6 +64,7 @@ pub fn run(pg_config: Option<&Path>, args: &BenchArgs) -> Result<()> {
             Part::WebPush => web_push::rate,
             Part::Inbox => inbox::first_page,
             Part::Import => import::run,
+            Part::Pages => pages::run,
             Part::Latency => push_timing::latency,
             Part::Hosted => hosted::run,
             Part::Slots => push::slots,

@@ -1,24 +1,24 @@
-//! The page: a timetable office, beside one student's week and pushes.
+//! The page: one student's calendar and phone, and everyone's mail.
 
-mod desk;
 mod week;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use chrono::{DateTime, Datelike, Days, NaiveDate, NaiveTime, Utc, Weekday};
+use chrono::{DateTime, Datelike, Days, NaiveDate, Utc, Weekday};
 use chrono_tz::Tz;
 use serde_json::{Value, json};
 
 use self::week::Week;
 use crate::{
-    Account, Push, Reply,
-    http::{Answer, Params, Request},
-    office::{Office, Order},
+    Account, Mail, Push, Reply,
+    http::{Answer, Params},
     world::World,
 };
 
 const MAX_PUSHES: usize = 50;
 const MAX_MAILS: usize = 20;
+
+pub(crate) type Names = dyn Fn() -> Vec<(String, String)> + Send + Sync;
 
 /// The account `ok-ID` pairs with the external id `ID`; any other account goes by its own name.
 pub(crate) fn account_of<'a>(world: &'a World, student: &str) -> Account<'a> {
@@ -60,37 +60,7 @@ fn refuse(status: u16, why: String) -> Reply {
 }
 
 pub(crate) async fn show(world: &World, query: &Params) -> Answer {
-    render(world, &View::parse(query)?, None).await
-}
-
-/// Carries out what a form of the page asks, and sends the browser back to the page.
-pub(crate) async fn obey(world: &World, request: &Request) -> Answer {
-    let host = request.header("origin").map(|origin| origin.split_once("://").map(|parts| parts.1));
-    if host.is_some_and(|host| host != request.header("host")) {
-        return Err(refuse(403, "the office takes orders only from its own page".into()));
-    }
-    let view = View::parse(&request.query)?;
-    let done = match Order::parse(&Params::parse(&request.body), view.zone) {
-        Ok(order) => ask(world, move |office| office.carry_out(&order)).await,
-        Err(why) => Err(why),
-    };
-    match done {
-        Ok(()) => Ok(Reply::new(303, "").header("location", view.address())),
-        Err(why) => render(world, &view, Some(why)).await,
-    }
-}
-
-/// On another thread, since the office waits for workers whom this one must go on answering.
-async fn ask<T: Send + 'static>(
-    world: &World,
-    question: impl FnOnce(&dyn Office) -> Result<T, String> + Send + 'static,
-) -> Result<T, String> {
-    let office = world.office.lock().clone().ok_or("These stand-ins have no database.")?;
-    let answer = tokio::task::spawn_blocking(move || question(&*office)).await;
-    answer.map_err(|error| error.to_string())?
-}
-
-async fn render(world: &World, view: &View<'_>, refusal: Option<String>) -> Answer {
+    let view = View::parse(query)?;
     let zone = view.zone;
     let (students, usual) = students(world).await;
     let student = view.student.or(usual.as_deref()).unwrap_or_default();
@@ -104,13 +74,9 @@ async fn render(world: &World, view: &View<'_>, refusal: Option<String>) -> Answ
     let (previous, next) = (monday - Days::new(7), monday + Days::new(7));
     let address = |week| View { student: Some(student), week: Some(week), zone }.address();
 
-    let (id, from, to) = (student.parse().ok(), midnight(monday, zone), midnight(next, zone));
-    let desk = ask(world, move |office| office.desk(id, from, to)).await;
-    // Afresh, since the office may have said that the workers are done with a change.
-    let (events, now) = (account_of(world, student).events(), Utc::now());
     let week = Week::new(&events, monday, zone);
     let context = json!({
-        "here": address(monday), "previous": address(previous), "next": address(next),
+        "previous": address(previous), "next": address(next),
         "students": students, "student": student, "zone": zone.name(), "counts": world.counts(),
         "is_listed": students.iter().any(|(_, id)| id == student),
         "calendar": account_of(world, student).calendars().last(), "event_count": events.len(),
@@ -119,23 +85,20 @@ async fn render(world: &World, view: &View<'_>, refusal: Option<String>) -> Answ
         "hours": (week.first_hour..week.last_hour).map(|hour| format!("{hour:02}:00")).collect::<Vec<_>>(),
         "days": week.days.iter().map(|day| week.column(day, today)).collect::<Vec<_>>(),
         "phone": phone(world, student, zone),
-        "mails": world.mails.lock().iter().rev().take(MAX_MAILS).collect::<Vec<_>>(),
-        "desk": desk.as_ref().ok().map(|desk| desk::context(desk, zone, now)),
-        "refresh": desk.as_ref().ok().and_then(|desk| desk::refresh_after(desk, now)),
-        "closed": desk.as_ref().err(), "refusal": refusal,
+        "mails": mails(world),
     });
     let html = fill(&context).map_err(|error| Reply::new(500, error.to_string()))?;
-    Ok(Reply::new(if refusal.is_some() { 400 } else { 200 }, html)
-        .header("content-type", "text/html; charset=utf-8")
-        .header(
-            "content-security-policy",
-            "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'",
-        ))
+    Ok(Reply::new(200, html).header("content-type", "text/html; charset=utf-8").header(
+        "content-security-policy",
+        "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'",
+    ))
 }
 
 /// Each student's name and id, and whom to show unasked: if possible, one with something to see.
 async fn students(world: &World) -> (BTreeSet<(String, String)>, Option<String>) {
-    let named = ask(world, |office| office.students()).await.unwrap_or_default();
+    let ask = world.names.lock().clone();
+    let named = tokio::task::spawn_blocking(|| ask.map(|ask| ask())).await;
+    let named = named.ok().flatten().unwrap_or_default();
     let mut names = BTreeMap::from_iter(named);
     let accounts = world.google.accounts();
     let connected = accounts.iter().map(|name| name.strip_prefix("ok-").unwrap_or(name).to_owned());
@@ -152,10 +115,13 @@ async fn students(world: &World) -> (BTreeSet<(String, String)>, Option<String>)
     (students, usual)
 }
 
-/// Where the clocks skip midnight, that of UTC is near enough.
-fn midnight(day: NaiveDate, zone: Tz) -> DateTime<Utc> {
-    let local = day.and_time(NaiveTime::MIN);
-    local.and_local_timezone(zone).earliest().map_or(local.and_utc(), |at| at.to_utc())
+/// Newest first, each with the first link of its text.
+fn mails(world: &World) -> Vec<Value> {
+    let shown = |mail: &Mail| {
+        let link = mail.text.split_whitespace().find(|word| word.starts_with("http://127.0.0.1:"));
+        json!({"to": mail.to, "subject": mail.subject, "text": mail.text, "attachments": mail.attachments, "link": link})
+    };
+    world.mails.lock().iter().rev().take(MAX_MAILS).map(shown).collect()
 }
 
 fn phone(world: &World, student: &str, zone: Tz) -> Value {
@@ -172,9 +138,6 @@ fn phone(world: &World, student: &str, zone: Tz) -> Value {
 }
 
 fn fill(context: &Value) -> Result<String, minijinja::Error> {
-    let template = include_str!("page.html")
-        .replace("<!-- office.html -->", include_str!("office.html"))
-        .replace("<!-- pending.html -->", include_str!("pending.html"));
     // The name's `.html` is what switches escaping on.
-    minijinja::Environment::new().render_named_str("page.html", &template, context)
+    minijinja::Environment::new().render_named_str("page.html", include_str!("page.html"), context)
 }

@@ -125,7 +125,7 @@ STABLE BEGIN ATOMIC
     JOIN attendrix_impl.surveyed(survey) AS found USING (table_name)
     JOIN attendrix_impl.attachment ON app_schema = schema_name
     JOIN attendrix_impl.adapter_part AS stock ON stock.name = needed.part
-    WHERE kind IS NOT NULL AND NOT found.privileges @> needed.privileges
+    WHERE needed.has_twin AND kind IS NOT NULL AND NOT found.privileges @> needed.privileges
       AND NOT attendrix_impl.is_own(stock)
     ORDER BY 1;
 END;

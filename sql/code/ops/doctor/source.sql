@@ -65,7 +65,8 @@ DECLARE
     ungranted text := (SELECT string_agg(statement, '; ') FROM attendrix_impl.write_grants(survey));
     outdated text := (
         SELECT string_agg(name, ', ') FROM attendrix_impl.adapter_part AS part
-        WHERE signature IS NOT NULL AND hashtext(attendrix_impl.printed_part(part))
+        JOIN attendrix_impl.app_write ON app_write.part = part.name
+        WHERE has_twin AND hashtext(attendrix_impl.printed_part(part.*))
             <> coalesce(
                 (server -> 'functions' ->> name)::integer, hashtext(attendrix_impl.idle_body())));
 BEGIN

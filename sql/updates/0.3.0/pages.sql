@@ -1,0 +1,3 @@
+-- The tables of the pages are all new.
+
+\ir ../../install/ops/pages.sql
