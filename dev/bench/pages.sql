@@ -6,9 +6,9 @@ FROM attendrix_timetable.people;
 
 INSERT INTO attendrix.notification_log (
     user_id, dedup_key, notification_type, outcome, title, body, created_at, expires_at, urgent)
-SELECT id, 'earlier ' || number, 'staff_announcement', 'accepted', 'A title', 'What it says',
-       now() - number * interval '1 day', now(), false
-FROM generate_series(1, 20) AS number, attendrix_timetable.people;
+SELECT id, 'earlier ' || days, 'staff_announcement', 'accepted', 'A title', 'What it says',
+       now() - days * interval '1 day', now(), false
+FROM generate_series(1, 20) AS days, attendrix_timetable.people;
 
 UPDATE attendrix_timetable.classes SET room = 'Annexe' WHERE hashtext(id::text) % 50 = 0;
 SELECT attendrix.release_changes();

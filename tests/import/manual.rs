@@ -7,7 +7,7 @@
 use std::process::Command;
 use std::{env, fs};
 
-use attendrix_sandbox::{Gateway, Profile, command, programs, workspace};
+use attendrix_sandbox::{Gateway, Profile, Visitor, command, programs, workspace};
 use attendrix_tests::manual::blocks;
 use attendrix_tests::{OrFail, World, eventually};
 
@@ -58,7 +58,7 @@ fn each_page_prints_what_it_shows() {
 }
 
 #[test]
-fn the_guide_leads_from_a_sheet_to_calendars_and_mail() {
+fn the_guide_leads_from_a_sheet_to_a_page_a_calendar_and_mail() {
     let office = Office::on(World::builder().with_defaults().set("attendrix.channels", "email"));
     office.deliver_mail("https://timetable.example.edu").or_fail();
     follow(&office, "docs/spreadsheet.md");
@@ -66,10 +66,12 @@ fn the_guide_leads_from_a_sheet_to_calendars_and_mail() {
     eventually("Aarav has mail", || mail().is_some());
     assert_says(&mail().unwrap().text, "Room 9");
 
-    let gateway = Gateway::start(&office.server, &[]).or_fail();
-    let feeds = fs::read_to_string(office.folder().join("feeds.csv")).or_fail();
+    let gateway = Gateway::start(&office.server, &["--pages"]).or_fail();
+    let aarav = Visitor::new(gateway.url()).sign_in(&office.standins, "aarav@example.edu").or_fail();
+    assert_says(&aarav.get("/day?day=2040-01-13").or_fail().body, "was in Room 7");
+
+    let feeds = office.run("feeds");
     let (_, path) =
         feeds.lines().nth(1).unwrap().split_once("https://timetable.example.edu").unwrap();
-    let feed = attendrix_tests::request("GET", &format!("{}{path}", gateway.url()), "");
-    assert_says(feed.body(), "LOCATION:Room 9");
+    assert_says(&aarav.get(path).or_fail().body, "LOCATION:Room 9");
 }

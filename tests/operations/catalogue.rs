@@ -9,8 +9,9 @@ const PUBLIC: &str = "
     read attendrix: active_notification_templates active_notification_types";
 
 const GATEWAY: &str = "
-    call attendrix: add_device begin_google_connect calendar_feed complete_google_connect create_calendar_feed disconnect_google export_student
-        google_connect_status inbox mark_read metrics news_subscription remove_device report request_calendar_sync revoke_calendar_feed set_news_email
+    call attendrix: add_device ask_for_sign_in_link begin_google_connect calendar_feed complete_google_connect create_calendar_feed disconnect_google export_student
+        google_connect_status inbox mark_read metrics news_subscription office_action office_file office_page office_rows office_upload own_action own_page
+        remove_device report request_calendar_sync revoke_calendar_feed set_news_email sign_in_by_link sign_in_by_oidc sign_out
         student_account student_reports student_week subscribe_to_reports unsubscribe_from_reports";
 
 /// A view's functions are called with its reader's rights, so those in `attendrix_impl` are here too.
@@ -41,7 +42,7 @@ const WORKER: &str = "
     write attendrix: email_log gcal_user_sync_leases notification_log scheduler_locks summaries summary_courses summary_events summary_runs
     write attendrix_impl: announcement attendance_check attendance_fall calendar_event calendar_switch change_list connection consent dead_letter device
         email_choice enrolment feed former_label job link link_secret missing_student news_cursor news_email_choice notice offering
-        preference published publishing push_call read_mark report revision revocation seat_revision tally told touch waiting waiting_seat
+        preference published publishing push_call read_mark report revision revocation seat_revision session sign_in_link tally told touch waiting waiting_seat
     write pgmq: a_gcal_sync_queue a_notification_queue a_scheduled_job_queue q_gcal_sync_queue q_notification_queue q_scheduled_job_queue";
 
 /// A role's rights in the form of the lists above.
@@ -88,7 +89,7 @@ fn each_role_may_do_only_what_its_list_says_whatever_the_default_privileges() {
         ("attendrix_app", APP),
         (
             "attendrix_writer",
-            "call attendrix_app: show_google_status store_event_ids store_picture",
+            "call attendrix_app: edit_classes show_google_status store_event_ids store_picture",
         ),
     ] {
         assert_listed(&rights(&world, role), list);

@@ -1,4 +1,7 @@
 // @ts-check
+/// <reference no-default-lib="true" />
+/// <reference lib="es2022" />
+/// <reference lib="dom" />
 // All that needs a script: keeping the week for offline use, and subscribing to pushes.
 "use strict";
 
