@@ -67,7 +67,8 @@ fn the_guide_leads_from_a_sheet_to_a_page_a_calendar_and_mail() {
     assert_says(&mail().unwrap().text, "Room 9");
 
     let gateway = Gateway::start(&office.server, &["--pages"]).or_fail();
-    let aarav = Visitor::new(gateway.url()).sign_in(&office.standins, "aarav@example.edu").or_fail();
+    let aarav =
+        Visitor::new(gateway.url()).sign_in(&office.standins, "aarav@example.edu").or_fail();
     assert_says(&aarav.get("/day?day=2040-01-13").or_fail().body, "was in Room 7");
 
     let feeds = office.run("feeds");

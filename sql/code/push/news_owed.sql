@@ -95,7 +95,7 @@ END $$;
 COMMENT ON FUNCTION attendrix_impl.news_logged_through IS
     'The last change whose students have their log rows.';
 
-CREATE FUNCTION attendrix_impl.log_news(only_for uuid DEFAULT NULL) RETURNS void
+CREATE FUNCTION attendrix_impl.log_news(only_for uuid[] DEFAULT NULL) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
     since bigint := attendrix_impl.news_logged_through();
@@ -107,7 +107,8 @@ BEGIN
         SELECT change FROM latest WHERE only_for IS NULL
         ON CONFLICT (only_row) DO UPDATE SET change = excluded.change
     ), owed AS MATERIALIZED (
-        SELECT * FROM attendrix_impl.news_since(since) WHERE user_id = only_for OR only_for IS NULL
+        SELECT * FROM attendrix_impl.news_since(since)
+        WHERE user_id = ANY (only_for) OR only_for IS NULL
     ), noted AS (
         INSERT INTO attendrix_impl.told (user_id, through, dedup_key, is_owed, courses)
         SELECT user_id, since, 'class_change:' || (SELECT change FROM latest), true, courses
@@ -156,4 +157,4 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION attendrix_impl.log_news IS
     'Gives each student of the latest changes a log row that is due, or makes theirs due again. A '
-    'preview asks for one student alone.';
+    'preview asks for a few students alone.';

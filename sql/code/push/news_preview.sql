@@ -11,8 +11,8 @@ BEGIN
     PERFORM attendrix_impl.lock_publishing();
     PERFORM attendrix_impl.release_scanned(
         (attendrix_impl.scan(attendrix_impl.sources(), everywhere)).door, true, people);
+    PERFORM attendrix_impl.log_news(only_for => people);
     FOREACH person IN ARRAY people LOOP
-        PERFORM attendrix_impl.log_news(only_for => person);
         SELECT log.* INTO push
         FROM attendrix_impl.told
         JOIN attendrix.notification_log AS log USING (user_id, dedup_key)

@@ -179,7 +179,7 @@ pub fn run(bench: &mut Bench) -> Result<()> {
     ensure!(clerk.post(upload, &form)?.status == 303, "the upload was not published");
     let published = start.elapsed().as_secs_f64();
     rig.until("all is read", |rig| {
-        Ok(rig.number("SELECT count(*) FROM attendrix_impl.touch")? == 0.0)
+        Ok(rig.number("attendrix_impl.is_reading_bulk()::integer")? == 0.0)
     })?;
     let read = start.elapsed().as_secs_f64();
     let all = format!("{} changes in", import::CLASSES);
@@ -187,6 +187,7 @@ pub fn run(bench: &mut Bench) -> Result<()> {
     for (name, path) in [
         ("its first page", "/office"),
         ("a course's week", "/office/week?course=C7"),
+        ("a group's week", "/office/week?group=A"),
         ("the form to announce", "/office/announce"),
         ("its health", "/office/health"),
     ] {

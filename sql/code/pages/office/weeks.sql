@@ -94,7 +94,7 @@ COMMENT ON FUNCTION attendrix_impl.find IS
     'The page "find": the first courses, groups, batches, rooms and people that have these words.';
 
 CREATE FUNCTION attendrix_impl.classes_in_view(query jsonb, since timestamptz, until timestamptz)
-RETURNS SETOF attendrix_impl.published
+RETURNS TABLE (id uuid, at timestamptz)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_custom_plan AS $$
 DECLARE
     people uuid[] := CASE
@@ -109,21 +109,21 @@ DECLARE
         WHERE attendrix_impl.folded(venue) = attendrix_impl.folded(query ->> 'room'));
 BEGIN
     RETURN QUERY
-    WITH seat AS MATERIALIZED (
-        SELECT DISTINCT course_id, lab_group, further_groups, is_teacher
-        FROM attendrix_impl.present_enrolment WHERE user_id = ANY (people)
+    -- The groups whose classes these people have, as has_group() would find them.
+    WITH own AS MATERIALIZED (
+        SELECT DISTINCT course_id, key
+        FROM attendrix_impl.present_enrolment,
+             unnest(lab_group || further_groups || CASE WHEN NOT is_teacher THEN '' END) AS key
+        WHERE user_id = ANY (people) AND key IS NOT NULL
     )
-    SELECT * FROM attendrix_impl.current_classes(ARRAY(
-        SELECT class.class_id FROM attendrix_impl.no_further_columns, LATERAL (
-            SELECT class_id, course_id, listed.lab_group, venue, teacher_id::text
-            FROM attendrix_app.classes AS listed WHERE starts_at >= since AND starts_at < until
-        ) AS class
-        WHERE class.course_id = query ->> 'course' OR class.venue = ANY (rooms)
-           OR query ? 'person' AND attendrix.id(nullif(class.teacher_id, '')) = people[1]
-           OR class.course_id IN (SELECT course_id FROM seat) AND EXISTS (
-               SELECT FROM seat WHERE seat.course_id = class.course_id AND attendrix_impl.has_group(
-                   seat.lab_group, further_groups, is_teacher,
-                   attendrix_impl.group_key(class.lab_group)))));
+    SELECT class.class_id, class.starts_at FROM attendrix_impl.no_further_columns, LATERAL (
+        SELECT class_id, starts_at, course_id, venue, teacher_id::text,
+               coalesce(attendrix_impl.group_key(listed.lab_group), '') AS key
+        FROM attendrix_app.classes AS listed WHERE starts_at >= since AND starts_at < until
+    ) AS class
+    WHERE class.course_id = query ->> 'course' OR class.venue = ANY (rooms)
+       OR query ? 'person' AND attendrix.id(nullif(class.teacher_id, '')) = people[1]
+       OR (class.course_id, class.key) IN (TABLE own) OR (class.course_id, '*') IN (TABLE own);
 END $$;
 COMMENT ON FUNCTION attendrix_impl.classes_in_view IS
     'The classes of a course, room, person, group or batch that start in a span.';
@@ -138,13 +138,15 @@ DECLARE
             query ->> 'person') ->> 0,
         CASE WHEN query ? 'course' THEN (attendrix_impl.course(query ->> 'course')).name END,
         query ->> 'group', query ->> 'batch', query ->> 'room');
-    classes attendrix_impl.published[] :=
-        ARRAY(SELECT class FROM attendrix_impl.classes_in_view(query, monday, monday + 7) AS class
-              ORDER BY starts_at, course_name, app_id);
+    ids uuid[] := ARRAY(
+        SELECT id FROM attendrix_impl.classes_in_view(query, monday, monday + 7) ORDER BY at, id);
+    classes attendrix_impl.published[] := ARRAY(
+        SELECT class FROM attendrix_impl.current_classes(ids[:most]) AS class
+        ORDER BY starts_at, course_name, app_id);
     next_day date;
 BEGIN
     IF classes = '{}' THEN
-        next_day := (SELECT min(starts_at)
+        next_day := (SELECT min(at)
                      FROM attendrix_impl.classes_in_view(query, monday + 7, 'infinity'));
     END IF;
     -- Before the term, the first week that has classes is the one to open.
@@ -152,7 +154,7 @@ BEGIN
         RETURN attendrix_impl.office_week(query || jsonb_build_object('day', next_day));
     END IF;
     RETURN CASE WHEN name IS NOT NULL THEN json_build_object(
-        'name', name, 'next_at', next_day, 'left_out', greatest(cardinality(classes) - most, 0),
+        'name', name, 'next_at', next_day, 'left_out', greatest(cardinality(ids) - most, 0),
         'days', ARRAY(
             SELECT json_build_object('day', day, 'entries', ARRAY(
                 SELECT jsonb_build_object('kind', 'academic_event', 'title', title)
@@ -160,7 +162,7 @@ BEGIN
                 WHERE kind = 'academic_event' AND attendrix_impl.is_served(event)
                   AND starts_at AT TIME ZONE 'UTC' <= day AND ends_at AT TIME ZONE 'UTC' > day
                 UNION ALL
-                SELECT attendrix_impl.office_entry(class) FROM unnest(classes[:most]) AS class
+                SELECT attendrix_impl.office_entry(class) FROM unnest(classes) AS class
                 WHERE class.starts_at::date = day))
             FROM generate_series(0, 6) AS shift, LATERAL (SELECT monday + shift) AS one (day)))
     END;
