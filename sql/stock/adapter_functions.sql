@@ -77,15 +77,19 @@ INSERT INTO attendrix_impl.adapter_part (name, signature, about, definition) VAL
         edit record;
         -- Filling a row of the table converts to its own types, enums too.
         typed {classes};
+        model {classes};
+        given jsonb;
+        columns text;
     BEGIN
         FOR edit IN
-            SELECT * FROM jsonb_to_recordset(edits) AS given (
+            SELECT * FROM jsonb_to_recordset(edits) AS listed (
                 class_id uuid, like_id uuid, is_removed boolean, lab_group text,
                 starts_at timestamptz, ends_at timestamptz, venue text, is_cancelled boolean,
                 cancellation_reason text)
         LOOP
-            typed := jsonb_populate_record(typed, to_jsonb(edit) || jsonb_build_object(
-                'scheduled_start', edit.starts_at, 'scheduled_end', edit.ends_at));
+            given := to_jsonb(edit) || jsonb_build_object(
+                'scheduled_start', edit.starts_at, 'scheduled_end', edit.ends_at);
+            typed := jsonb_populate_record(typed, given);
             IF edit.is_removed THEN
                 DELETE FROM {classes} AS class WHERE class.class_id = typed.class_id;
             ELSIF edit.like_id IS NULL THEN
@@ -95,13 +99,17 @@ INSERT INTO attendrix_impl.adapter_part (name, signature, about, definition) VAL
                     cancellation_reason = typed.cancellation_reason
                 WHERE class.class_id = typed.class_id;
             ELSE
-                INSERT INTO {classes} (
-                    class_id, course_id, batch_id, semester_id, lab_group, scheduled_start,
-                    scheduled_end, venue, is_extra_class)
-                SELECT typed.class_id, model.course_id, model.batch_id, model.semester_id,
-                       typed.lab_group, typed.scheduled_start, typed.scheduled_end, typed.venue,
-                       true
-                FROM {classes} AS model WHERE model.class_id::uuid = edit.like_id;
+                SELECT * INTO model FROM {classes} AS class
+                WHERE class.class_id::uuid = edit.like_id;
+                SELECT string_agg(name, ', ') INTO columns
+                FROM unnest(ARRAY[
+                    'class_id', 'course_id', 'batch_id', 'semester_id', 'lab_group',
+                    'scheduled_start', 'scheduled_end', 'venue', 'is_extra_class'
+                ]) AS name
+                WHERE to_jsonb(model) ? name;
+                EXECUTE format('INSERT INTO %1$s (%2$s) SELECT %2$s FROM (SELECT ($1).*) AS fresh',
+                               pg_typeof(model), columns)
+                USING jsonb_populate_record(model, given || '{"is_extra_class": true}');
             END IF;
         END LOOP;
     END$body$),

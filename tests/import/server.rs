@@ -100,6 +100,8 @@ fn the_tables_outlast_the_adapter_and_the_extension() {
     ] {
         office.sql(removal);
         office.run(AGAIN);
+        // A tick would deadlock with the next removal.
+        office.sql(World::STOP_CRON);
         assert_eq!(office.versions(), versions, "{removal}");
         assert_eq!(office.count("attendrix_impl.published WHERE kind = 'class'"), 59, "{removal}");
     }

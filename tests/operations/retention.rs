@@ -178,6 +178,7 @@ fn every_table_is_pruned_or_has_a_reason_not_to_grow() {
             "goes with its student",
             "attendance_check attendance_fall calendar_switch connection device email_choice feed missing_student news_email_choice preference told",
         ),
+        ("written by a superuser", "office_members"),
         ("added up by the sweep", "tally"),
         ("mirrors the app", "offering"),
         ("deleted when published", "touch waiting waiting_seat"),

@@ -38,7 +38,7 @@ fn the_office_cancels_moves_and_adds_a_class_and_undoes_it(width: u32) {
         .press_by_keyboard("Cancel the class")
         .says("Cancelled History for 1A");
     site.assert_mailed(AARAV, 1, &[&format!("on {} at 09:00", site.date(4)), "Reason: Field trip"]);
-    desk.press("Undo").says("Undid: Cancelled History");
+    desk.press("Undo").says("Undid, for 1 class: Cancelled History");
     site.assert_mailed(AARAV, 2, &["is back on"]);
     site.assert_mailed(AKHIL, 0, &[]);
 
@@ -139,7 +139,10 @@ fn the_office_changes_a_weekly_slot_and_closes_a_day(width: u32) {
 
     // One is put back at another time, so the undo leaves that one alone.
     desk.press("Algebra");
-    desk.fill(&[("Start", "08:00"), ("End", "08:50")]).press("Put back on");
+    desk.fill(&[("Start", "08:00"), ("End", "08:50")])
+        .press("Put back on")
+        .says("it is closed (Snow)");
+    desk.press("Put back on anyway");
     site.assert_mailed(AARAV, 3, &["at 08:00"]);
     desk.open(&closure[site.gateway.url().len()..]);
     desk.press("Undo").says("1 other is over or changed again");

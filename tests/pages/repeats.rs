@@ -154,3 +154,20 @@ fn what_was_typed_outlasts_a_restart_of_the_database() {
     desk.press("Send it again").says("Cancelled History");
     site.assert_mailed(AARAV, 1, &["Field trip"]);
 }
+
+#[test]
+fn what_was_typed_outlasts_a_sign_out_and_a_locked_table() {
+    let site = Site::college();
+    let desk = Browser::signed_in(&site, 1280, OFFICE);
+    desk.open(&site.class_page(4));
+    let mut migration = site.new_session();
+    migration.batch_execute("BEGIN; LOCK attendrix_timetable.classes").or_fail();
+    desk.fill(&[("Reason for cancelling", "Field trip")])
+        .press("Cancel the class")
+        .says("has the timetable locked")
+        .says("Field trip");
+    drop(migration);
+    site.sql("DELETE FROM attendrix_impl.session");
+    desk.press("Send it again").says("You are signed out").says("Field trip");
+    site.assert_mailed(AARAV, 0, &[]);
+}

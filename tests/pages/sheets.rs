@@ -89,7 +89,7 @@ fn a_new_person_can_sign_in_and_one_who_has_left_cannot() {
         "people",
         &[("0101,Aarav Example,aarav@", "0105,Arjun Example,arjun@")],
     );
-    assert_page(&clerk.get(&page).or_fail(), 200, "joining and leaving are no news");
+    assert_page(&clerk.get(&page).or_fail(), 200, "Joining and leaving are no news");
     sent_on(&clerk.submit(&page, &[("accept", "on")]).or_fail());
     assert_eq!(sent_on(&aarav.get("/week").or_fail()), "/sign-in");
     site.sql("SELECT attendrix.release_changes()");
@@ -118,4 +118,79 @@ fn uploads_have_the_importers_limits() {
     assert_eq!(site.count("attendrix_impl.office_upload"), 3);
     site.sql("SELECT attendrix.prune(now() + interval '25 hours')");
     assert_eq!(site.count("attendrix_impl.office_upload"), 0);
+}
+
+#[test]
+fn a_closed_day_stays_closed_and_can_be_reopened_after_a_sheet() {
+    let site = Site::college();
+    let (clerk, tuesday) = (site.visitor(OFFICE), site.day(1));
+    let typed = [("action", "close"), ("day", &*tuesday), ("reason", "Snow")];
+    let confirm = clerk.submit("/office/close", &typed).or_fail();
+    let closure = sent_on(&clerk.post("/office/close", &Visitor::form(&confirm, &typed)).or_fail());
+    site.assert_mailed(AKHIL, 1, &["Snow"]);
+    let moved = [("action", "move"), ("day", &*tuesday), ("start", "15:00"), ("end", "16:00")];
+    assert_page(&clerk.submit(&site.class_page(4), &moved).or_fail(), 200, "it is closed (Snow)");
+    let crowding =
+        site.upload(&clerk, "timetable", &[("Friday,09:00,09:50", "Tuesday,15:00,15:50")]);
+    assert_page(
+        &clerk.submit(&crowding, &[]).or_fail(),
+        422,
+        "is closed, and the sheets put classes on it (1)",
+    );
+
+    let later =
+        site.upload(&clerk, "timetable", &[("10:00,11:30,,Great Hall", "10:30,12:00,,Annexe")]);
+    sent_on(&clerk.submit(&later, &[]).or_fail());
+    site.assert_mailed(AKHIL, 2, &["11 moved"]);
+    sent_on(&clerk.submit(&closure, &[("action", "undo")]).or_fail());
+    site.assert_mailed(AKHIL, 3, &["is back on", "10:30 in Annexe"]);
+    assert_page(&clerk.submit(&closure, &[("action", "undo")]).or_fail(), 422, "done already");
+}
+
+#[test]
+fn a_preview_names_the_edits_that_a_sheet_overrules_or_puts_on_a_holiday() {
+    let site = Site::college();
+    let (clerk, saturday) = (site.visitor(OFFICE), site.day(5));
+    let moved = [("action", "move"), ("day", &*saturday), ("start", "15:00"), ("end", "16:00")];
+    sent_on(&clerk.submit(&site.class_page(4), &moved).or_fail());
+    let holidays = site.upload(&clerk, "holidays", &[("2040-03-07", &saturday)]);
+    assert_page(
+        &clerk.get(&holidays).or_fail(),
+        200,
+        &format!("on a holiday: HI103 on {saturday}"),
+    );
+    let timetable =
+        site.upload(&clerk, "timetable", &[("Friday,09:00,09:50", "Friday,11:00,11:50")]);
+    assert_page(
+        &clerk.get(&timetable).or_fail(),
+        200,
+        &format!("changed their slot or room: HI103 on {saturday}"),
+    );
+}
+
+#[test]
+fn a_sheet_that_catches_up_keeps_a_cancellation_and_a_shared_address_needs_a_tick() {
+    let site = Site::college();
+    let (clerk, wednesday) = (site.visitor(OFFICE), site.day(2));
+    let typed = [
+        ("action", "move"),
+        ("scope", "weekly"),
+        ("day", &*wednesday),
+        ("start", "15:00"),
+        ("end", "16:30"),
+        ("room", "Great Hall"),
+    ];
+    let page = site.class_page(1);
+    let confirm = clerk.submit(&page, &typed).or_fail();
+    sent_on(&clerk.post(&page, &Visitor::form(&confirm, &typed)).or_fail());
+    site.sql(&format!("UPDATE attendrix_timetable.classes SET is_cancelled = true WHERE starts_at = '{wednesday} 15:00 Europe/London'"));
+    let told = site.mailed(AKHIL).len();
+    let sheet =
+        site.upload(&clerk, "timetable", &[("Tuesday,10:00,11:30", "Wednesday,15:00,16:30")]);
+    sent_on(&clerk.submit(&sheet, &[]).or_fail());
+    site.assert_mailed(AKHIL, told, &[]);
+    assert_eq!(site.count("attendrix_timetable.classes WHERE is_cancelled"), 1);
+
+    let people = site.upload(&clerk, "people", &[("aditi@", "AARAV@")]);
+    assert_page(&clerk.submit(&people, &[]).or_fail(), 422, "signs nobody in: aarav@example.edu");
 }

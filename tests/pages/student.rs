@@ -186,3 +186,23 @@ fn it_installs_shows_pushes_and_keeps_the_week_until_sign_out(width: u32) {
     phone.open("/").says("You are offline.").says("Group 1B").says("Cancelled").lacks("History");
     phone.picture("offline");
 }
+
+#[test]
+fn an_inbox_says_when_the_cap_holds_newer_news_and_no_summary_is_made_of_no_absences() {
+    let site = Site::college();
+    site.set("attendrix.push_cap", "1");
+    let aarav = site.visitor(AARAV);
+    edit(&site, 0, "09:00", "is_cancelled = true");
+    assert!(!aarav.get("/inbox").or_fail().body.contains("still to come"));
+    edit(&site, 0, "09:00", "is_cancelled = false");
+    assert_says(&aarav.get("/inbox").or_fail().body, "that message is still to come");
+
+    edit(
+        &site,
+        1,
+        "10:00",
+        "starts_at = now() - interval '2 hours', ends_at = now() - interval '1 hour'",
+    );
+    let summary = "SELECT reason FROM attendrix.preview_notification($1, 'weekly_summary')";
+    assert_says(&site.value_with::<String>(summary, &[&site.person(AARAV)]), "records no absences");
+}

@@ -75,9 +75,18 @@ fn the_office_learns_why_a_student_was_not_told(width: u32) {
     desk.picture("office-person");
     about("Aditi")
         .says("They have switched all messages off")
-        .says("Not told The student has switched off all messages.");
+        .says("Not told The student has switched off all messages, or has left.");
     about("Akhil").says("Yes, by e-mail.").says("It is for group 1A, and was not their class.");
     about("Teacher").says("Told by email.");
+
+    // An earlier message about a class is no word of its next change.
+    site.sql("UPDATE attendrix_timetable.people SET has_left = true WHERE number = 'T1'");
+    site.sql("UPDATE attendrix_timetable.classes SET is_cancelled = false WHERE is_cancelled");
+    site.wait_until_idle();
+    assert_eq!(
+        about("Teacher").says("Not told The student has switched off").0.matches("Told by").count(),
+        1
+    );
 }
 
 at_each_width!(a_pause_and_an_outage_are_said_on_every_page_of_the_office);

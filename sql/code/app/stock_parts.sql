@@ -21,6 +21,17 @@ IMMUTABLE RETURN 'BEGIN END';
 COMMENT ON FUNCTION attendrix_impl.idle_body IS
     'The body of a stock function whose table is missing.';
 
+CREATE FUNCTION attendrix_impl.stays_idle(part attendrix_impl.adapter_part) RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN part.name = 'edit_classes' AND (attendrix_impl.is_following() OR EXISTS (
+        SELECT FROM attendrix_impl.adapter_part AS view
+        WHERE view.name = 'classes' AND attendrix_impl.is_own(view)));
+END $$;
+COMMENT ON FUNCTION attendrix_impl.stays_idle IS
+    'Whether a stock function must leave its table alone. A mirror is never edited, and a table '
+    'behind a team''s own view may have any shape.';
+
 CREATE FUNCTION attendrix_impl.part_source(part attendrix_impl.adapter_part) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -28,11 +39,7 @@ DECLARE
     used attendrix_impl.app_table;
     relation regclass;
 BEGIN
-    -- A mirror is never edited, and a team's table of that name may have any shape.
-    IF part.name = 'edit_classes' AND (attendrix_impl.is_following() OR EXISTS (
-        SELECT FROM attendrix_impl.adapter_part AS view
-        WHERE view.name = 'classes' AND attendrix_impl.is_own(view)))
-    THEN
+    IF attendrix_impl.stays_idle(part) THEN
         RETURN attendrix_impl.idle_body();
     END IF;
     FOR used IN

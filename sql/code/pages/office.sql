@@ -35,7 +35,7 @@ BEGIN
         WHEN 'person' THEN attendrix_impl.office_person(attendrix_impl.as_uuid(query ->> 'id'))
         WHEN 'history' THEN attendrix_impl.history((query ->> 'before')::bigint)
         WHEN 'action' THEN attendrix_impl.shown_action((query ->> 'id')::bigint)::json
-        WHEN 'health' THEN to_json(ARRAY(SELECT finding FROM attendrix.doctor() AS finding))
+        WHEN 'health' THEN attendrix_impl.health()
         WHEN 'sheets' THEN json_build_object('is_imported',
             attendrix_impl.imported_schema() IS NOT NULL)
         WHEN 'upload' THEN attendrix_impl.shown_upload(attendrix_impl.as_uuid(query ->> 'id'))
@@ -61,10 +61,10 @@ BEGIN
     BEGIN
         shown := attendrix_impl.office_contents(page, query, changes);
     EXCEPTION
-        WHEN object_not_in_prerequisite_state THEN
-            closed := SQLERRM;
         WHEN lock_not_available THEN
             closed := 'a large change has the timetable locked';
+        WHEN object_not_in_prerequisite_state THEN
+            closed := SQLERRM;
     END;
     RETURN json_build_object(
         'visitor', visitor, 'page', shown, 'closed', closed, 'now', now(),

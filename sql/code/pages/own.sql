@@ -53,6 +53,9 @@ BEGIN
     RETURN json_build_object(
         'visitor', visitor, 'page', shown, 'now', now(), 'zone', current_setting('timezone'),
         'unread', (SELECT count(*) FROM attendrix_impl.inbox_entries(person) WHERE read_at IS NULL),
+        'awaits_news', page = 'inbox' AND EXISTS (
+            SELECT FROM attendrix.notification_log
+            WHERE user_id = person AND (change IS NOT NULL AND due_at IS NOT NULL) IS TRUE),
         'has_attendance', attendrix_impl.keeps_attendance()
             OR EXISTS (SELECT FROM attendrix.summaries WHERE user_id = person));
 END $$;
@@ -95,6 +98,8 @@ BEGIN
     END CASE;
     RETURN json_build_object('done', action);
 EXCEPTION
+    WHEN lock_not_available THEN
+        RETURN '{"refused": "The server is busy, so nothing was changed. Send it again."}';
     WHEN data_exception OR program_limit_exceeded OR object_not_in_prerequisite_state THEN
         RETURN json_build_object('refused', SQLERRM);
     WHEN integrity_constraint_violation THEN

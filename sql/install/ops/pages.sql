@@ -46,7 +46,7 @@ CREATE TABLE attendrix_impl.office_action (
     action text NOT NULL,
     summary text NOT NULL,
     reason text,
-    -- The announcement, the upload or the action that it concerns.
+    -- The announcement, the upload or the action that it concerns, or from when a day is closed.
     subject text,
     -- A hash of the form as it was sent, by which a repeat is known.
     fingerprint text UNIQUE

@@ -24,7 +24,7 @@ async function faults(rules) {
 
 async function main() {
   const context = await launchWithProfile({ viewport: { width, height: 760 }, javaScriptEnabled: scripts });
-  context.setDefaultTimeout(Number(process.env.PW ?? 30_000));
+  context.setDefaultTimeout(30_000);
   /** @type {string[]} */
   const complaints = [];
   context.on("console", (line) => /Content Security Policy/.test(line.text()) && complaints.push(line.text()));

@@ -45,7 +45,7 @@ impl Templates {
         env.add_filter("sentence", sentence);
         // The log's reason names a switch by its column.
         env.add_filter("reason", |words: &str| {
-            let words = words.replace("notifications_enabled", "all messages");
+            let words = words.replace("notifications_enabled", "all messages, or has left");
             sentence(&words.replace("notif_", "news of the kind ").replace('_', " "))
         });
         times::add_filters(&mut env);

@@ -1,13 +1,16 @@
 //! An upload's page: how its files are read and what they would change, and publishing that. It is
 //! worked out afresh each time, from the files and from the answers in the page's address.
 
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Mutex;
 
 use attendrix_import::stored::{Changes, PARTS};
 use attendrix_import::{
-    College, DateOrder, Dial, Encoding, File, Kind, Message, Plan, Report, Request, Spelling,
+    College, DateOrder, Dial, Encoding, File, Kind, Message, Plan, Problem, Report, Request,
+    Spelling, some_of,
 };
 use attendrix_rules::Instant;
+use attendrix_rules::zone::Zone;
 use axum::response::Response;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -52,6 +55,14 @@ fn for_a_page(words: impl ToString) -> String {
 struct Upload {
     files: Vec<Kept>,
     at: Instant,
+    closures: Vec<Closure>,
+}
+
+/// Of a day, or its rest.
+#[derive(Deserialize)]
+struct Closure {
+    since: Instant,
+    until: Instant,
 }
 
 #[derive(Deserialize)]
@@ -59,6 +70,42 @@ struct Kept {
     place: i32,
     kind: Kind,
     name: String,
+}
+
+impl Closure {
+    /// The sheets know nothing of a day that was closed on a page.
+    fn alarm(&self, before: &College, plan: &Plan) -> Option<Problem> {
+        let on = |college: &College| -> HashSet<_> {
+            let then = college
+                .classes
+                .iter()
+                .filter(|class| class.ends_at > self.since && class.starts_at < self.until);
+            then.filter(|class| !class.is_cancelled).map(|class| class.id).collect()
+        };
+        let count = on(&plan.college).difference(&on(before)).count();
+        let day = Zone::UTC
+            .unless_named(Some(&plan.report.time_zone))
+            .local(self.since)
+            .format("%a %-d %b");
+        let words = format!(
+            "{day} is closed, and the sheets put classes on it ({count}); close it again afterwards"
+        );
+        (count > 0).then(|| Problem::new(words))
+    }
+}
+
+/// The importer only notes these, since a parent's address may serve two students.
+fn newly_shared(before: &College, after: &College) -> Option<Problem> {
+    let shared = |college: &College| -> BTreeSet<_> {
+        let present = college.people.iter().filter(|person| !person.has_left);
+        let addresses = present.filter_map(|person| Some(person.email.as_ref()?.to_lowercase()));
+        let mut seen = HashSet::new();
+        addresses.filter(|address| !seen.insert(address.clone())).collect()
+    };
+    let new = Vec::from_iter(&shared(after) - &shared(before));
+    let words =
+        "two people would share an address, which then gets the mail of both and signs nobody in";
+    (!new.is_empty()).then(|| Problem::new(format!("{words}: {}", some_of(&new, 5))))
 }
 
 /// In a task of its own, so that the turn lasts as long as the work if the browser leaves.
@@ -136,7 +183,12 @@ async fn plan(visit: &Visit, upload: Upload) -> Result<Result<(College, Plan), V
     tokio::try_join!(classes, seats, rest)?;
     let before = before.into_inner().map_err(|_| Refusal::Internal)?;
     Ok(match block_in_place(|| attendrix_import::plan(&request, &before, upload.at)) {
-        Ok(plan) => Ok((before, plan)),
+        Ok(mut plan) => {
+            let alarms = upload.closures.iter().filter_map(|one| one.alarm(&before, &plan));
+            let alarms: Vec<_> = alarms.chain(newly_shared(&before, &plan.college)).collect();
+            plan.report.alarms.extend(alarms);
+            Ok((before, plan))
+        }
         Err(refusal) => {
             let problems: Vec<_> = refusal.problems.iter().map(for_a_page).collect();
             Err(json!({ "problems": problems, "unlisted": refusal.unlisted }))

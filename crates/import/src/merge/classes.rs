@@ -26,7 +26,7 @@ pub struct Merged {
     pub lessons: Vec<Option<usize>>,
     pub steps: Vec<Step>,
     /// Edits by hand that are lost.
-    pub overruled: usize,
+    pub overruled: Vec<Class>,
 }
 
 /// A stored class, and how the last sheet had it.
@@ -93,13 +93,17 @@ pub fn merge(
         heirs.entry(was).or_insert_with(|| Some(is.clone())).take_if(|heir| *heir != is);
         let class = match &old.unedited {
             _ if old.class.starts_at <= now => old.class.clone(),
-            Some(sheet) if sheet.starts_at == class.starts_at => {
+            Some(sheet) if keeps_edit(old.class, sheet, &class, calendar) => {
+                let rooms = [&old.class.room, &sheet.room, &class.room];
+                let is_rehoused =
+                    rooms[0] != rooms[1] && rooms[1] != rooms[2] && rooms[2] != rooms[0];
+                merged.overruled.extend(is_rehoused.then(|| old.class.clone()));
                 with_edits(old.class, sheet, class)
             }
             // The sheet now lists a class that was added by hand, and then called off.
             None if !old.class.is_imported && old.class.is_cancelled => old.class.clone(),
             _ => {
-                merged.overruled += aside.put(old.class);
+                merged.overruled.extend(aside.put(old.class));
                 aside.restore(class)
             }
         };
@@ -109,7 +113,7 @@ pub fn merge(
         if old.class.starts_at <= now {
             merged.keep(old.class);
         } else if old.class.is_imported {
-            merged.overruled += aside.put(old.class);
+            merged.overruled.extend(aside.put(old.class));
             merged.steps.push(Step { was: Some(old.at), becomes: None });
         } else {
             // One that was added by hand follows its group to a new name.
@@ -120,6 +124,13 @@ pub fn merge(
     }
     memory.set_aside = aside.into_classes();
     merged
+}
+
+/// The sheet has left its start, or has caught up with the edit. Whatever called a class off still
+/// holds at another hour of that day.
+fn keeps_edit(edited: &Class, old: &Class, new: &Class, calendar: Calendar) -> bool {
+    let is_same_day = calendar.day_of(edited.starts_at) == calendar.day_of(new.starts_at);
+    [old.starts_at, edited.starts_at].contains(&new.starts_at) || edited.is_cancelled && is_same_day
 }
 
 fn audience(class: &Class) -> (Text, Option<Text>) {

@@ -27,7 +27,7 @@ pub fn with_edits(edited: &Class, old: &Class, new: Class) -> Class {
     }
     take_changed!(course_id, lab_group, room, title, teacher_id teacher_name, link, note);
     if edited.starts_at == old.starts_at {
-        take_changed!(ends_at);
+        take_changed!(starts_at ends_at);
     }
     // A holiday on its slot's day is nothing to a class that was moved off it.
     if edited.starts_at.date_naive() == old.starts_at.date_naive() && !edited.is_cancelled
@@ -55,9 +55,10 @@ impl SetAside {
         aside
     }
 
-    /// Returns 1 if it was edited, and else 0.
-    pub fn put(&mut self, class: &Class) -> usize {
-        unedited(class).map(|sheet| self.0.insert(slot(&sheet), class.clone())).iter().len()
+    /// Returns it if it was edited.
+    pub fn put(&mut self, class: &Class) -> Option<Class> {
+        self.0.insert(slot(&unedited(class)?), class.clone());
+        Some(class.clone())
     }
 
     /// A planned class, with the edit that its slot once had.

@@ -12,9 +12,9 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use attendrix_rules::Instant;
 use uuid::Uuid;
 
-use crate::college::{Audience, College, Course, Holiday};
+use crate::college::{Audience, Class, College, Course, Holiday};
 use crate::memory::{Memory, Season, split_id};
-use crate::problem::{Findings, Problem};
+use crate::problem::{Findings, Problem, some_of};
 use crate::schedule::Schedule;
 use crate::sources::Read;
 use crate::term::Calendar;
@@ -117,11 +117,29 @@ pub fn apply(
     people::respell_groups(&mut people, &mut names.groups);
     let courses = merge_courses(&before.courses, courses);
     let merged = classes::merge(before, classes, &courses, &mut memory, calendar, now);
-    if merged.overruled > 0 {
-        let count = merged.overruled;
-        found.note(format!(
-            "edits by hand give way where the sheet has changed their slot: {count}"
-        ));
+    let closed = planned::closed_days(&holidays);
+    let is_on_holiday = |class: &&Class| {
+        let is_by_hand = !class.is_imported || class.as_imported.is_some();
+        is_by_hand
+            && !class.is_cancelled
+            && class.starts_at > now
+            && closed.contains_key(&calendar.day_of(class.starts_at))
+    };
+    for (what, classes) in [
+        (
+            "edits by hand give way where the sheet has changed their slot or room",
+            Vec::from_iter(&merged.overruled),
+        ),
+        (
+            "classes that were placed by hand go ahead on a holiday",
+            merged.classes.iter().filter(is_on_holiday).collect(),
+        ),
+    ] {
+        let name = |class: &&Class| {
+            format!("{} on {}", split_id(&class.course_id).0, calendar.day_of(class.starts_at))
+        };
+        let names: Vec<_> = classes.iter().map(name).collect();
+        found.notes.extend((!names.is_empty()).then(|| format!("{what}: {}", some_of(&names, 10))));
     }
     if calendar.term.is_some_and(|term| term.last < calendar.today) {
         found.note("the term is over; give the next with --term".into());

@@ -134,7 +134,7 @@ fn patterns(schedule: &Schedule, names: &mut Names) -> Vec<Pattern> {
     patterns
 }
 
-fn closed_days(holidays: &[Holiday]) -> HashMap<NaiveDate, Text> {
+pub fn closed_days(holidays: &[Holiday]) -> HashMap<NaiveDate, Text> {
     let mut days = HashMap::new();
     // They are in order, so each day is visited once.
     let mut next = NaiveDate::MIN;

@@ -160,9 +160,10 @@ fn an_edit_by_hand_lasts_until_the_sheet_changes_its_slot() {
         ["01-11 09:00-10:00 Hall", "01-25 09:00-10:00 Annexe", "02-01 09:00-10:00 Hall"]
     );
     assert_eq!(office.classes_of("Eva").len(), 8);
+    // A cancellation is of the day, so it outlasts a move within that day.
     let report = office.import(&[(Timetable, &WEEK.replace("09:00,10", "08:00,10"))]);
-    assert_eq!(mondays(&office)[1..], ["01-18 08:00-10:00 Hall", "01-25 08:00-10:00 Hall"]);
-    assert_says(&report.notes.concat(), &["their slot: 2"]);
+    assert_eq!(mondays(&office)[1..], ["01-25 08:00-10:00 Hall", "02-01 08:00-10:00 Hall"]);
+    assert_says(&report.notes.concat(), &["their slot or room: ", " on 2027-01-25"]);
 
     // The right copy brings them back, also after one that lacked the row.
     office.import(&[(Timetable, WEEK)]);

@@ -32,6 +32,8 @@ DECLARE
     stock_definitions text[] := ARRAY(
         SELECT part.definition FROM attendrix_impl.adapter_part AS part
         WHERE NOT attendrix_impl.is_own(part) AND NOT attendrix_impl.may_be_empty(part)
+          -- It needs no column that the view of classes does not.
+          AND part.name <> 'edit_classes'
     );
     has_own_tables boolean := attendrix_impl.has_own_tables();
     wanted attendrix_impl.app_table;
@@ -80,7 +82,7 @@ BEGIN
     RETURN EXISTS (
         SELECT FROM attendrix_impl.attached_part AS attached
         CROSS JOIN attendrix_impl.app_table AS wanted
-        WHERE attached.name = part.name
+        WHERE attached.name = part.name AND NOT attendrix_impl.stays_idle(part)
           AND strpos(part.definition, '{' || wanted.name || '}') > 0
           AND strpos(attached.source, attendrix_impl.app_relation(wanted.name)::text) = 0
     );

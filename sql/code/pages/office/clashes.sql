@@ -1,6 +1,7 @@
 -- What the office is warned of before it puts a class somewhere.
 
-CREATE FUNCTION attendrix_impl.clashes_of(steps attendrix_impl.step[]) RETURNS jsonb
+CREATE FUNCTION attendrix_impl.clashes_of(steps attendrix_impl.step[], is_undoing boolean)
+RETURNS jsonb
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_custom_plan AS $$
 BEGIN
     RETURN (
@@ -55,9 +56,15 @@ BEGIN
              AND event.starts_at AT TIME ZONE 'UTC' <= placed.starts_at::date
              AND event.ends_at AT TIME ZONE 'UTC' > placed.starts_at::date
             WHERE has_new_time AND event.app_id IN (SELECT event_id FROM attendrix_app.holidays)
+            UNION ALL
+            SELECT starts_at, jsonb_build_object(
+                'title', concat('closed', ' (' || reason || ')'), 'starts_at', starts_at,
+                'is_holiday', true)
+            FROM placed JOIN attendrix_impl.closures() ON starts_at < until AND ends_at > since
+            WHERE has_new_time AND NOT is_undoing
         )
         SELECT coalesce(jsonb_agg(shown ORDER BY at, shown), '[]') FROM clash);
 END $$;
 COMMENT ON FUNCTION attendrix_impl.clashes_of IS
     'The classes with which the first 60 of these would share a room or people, and the holidays '
-    'on which they would fall.';
+    'and closed days on which they would fall.';

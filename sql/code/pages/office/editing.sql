@@ -61,7 +61,7 @@ DECLARE
     classes text := attendrix_impl.counted(cardinality(steps), 'class', 'classes');
 BEGIN
     IF action = 'undo' THEN
-        RETURN 'Undid: ' || (
+        RETURN format('Undid, for %s: ', classes) || (
             SELECT summary FROM attendrix_impl.office_action WHERE id = (form ->> 'id')::bigint);
     END IF;
     RETURN CASE action
@@ -123,6 +123,7 @@ DECLARE
     steps attendrix_impl.step[];
     warning jsonb;
     skipped bigint := 0;
+    subject text;
     made bigint;
 BEGIN
     PERFORM attendrix_impl.refuse(why) FROM attendrix_impl.why_not_editable() AS why
@@ -151,7 +152,8 @@ BEGIN
     END IF;
 
     warning := jsonb_build_object(
-        'steps', attendrix_impl.shown_steps(steps), 'clashes', attendrix_impl.clashes_of(steps),
+        'steps', attendrix_impl.shown_steps(steps), 'clashes',
+        attendrix_impl.clashes_of(steps, action = 'undo'),
         'skipped', skipped);
     IF (action = 'close' OR cardinality(steps) > 1 AND action <> 'undo' OR skipped > 0
         OR warning -> 'clashes' <> '[]')
@@ -160,9 +162,14 @@ BEGIN
         RETURN jsonb_build_object(
             'confirm', warning || jsonb_build_object('mark', md5(warning::text)));
     END IF;
+    subject := CASE action
+        WHEN 'undo' THEN (form ->> 'id')::bigint::text
+        WHEN 'close' THEN to_json((attendrix_impl.typed_day(form)
+            + coalesce(attendrix_impl.typed_time(form, 'start'), '00:00'))::timestamptz) #>> '{}'
+    END;
     made := attendrix_impl.record_action(actor, action,
                                          attendrix_impl.edit_in_words(action, steps, form), reason,
-                               CASE action WHEN 'undo' THEN form ->> 'id' END, fingerprint);
+                               subject, fingerprint);
     PERFORM attendrix_impl.take_steps(steps, made, reason);
     RETURN '{}';
 END $$;

@@ -19,6 +19,17 @@ STABLE RETURN (
 );
 COMMENT ON FUNCTION attendrix_impl.undoing_of IS 'The action that undid this one, if any.';
 
+CREATE FUNCTION attendrix_impl.closures()
+RETURNS TABLE (since timestamptz, until timestamptz, reason text)
+STABLE BEGIN ATOMIC
+    SELECT at, (at::date + 1)::timestamptz, reason
+    FROM (SELECT subject::timestamptz, reason FROM attendrix_impl.office_action
+          WHERE action = 'close' AND attendrix_impl.undoing_of(id) IS NULL OFFSET 0)
+        AS closed (at, reason)
+    WHERE at::date >= current_date;
+END;
+COMMENT ON FUNCTION attendrix_impl.closures IS 'The days to come that the office has closed.';
+
 CREATE FUNCTION attendrix_impl.history(before bigint, class uuid DEFAULT NULL) RETURNS json
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 SET plan_cache_mode = force_custom_plan AS $$
@@ -64,3 +75,16 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION attendrix_impl.obstacles IS
     'Why changes or messages are late, as sentences. It is quick enough for every page.';
+
+CREATE FUNCTION attendrix_impl.health() RETURNS json
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN to_json(ARRAY(
+        SELECT to_jsonb(finding) || jsonb_build_object('rows', CASE
+            WHEN name = 'problems' AND status <> 'ok' AND attendrix_impl.is_attached()
+            THEN ARRAY(SELECT problem.detail FROM attendrix.problems AS problem LIMIT 30)
+        END)
+        FROM attendrix.doctor() AS finding));
+END $$;
+COMMENT ON FUNCTION attendrix_impl.health IS
+    'The page "health": doctor(), with the first of the rows that are problems.';

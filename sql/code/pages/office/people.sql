@@ -5,17 +5,17 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = for
 BEGIN
     RETURN to_json(ARRAY(
         WITH recent AS MATERIALIZED (
-            SELECT DISTINCT ON (revision.revised_at, item.item_id) revision.*, item
+            SELECT DISTINCT ON (change, item.starts_at, item.item_id) revision.*, item
             FROM attendrix_impl.revision JOIN attendrix_impl.published AS item USING (item_id)
             WHERE item.kind = 'class' AND course = ANY (ARRAY(
                 SELECT course_id FROM attendrix_impl.enrolment WHERE user_id = person
                 UNION
                 SELECT course_id FROM attendrix_impl.published WHERE teacher_id = person))
-            ORDER BY revision.revised_at DESC, item.item_id LIMIT 30
+            ORDER BY change DESC, item.starts_at, item.item_id LIMIT 30
         ), told AS MATERIALIZED (
-            SELECT listed.id, log.created_at, log.outcome, log.reason, log.channel
-            FROM attendrix.notification_changes AS listed
-            JOIN attendrix.notification_log AS log USING (user_id, dedup_key)
+            SELECT list.item_ids, list.through, log.outcome, log.reason, log.channel
+            FROM attendrix.notification_log AS log
+            JOIN attendrix_impl.change_list AS list ON list.id = ANY (log.change_lists)
             WHERE user_id = person
         )
         SELECT json_build_object(
@@ -33,14 +33,15 @@ BEGIN
             'logged', (
                 SELECT json_build_object('outcome', outcome, 'reason', reason)
                 FROM attendrix.notification_log AS log
-                WHERE user_id = person AND log.change <= recent.change
+                WHERE user_id = person AND log.change IS NOT NULL
                   AND coalesce(decided_at, 'infinity') >= revised_at
-                ORDER BY log.change DESC LIMIT 1),
+                ORDER BY log.change LIMIT 1),
             'told', (
-                SELECT to_json(told) FROM told
-                WHERE id = (item).app_id AND created_at > revised_at - interval '1 minute'
-                ORDER BY greatest(created_at - revised_at, revised_at - created_at) LIMIT 1))
-        FROM recent ORDER BY revised_at DESC));
+                SELECT json_build_object('outcome', outcome, 'reason', reason, 'channel', channel)
+                FROM told
+                WHERE is_announced AND recent.item_id = ANY (item_ids) AND through >= recent.change
+                ORDER BY through LIMIT 1))
+        FROM recent ORDER BY change DESC, (item).starts_at));
 END $$;
 COMMENT ON FUNCTION attendrix_impl.changes_around IS
     'The latest published changes in someone''s courses, each with the message that told of it.';

@@ -188,26 +188,43 @@ END $$;
 COMMENT ON FUNCTION attendrix_impl.plan_closure IS
     'Cancelling all that is left of a day, or from a time on.';
 
+CREATE FUNCTION attendrix_impl.undone_state(stands jsonb, before jsonb, after jsonb) RETURNS jsonb
+IMMUTABLE BEGIN ATOMIC
+    SELECT stands || jsonb_object_agg(field, before -> field)
+    FROM (VALUES ('{starts_at,ends_at}'::text[]), ('{venue}'),
+          ('{is_cancelled,cancellation_reason}'))
+             AS together (fields),
+         unnest(fields) AS field
+    WHERE EXISTS (SELECT FROM unnest(fields) AS one WHERE before -> one <> after -> one)
+    HAVING bool_and(stands -> field = after -> field);
+END;
+COMMENT ON FUNCTION attendrix_impl.undone_state IS
+    'A class with what an edit changed put back; NULL if any of that has changed again.';
+
 CREATE FUNCTION attendrix_impl.plan_undoing(undone bigint) RETURNS SETOF attendrix_impl.step
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN QUERY
     SELECT stands.class_id, item, stands.before, CASE WHEN edit.before IS NOT NULL THEN earlier END
-    FROM attendrix_impl.as_they_stand(ARRAY(SELECT class_id FROM attendrix_impl.class_edit
-                                            WHERE action_id = undone))
-        AS stands
-    JOIN attendrix_impl.class_edit AS edit ON edit.class_id = stands.class_id
-       AND edit.action_id = undone
-    CROSS JOIN jsonb_populate_record(NULL::attendrix_impl.class_state, edit.before) AS earlier
-    WHERE stands.before = jsonb_populate_record(NULL::attendrix_impl.class_state, edit.after)
-      AND least((stands.before).ends_at, earlier.ends_at) > now();
+    FROM attendrix_impl.as_they_stand(ARRAY(
+        SELECT class_id FROM attendrix_impl.class_edit WHERE action_id = undone)) AS stands
+    JOIN attendrix_impl.class_edit AS edit
+      ON edit.class_id = stands.class_id AND edit.action_id = undone
+    CROSS JOIN jsonb_populate_record(
+        NULL::attendrix_impl.class_state,
+        attendrix_impl.undone_state(to_jsonb(stands.before), edit.before, edit.after)) AS earlier
+    WHERE CASE WHEN edit.before IS NULL THEN to_jsonb(stands.before) = edit.after
+               ELSE earlier.ends_at > now()
+          END
+      AND (stands.before).ends_at > now() AND attendrix_impl.undoing_of(undone) IS NULL
+      AND (SELECT action <> 'undo' FROM attendrix_impl.office_action WHERE id = undone);
     IF NOT FOUND THEN
-        PERFORM attendrix_impl.refuse('It cannot be undone: its classes are over, or have changed '
-            'again.');
+        PERFORM attendrix_impl.refuse('It cannot be undone: that has been done already, or its '
+                                      'classes are over or have changed again.');
     END IF;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.plan_undoing IS
-    'Putting back those of an action''s classes that are to come, and still as it left them.';
+    'Putting back what an action changed, in those of its classes that are to come and still so.';
 
 CREATE FUNCTION attendrix_impl.planned_steps(
     action text, form jsonb, class attendrix_impl.step, new_id uuid

@@ -14,7 +14,8 @@ BEGIN
         WHEN published IS NOT NULL THEN json_build_object('published', published)
         WHEN files IS NOT NULL THEN json_build_object(
             'files', files, 'version', attendrix_impl.call_importer('version'), 'at',
-            clock_timestamp())
+            clock_timestamp(),
+            'closures', ARRAY(SELECT closure FROM attendrix_impl.closures() AS closure))
     END;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.shown_upload IS

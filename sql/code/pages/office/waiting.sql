@@ -113,7 +113,8 @@ BEGIN
         'people', people.count, 'names', attendrix_impl.names_of(people.first),
         'messages', attendrix_impl.samples_for(people.samples),
         'on_their_way', (SELECT count(*) FROM (
-            SELECT FROM attendrix.notification_log WHERE due_at <= now()
+            SELECT FROM attendrix.notification_log
+            WHERE due_at IS NOT NULL AND (due_at <= now() OR outcome = 'held')
             UNION ALL
             SELECT FROM attendrix_impl.push_call, unnest(user_ids)
             WHERE due_at IS NOT NULL) AS unsent));
