@@ -89,6 +89,19 @@ fn the_office_learns_why_a_student_was_not_told(width: u32) {
     );
 }
 
+#[test]
+fn a_college_without_google_is_not_warned_about_it() {
+    let site = Site::college();
+    site.set_secret("GOOGLE_CLIENT_ID", None).or_fail();
+    let desk = Browser::signed_in(&site, 1280, OFFICE);
+    site.sql("SELECT pg_reload_conf()");
+    eventually("the worker waits", || site.count("attendrix.workers WHERE state = 'waiting'") > 0);
+    desk.open("/office").says("Work waits");
+    site.set("attendrix.google_redirect_uri", "");
+    desk.open("/office").lacks("Work waits");
+    desk.press("Health").says("found nothing wrong").lacks("GOOGLE_CLIENT_ID");
+}
+
 at_each_width!(a_pause_and_an_outage_are_said_on_every_page_of_the_office);
 fn a_pause_and_an_outage_are_said_on_every_page_of_the_office(width: u32) {
     let site = Site::college();

@@ -115,10 +115,7 @@ BEGIN
             if_well => 'it is set up',
             fix => attendrix_impl.mail_fix());
     END IF;
-    IF faults ->> 'google' IS NOT NULL
-       AND coalesce(current_setting('attendrix.google_redirect_uri'), '') = ''
-       AND NOT EXISTS (SELECT FROM attendrix_impl.connection)
-    THEN
+    IF faults ->> 'google' IS NOT NULL AND attendrix_impl.is_google_unused() THEN
         RETURN NEXT attendrix_impl.ok('google', 'it is not set up, and nobody has connected');
         RETURN;
     END IF;

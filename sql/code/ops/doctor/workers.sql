@@ -55,6 +55,15 @@ STABLE RETURN attendrix_impl.setting('poll_interval')
 COMMENT ON FUNCTION attendrix_impl.longest_silence IS
     'How long a healthy worker may go without a heartbeat.';
 
+CREATE FUNCTION attendrix_impl.is_google_unused() RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN coalesce(current_setting('attendrix.google_redirect_uri'), '') = ''
+           AND NOT EXISTS (SELECT FROM attendrix_impl.connection);
+END $$;
+COMMENT ON FUNCTION attendrix_impl.is_google_unused IS
+    'Whether nobody has connected a Google calendar, or can. Its worker then delays nothing.';
+
 CREATE FUNCTION attendrix_impl.check_25_workers() RETURNS SETOF attendrix_impl.finding
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -96,6 +105,10 @@ BEGIN
             RETURN NEXT attendrix_impl.ok(title, 'running, and its queue is paused');
         ELSIF worker.waiting_for = attendrix_impl.source_blocker() THEN
             RETURN NEXT attendrix_impl.ok(title, 'running, and waiting for the source');
+        ELSIF worker.state = 'waiting' AND worker.name = 'calendar'
+              AND attendrix_impl.is_google_unused()
+        THEN
+            RETURN NEXT attendrix_impl.ok(title, 'running, and Google is not set up');
         ELSIF worker.state = 'waiting' THEN
             RETURN NEXT attendrix_impl.warning(title,
                 'it is waiting: ' || worker.waiting_for,

@@ -59,7 +59,8 @@ BEGIN
             SELECT format('Work waits, because the %s worker %s.', name, coalesce(
                 'says: ' || waiting_for, 'is not running'))
             FROM attendrix.workers
-            WHERE state = 'stopped' OR state = 'waiting' AND waiting_for !~ 'paused'
+            WHERE (state = 'stopped' OR state = 'waiting' AND waiting_for !~ 'paused')
+              AND NOT (name = 'calendar' AND attendrix_impl.is_google_unused())
             UNION ALL
             SELECT format('Sending by %s waits and is tried again: %s.', provider, trouble)
             FROM attendrix.providers
