@@ -70,9 +70,13 @@ impl Line {
         Ok(first_value(self.ask(statements, PATIENCE)?))
     }
 
-    /// As the worker stops: on a connection that is open, and without waiting long.
+    /// As the worker stops, and without waiting long. Stopping in the middle of a question has cost
+    /// it the connection.
     pub fn say_last(&mut self, statements: &str) {
-        let patience = Patience::new(Duration::from_millis(300), || true);
-        self.link.take().into_iter().for_each(|mut link| drop(link.ask(statements, &patience)));
+        let patience = Patience::new(Duration::from_millis(800), || true);
+        let say = |mut link: Link| link.ask(statements, &patience).is_ok();
+        if !self.link.take().is_some_and(say) {
+            _ = Link::open(&self.conninfo, &patience).map(say);
+        }
     }
 }

@@ -78,3 +78,12 @@ fn a_second_companion_is_refused_and_one_that_was_replaced_falls_silent() {
     hosted.assert_told_once(&cancelled);
     assert_eq!(hosted.source_count("attendrix_source.lease"), 1);
 }
+
+#[test]
+fn a_companion_that_has_lost_its_connection_still_gives_up_the_lease_as_it_stops() {
+    let hosted = Hosted::following();
+    hosted.server.set("attendrix.poll_interval", "1min").or_fail();
+    hosted.cable.reset();
+    hosted.server.stop(Shutdown::Fast).or_fail();
+    assert_eq!(hosted.source_count("attendrix_source.lease WHERE expires_at <= now()"), 1);
+}
