@@ -167,3 +167,18 @@ fn a_look_at_everything_finds_a_change_to_any_column_that_is_published() {
     assert_eq!(pending_after("DELETE FROM classes"), 37);
     assert_eq!(pending_after("UPDATE classes SET venue = venue || ' '"), 0);
 }
+
+#[test]
+fn the_doctor_counts_a_change_that_is_too_large_to_list() {
+    let office = Office::new();
+    office.sql("SELECT attendrix.hold_changes()");
+    office.sql(
+        "INSERT INTO classes (batch_id, semester_id, course_id, venue, scheduled_start, scheduled_end)
+         SELECT batch_id, semester_id, course_id, 'Hall ' || n, scheduled_start, scheduled_end
+         FROM classes, generate_series(1, 140) n",
+    );
+    let found = "attendrix.doctor() WHERE name = 'changes' AND detail ~ 'with 5180 pending'";
+    office.let_the_delay_pass();
+    assert_eq!(office.count("attendrix_impl.waiting"), 5180);
+    assert_eq!(office.count(found), 1);
+}

@@ -33,15 +33,17 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off SET 
 SET timezone = 'UTC' AS $$
 BEGIN
     RETURN coalesce(CASE part
+        -- The many rows are arrays, in the order of the fields in crates/import/src/college.rs.
         WHEN 'classes' THEN (
-            SELECT json_agg(class) FROM (
-                SELECT id, course_id, lab_group, starts_at, ends_at, room, title, teacher_id,
-                       teacher_name, link, note, is_cancelled, reason, is_imported,
-                       as_imported::text
-                FROM attendrix_timetable.classes
-                WHERE starts_at > at::timestamptz OR as_imported IS NOT NULL
-            ) AS class)
-        WHEN 'seats' THEN (SELECT json_agg(seat) FROM attendrix_timetable.seats AS seat)
+            SELECT json_agg(json_build_array(
+                id, course_id, lab_group, starts_at, ends_at, room, title, teacher_id, teacher_name,
+                link, note, is_cancelled, reason, is_imported, as_imported::text))
+            FROM attendrix_timetable.classes
+            WHERE starts_at > at::timestamptz OR as_imported IS NOT NULL)
+        WHEN 'seats' THEN (
+            SELECT json_agg(
+                json_build_array(person_id, course_id, lab_group, is_teacher, is_listed))
+            FROM attendrix_timetable.seats)
         ELSE (
             SELECT json_build_object(
                 'format', format, 'memory', memory,

@@ -1,4 +1,5 @@
-//! All that an import stores. Each struct is a row of a table of `attendrix_timetable`.
+//! All that an import stores. Each struct is a row of a table of `attendrix_timetable`, whose
+//! `load()` relies on the order of the fields of [`Class`] and [`Seat`].
 
 use attendrix_rules::Instant;
 use chrono::NaiveDate;
@@ -14,6 +15,7 @@ pub struct College {
     pub people: Vec<Person>,
     pub courses: Vec<Course>,
     pub classes: Vec<Class>,
+    /// In the order of their keys.
     pub seats: Vec<Seat>,
     pub holidays: Vec<Holiday>,
 }

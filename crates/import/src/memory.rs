@@ -55,7 +55,8 @@ pub(crate) fn split_id(course_id: &str) -> (&str, &str) {
 
 impl Season {
     pub fn has(&self, course_id: &str) -> bool {
-        split_id(course_id).1 == self.suffix
+        // Not ==, whose memcmp is many times slower on a string that was never allocated.
+        split_id(course_id).1.bytes().eq(self.suffix.bytes())
     }
 
     /// The same in another term.

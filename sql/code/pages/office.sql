@@ -23,25 +23,25 @@ BEGIN
         WHEN 'find' THEN attendrix_impl.find(attendrix_impl.typed(query, 'q'))
         WHEN 'week' THEN attendrix_impl.office_week(query)
         WHEN 'class' THEN attendrix_impl.office_class(attendrix_impl.as_uuid(query ->> 'id'))
-        WHEN 'add' THEN attendrix_impl.models_of(query ->> 'course',
-            attendrix_impl.typed_day(query))
+        WHEN 'add' THEN
+            attendrix_impl.models_of(query ->> 'course', attendrix_impl.typed_day(query))
         WHEN 'close' THEN '{}'
         WHEN 'waiting' THEN attendrix_impl.office_waiting(query ->> 'after')
         WHEN 'announce' THEN attendrix_impl.audiences()
-        WHEN 'announcements' THEN attendrix_impl.shown_announcements((query ->> 'before')::bigint,
-            21)
+        WHEN 'announcements' THEN
+            attendrix_impl.shown_announcements((query ->> 'before')::bigint, 21)
         WHEN 'announcement' THEN attendrix_impl.shown_announcement(
             (query ->> 'id')::bigint, coalesce((query ->> 'skip')::integer, 0))::json
         WHEN 'person' THEN attendrix_impl.office_person(attendrix_impl.as_uuid(query ->> 'id'))
         WHEN 'history' THEN attendrix_impl.history((query ->> 'before')::bigint)
         WHEN 'action' THEN attendrix_impl.shown_action((query ->> 'id')::bigint)::json
         WHEN 'health' THEN attendrix_impl.health()
-        WHEN 'sheets' THEN json_build_object('is_imported',
-            attendrix_impl.imported_schema() IS NOT NULL)
+        WHEN 'sheets' THEN
+            json_build_object('is_imported', attendrix_impl.imported_schema() IS NOT NULL)
         WHEN 'upload' THEN attendrix_impl.shown_upload(attendrix_impl.as_uuid(query ->> 'id'))
-        WHEN 'trial' THEN CASE WHEN NOT attendrix_impl.is_reading_bulk()
-            THEN attendrix_impl.try_import(
-            changes, ARRAY(SELECT jsonb_array_elements_text(query -> 'people')::uuid))
+        WHEN 'trial' THEN CASE WHEN NOT attendrix_impl.is_reading_bulk() THEN
+            attendrix_impl.try_import(
+                changes, ARRAY(SELECT jsonb_array_elements_text(query -> 'people')::uuid))
         END
     END;
 END $$;
@@ -69,8 +69,8 @@ BEGIN
     RETURN json_build_object(
         'visitor', visitor, 'page', shown, 'closed', closed, 'now', now(),
         'zone', current_setting('timezone'), 'obstacles', attendrix_impl.obstacles(),
-        'held_at', (SELECT held_at FROM attendrix_impl.publishing), 'not_editable',
-        attendrix_impl.why_not_editable());
+        'held_at', (SELECT held_at FROM attendrix_impl.publishing),
+        'not_editable', attendrix_impl.why_not_editable());
 END $$;
 COMMENT ON FUNCTION attendrix.office_page IS
     'What a page under /office shows to a member who has this session. Its form may change in any '

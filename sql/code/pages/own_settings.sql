@@ -101,9 +101,9 @@ BEGIN
     -- A repeat finds them changed too, but to just what it asks for.
     IF earlier ->> 'seen' NOT IN (form ->> 'seen', attendrix_impl.preferences_of(person) ->> 'seen')
     THEN
-        PERFORM attendrix_impl.refuse('Nothing was saved, because your choices have changed since '
-            'this page '
-                            'was opened. Save again to replace them with these.');
+        PERFORM attendrix_impl.refuse(
+            'Nothing was saved, because your choices have changed since this page was opened. '
+            'Save again to replace them with these.');
     END IF;
     RETURN '{"done": "saved"}';
 END $$;

@@ -99,8 +99,8 @@ BEGIN
     IF day IS NULL OR clock IS NULL THEN
         PERFORM attendrix_impl.refuse('Give both the day and the time.');
     ELSIF (day + clock)::timestamptz::timestamp <> day + clock THEN
-        PERFORM attendrix_impl.refuse(format('The clocks skip %s on %s.', left(clock::text, 5),
-            day));
+        PERFORM attendrix_impl.refuse(
+            format('The clocks skip %s on %s.', left(clock::text, 5), day));
     END IF;
     RETURN day + clock;
 END $$;

@@ -190,6 +190,28 @@ END $$;
 COMMENT ON FUNCTION attendrix_impl.pending_items IS
     'The classes, tasks and events that wait, of these courses or of all.';
 
+CREATE FUNCTION attendrix_impl.waiting_courses() RETURNS TABLE (course text, changes bigint)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET work_mem = '32MB' AS $$
+BEGIN
+    RETURN QUERY
+    -- A row that is back under another id cancels out.
+    SELECT key, greatest(sum(net) FILTER (WHERE net > 0), -sum(net) FILTER (WHERE net < 0))::bigint
+    FROM (
+        SELECT coalesce(seen ->> 'course_id', courses[1], '') AS key, 1 AS net
+        FROM attendrix_impl.waiting WHERE state = 'faulty'
+        UNION ALL
+        SELECT courses[1], sum(sign)
+        FROM attendrix_impl.waiting,
+             LATERAL (VALUES (content, 1), (was_content, -1)) AS side (hash, sign)
+        WHERE state IN ('changed', 'vanished') AND hash IS NOT NULL
+        GROUP BY hash, courses[1]
+    ) AS counted
+    WHERE net <> 0
+    GROUP BY key;
+END $$;
+COMMENT ON FUNCTION attendrix_impl.waiting_courses IS
+    'The courses whose items wait, and about how many do.';
+
 CREATE FUNCTION attendrix_impl.pending_seats(
     door attendrix_impl.publishing, most integer DEFAULT NULL
 ) RETURNS SETOF attendrix_impl.pending_change

@@ -31,13 +31,17 @@ impl Agenda {
 pub struct Agendas<'a> {
     of_people: HashMap<Uuid, Agenda>,
     /// The term's courses and groups that have classes and no student.
-    unattended: BTreeSet<(&'a str, &'a str)>,
+    unattended: BTreeSet<(&'a str, Option<&'a str>)>,
+}
+
+fn audience(class: &Class) -> (&str, Option<&str>) {
+    (&class.course_id, class.lab_group.as_deref().filter(|group| !group.is_empty()))
 }
 
 impl<'a> Agendas<'a> {
     pub fn of(college: &'a College, season: &Season, now: Instant) -> Self {
         let names: HashMap<_, _> = college.courses.iter().map(|c| (&c.id, fold(&c.name))).collect();
-        let mut of_groups: HashMap<(&str, &str), (Agenda, bool)> = HashMap::new();
+        let mut of_groups: HashMap<_, (Agenda, bool)> = HashMap::new();
         let mut of_people: HashMap<Uuid, Agenda> = HashMap::new();
         let mut folded = HashMap::new();
         for class in college.classes.iter().filter(|class| is_coming(class, now)) {
@@ -45,22 +49,21 @@ impl<'a> Agendas<'a> {
                 .map(|text| *folded.entry(text).or_insert_with(|| hash(text.as_deref().map(fold))));
             let sum =
                 hash((names.get(&class.course_id), class.starts_at, class.ends_at, room, teacher));
-            let (one, group) = (
-                Agenda { classes: 1, own: season.has(&class.course_id).into(), sum },
-                class.lab_group.as_deref(),
-            );
-            of_groups.entry((&class.course_id, group.unwrap_or_default())).or_default().0.add(one);
+            let one = Agenda { classes: 1, own: season.has(&class.course_id).into(), sum };
+            of_groups.entry(audience(class)).or_default().0.add(one);
             class.teacher_id.into_iter().for_each(|id| of_people.entry(id).or_default().add(one));
         }
-        let mut seated = HashSet::with_capacity(college.seats.len());
-        for seat in &college.seats {
-            let is_first = !seat.is_teacher && seated.insert((seat.person_id, &seat.course_id));
-            let own = Some(&*seat.lab_group).filter(|group| !group.is_empty());
-            for group in own.into_iter().chain(is_first.then_some("")) {
-                if let Some((classes, has_students)) = of_groups.get_mut(&(&*seat.course_id, group))
-                {
-                    of_people.entry(seat.person_id).or_default().add(*classes);
-                    *has_students |= !seat.is_teacher;
+        for of_person in college.seats.chunk_by(|a, b| a.person_id == b.person_id) {
+            let (agenda, mut seated) = (of_people.entry(of_person[0].person_id).or_default(), None);
+            for seat in of_person {
+                let course = &*seat.course_id;
+                let is_first = !seat.is_teacher && seated.replace(course) != Some(course);
+                let own = (!seat.lab_group.is_empty()).then_some(Some(&*seat.lab_group));
+                for group in own.into_iter().chain(is_first.then_some(None)) {
+                    if let Some((classes, has_students)) = of_groups.get_mut(&(course, group)) {
+                        agenda.add(*classes);
+                        *has_students |= !seat.is_teacher;
+                    }
                 }
             }
         }
@@ -79,8 +82,7 @@ impl<'a> Agendas<'a> {
     }
 
     pub fn is_unattended(&self, class: &Class) -> bool {
-        self.unattended
-            .contains(&(&class.course_id, class.lab_group.as_deref().unwrap_or_default()))
+        self.unattended.contains(&audience(class))
     }
 
     /// A place is one person in one class.
@@ -121,8 +123,10 @@ impl<'a> Agendas<'a> {
 
     /// `attended` are the courses that have any student. Of those, only the empty groups are named.
     pub fn unattended(&self, attended: &HashSet<&str>) -> Vec<String> {
-        let name = |(course, group): &(&str, &str)| match attended.contains(course) {
-            true => format!("{} group {}", split_id(course).0, groups_of(group)),
+        let name = |(course, group): &(&str, Option<&str>)| match attended.contains(course) {
+            true => {
+                format!("{} group {}", split_id(course).0, groups_of(group.unwrap_or_default()))
+            }
             false => split_id(course).0.to_owned(),
         };
         let mut names: Vec<_> = self.unattended.iter().map(name).collect();

@@ -93,9 +93,12 @@ fn enrolments(before: &College, after: &College, season: &Season) -> Vec<Edit> {
     });
     let mut differing: BTreeMap<_, [Vec<&str>; 2]> = BTreeMap::new();
     for (side, (these, those)) in [(&old, &new), (&new, &old)].into_iter().enumerate() {
-        let is_there =
-            |seat: &&&Seat| those.binary_search_by_key(&seat.key(), |one| one.key()).is_ok();
-        for seat in these.iter().filter(|seat| !is_there(seat)) {
+        let mut those = those.iter().map(|seat| seat.key()).peekable();
+        let is_missing = |seat: &&&Seat| {
+            while those.next_if(|key| *key < seat.key()).is_some() {}
+            those.next_if(|key| *key == seat.key()).is_none()
+        };
+        for seat in these.iter().filter(is_missing) {
             differing.entry((seat.person_id, &seat.course_id)).or_default()[side]
                 .push(&seat.lab_group);
         }

@@ -7,6 +7,8 @@ mod clashes;
 mod edits;
 
 use std::collections::{BTreeSet, HashSet};
+use std::panic::resume_unwind;
+use std::thread;
 
 use attendrix_rules::Instant;
 use serde::Serialize;
@@ -92,8 +94,15 @@ fn is_coming(class: &Class, now: Instant) -> bool {
 
 pub(crate) fn review(before: &College, after: &College, outcome: Outcome, now: Instant) -> Report {
     let (is_first, season) = (before.memory.is_empty(), &outcome.season);
-    let changes = changes::list(before, after, &outcome);
-    let (old, new) = (Agendas::of(before, season, now), Agendas::of(after, season, now));
+    // An office waits for this, and at a university each half takes a quarter of a second.
+    let ((changes, clashes), [old, new], edits) = thread::scope(|scope| {
+        let of_classes = scope.spawn(|| {
+            (changes::list(before, after, &outcome), clashes::find(after, &outcome, now))
+        });
+        let agendas = [before, after].map(|college| Agendas::of(college, season, now));
+        let edits = if is_first { Vec::new() } else { edits::list(before, after, season) };
+        (of_classes.join().unwrap_or_else(|panic| resume_unwind(panic)), agendas, edits)
+    });
     let own_classes = after.classes.iter().filter(|class| season.has(&class.course_id));
     let counted: Vec<_> = own_classes.filter(|class| is_coming(class, now) || is_first).collect();
     let own_seats =
@@ -150,9 +159,9 @@ pub(crate) fn review(before: &College, after: &College, outcome: Outcome, now: I
         totals,
         counts,
         changes,
-        edits: if is_first { Vec::new() } else { edits::list(before, after, season) },
+        edits,
         affected: old.affected_in(&new, &after.people),
-        clashes: clashes::find(after, &outcome, now),
+        clashes,
         courses_without_students: new
             .unattended(&seats.iter().map(|(_, course)| *course).collect()),
         courses_without_classes: untaught.into_iter().map(str::to_owned).collect(),

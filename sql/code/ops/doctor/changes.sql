@@ -62,11 +62,15 @@ BEGIN
         IF FOUND THEN
             RETURN;
         END IF;
-        -- Whatever keeps the workers from reading them becomes a finding here.
-        SELECT count(*) INTO pending FROM attendrix.pending_changes
-        WHERE why <> 'problem' AND (
-            figures.held_at IS NOT NULL
-            OR figures.vanished + figures.changed + figures.students = 0);
+        -- Listing a whole semester takes too long.
+        SELECT coalesce(sum(changes), 0) INTO pending FROM attendrix_impl.waiting_courses();
+        IF pending <= 5000 THEN
+            -- Whatever keeps the workers from reading them becomes a finding here.
+            SELECT count(*) INTO pending FROM attendrix.pending_changes
+            WHERE why <> 'problem' AND (
+                figures.held_at IS NOT NULL
+                OR figures.vanished + figures.changed + figures.students = 0);
+        END IF;
     END IF;
 
     IF figures.held_at IS NOT NULL THEN

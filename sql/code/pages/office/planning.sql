@@ -58,8 +58,8 @@ CREATE FUNCTION attendrix_impl.typed_text(form jsonb, field text, most integer) 
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF length(attendrix_impl.typed(form, field)) > most THEN
-        PERFORM attendrix_impl.refuse(format('The %s may have at most %s characters.', field,
-            most));
+        PERFORM attendrix_impl.refuse(
+            format('The %s may have at most %s characters.', field, most));
     END IF;
     RETURN attendrix_impl.typed(form, field);
 END $$;
@@ -192,8 +192,7 @@ CREATE FUNCTION attendrix_impl.undone_state(stands jsonb, before jsonb, after js
 IMMUTABLE BEGIN ATOMIC
     SELECT stands || jsonb_object_agg(field, before -> field)
     FROM (VALUES ('{starts_at,ends_at}'::text[]), ('{venue}'),
-          ('{is_cancelled,cancellation_reason}'))
-             AS together (fields),
+                 ('{is_cancelled,cancellation_reason}')) AS together (fields),
          unnest(fields) AS field
     WHERE EXISTS (SELECT FROM unnest(fields) AS one WHERE before -> one <> after -> one)
     HAVING bool_and(stands -> field = after -> field);

@@ -13,8 +13,8 @@ BEGIN
     RETURN CASE
         WHEN published IS NOT NULL THEN json_build_object('published', published)
         WHEN files IS NOT NULL THEN json_build_object(
-            'files', files, 'version', attendrix_impl.call_importer('version'), 'at',
-            clock_timestamp(),
+            'files', files, 'version', attendrix_impl.call_importer('version'),
+            'at', clock_timestamp(),
             'closures', ARRAY(SELECT closure FROM attendrix_impl.closures() AS closure))
     END;
 END $$;
@@ -31,9 +31,9 @@ DECLARE
 BEGIN
     PERFORM attendrix_impl.call_importer('lock');
     IF attendrix_impl.call_importer('version') IS DISTINCT FROM form ->> 'version' THEN
-        PERFORM attendrix_impl.refuse('Nothing was published, because the timetable has changed '
-            'since you '
-                            'opened the page. This is what the sheets would change now.');
+        PERFORM attendrix_impl.refuse(
+            'Nothing was published, because the timetable has changed since you opened the page. '
+            'This is what the sheets would change now.');
     END IF;
     PERFORM set_config('attendrix.announce', (NOT form ? 'silent')::text, true);
     PERFORM attendrix_impl.call_importer('save', changes);

@@ -1,27 +1,5 @@
 -- What waits, a few courses at a time, so that the page is quick however much that is.
 
-CREATE FUNCTION attendrix_impl.waiting_courses() RETURNS TABLE (course text, changes bigint)
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET work_mem = '32MB' AS $$
-BEGIN
-    RETURN QUERY
-    -- A row that is back under another id cancels out.
-    SELECT key, greatest(sum(net) FILTER (WHERE net > 0), -sum(net) FILTER (WHERE net < 0))::bigint
-    FROM (
-        SELECT coalesce(seen ->> 'course_id', courses[1], '') AS key, 1 AS net
-        FROM attendrix_impl.waiting WHERE state = 'faulty'
-        UNION ALL
-        SELECT courses[1], sum(sign)
-        FROM attendrix_impl.waiting, LATERAL (VALUES (content, 1), (was_content, -1)) AS side (hash,
-             sign)
-        WHERE state IN ('changed', 'vanished') AND hash IS NOT NULL
-        GROUP BY hash, courses[1]
-    ) AS counted
-    WHERE net <> 0
-    GROUP BY key;
-END $$;
-COMMENT ON FUNCTION attendrix_impl.waiting_courses IS
-    'The courses whose items wait, and about how many do.';
-
 CREATE FUNCTION attendrix_impl.door_mark() RETURNS text
 STABLE RETURN (
     SELECT md5(concat(extract(epoch FROM changed_at), ' ', extract(epoch FROM held_at)))
@@ -138,8 +116,8 @@ BEGIN
             (attendrix_impl.scan(attendrix_impl.sources(), everywhere => false)).door);
         IF attendrix_impl.door_mark() IS DISTINCT FROM form ->> 'seen' THEN
             PERFORM attendrix_impl.refuse(
-                'Nothing was sent, because what waits has changed since you opened '
-                                'the page. Look at it again.');
+                'Nothing was sent, because what waits has changed since you opened the page. '
+                'Look at it again.');
         END IF;
         summary := 'Released ' || attendrix_impl.counted(attendrix_impl.release_scanned(
             (SELECT publishing FROM attendrix_impl.publishing), announce => action = 'release'
