@@ -33,12 +33,12 @@ pub struct Merged {
 struct Stored<'a> {
     at: usize,
     class: &'a Class,
-    unedited: Option<Class>,
+    unedited: Option<Box<Class>>,
 }
 
 impl Stored<'_> {
     fn sheet(&self) -> &Class {
-        self.unedited.as_ref().unwrap_or(self.class)
+        self.unedited.as_deref().unwrap_or(self.class)
     }
 }
 
@@ -46,20 +46,23 @@ pub fn hash(value: impl Hash) -> u64 {
     BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
 }
 
-/// Each planned class comes with its lesson, if it is of the import's own term.
+/// The planned classes come with their lessons, term by term. The first is the import's own.
 pub fn merge(
     before: &College,
-    mut planned: Vec<(Class, Option<usize>)>,
+    mut terms: Vec<Vec<(Class, usize)>>,
     courses: &[Course],
     memory: &mut Memory,
     calendar: Calendar,
     now: Instant,
 ) -> Merged {
     // The first import brings its past, by which the extension knows that a course has met.
-    planned.retain(|(class, _)| class.starts_at > now || before.memory.is_empty());
+    for term in &mut terms {
+        term.retain(|(class, _)| class.starts_at > now || before.memory.is_empty());
+    }
+    let planned: Vec<_> = terms.iter().flatten().map(|(class, _)| class).collect();
     let (mut merged, mut stored) = (Merged::default(), Vec::new());
     for (at, class) in before.classes.iter().enumerate() {
-        let one = Stored { at, class, unedited: unedited(class) };
+        let one = Stored { at, class, unedited: unedited(class).map(Box::new) };
         let has_season = memory.seasons.iter().any(|season| season.has(&class.course_id));
         if one.sheet().starts_at > now && has_season {
             stored.push(one)
@@ -67,15 +70,18 @@ pub fn merge(
             merged.keep(class)
         }
     }
-    stored.sort_by_key(|one| (one.sheet().starts_at, one.class.id));
+    stored.sort_by_cached_key(|one| (one.sheet().starts_at, one.class.id));
     let partners = partners(&stored, &planned, &before.courses, courses, calendar);
-    let rooms: HashSet<_> = planned.iter().filter_map(|(class, _)| class.room.clone()).collect();
+    let rooms: HashSet<_> = planned.iter().filter_map(|class| class.room.clone()).collect();
     let mut aside = SetAside::of(&memory.set_aside, now);
 
     let mut is_paired = vec![false; stored.len()];
     // By course and label, what its classes are now for, unless they differ in that.
     let mut heirs = HashMap::new();
-    for ((mut class, lesson), partner) in planned.into_iter().zip(partners) {
+    let planned = terms.into_iter().enumerate().flat_map(|(place, term)| {
+        term.into_iter().map(move |(class, lesson)| (class, (place == 0).then_some(lesson)))
+    });
+    for ((mut class, lesson), partner) in planned.zip(partners) {
         let Some(partner) = partner else {
             // Nobody need hear of a class that was never on.
             if !class.is_cancelled {
@@ -165,7 +171,7 @@ fn is_respelt(old: &Option<Text>, new: &Option<Text>, rooms: &HashSet<Text>) -> 
 /// For each planned class, the stored one that it is.
 fn partners(
     stored: &[Stored],
-    planned: &[(Class, Option<usize>)],
+    planned: &[&Class],
     old_courses: &[Course],
     new_courses: &[Course],
     calendar: Calendar,
@@ -195,7 +201,7 @@ fn partners(
         .map(|hash| hash.map(u64::cast_signed))
     };
     let gone: Vec<_> = stored.iter().map(|one| likeness(one.sheet(), &old_names)).collect();
-    let come: Vec<_> = planned.iter().map(|(class, _)| likeness(class, &new_names)).collect();
+    let come: Vec<_> = planned.iter().map(|class| likeness(class, &new_names)).collect();
     let [gone, come] = [&gone, &come].map(|all| Vec::from_iter(all.iter().map(|one| &one[..])));
     let mut is_taken = vec![false; stored.len()];
     for (old, new) in pair_up(&gone, &come) {
@@ -210,7 +216,7 @@ fn partners(
     {
         left.entry(slot(one.sheet())).or_default().push_back(old);
     }
-    for (partner, (class, _)) in partners.iter_mut().zip(planned) {
+    for (partner, class) in partners.iter_mut().zip(planned) {
         let is_free = partner.is_none() && may_move(class);
         let Some(left) = is_free.then(|| left.get_mut(&slot(class))).flatten() else { continue };
         let start = |old: &usize| stored[*old].sheet().starts_at;

@@ -104,11 +104,9 @@ pub fn apply(
         season.audiences = all.into_values().collect();
         seats::add(&mut seats, season, &people, listed)?;
 
-        let is_own = own.is_none();
-        classes
-            .extend(planned.classes.into_iter().map(|(class, at)| (class, is_own.then_some(at))));
+        classes.push(planned.classes);
         courses.extend(planned.courses);
-        if is_own {
+        if own.is_none() {
             found.notes.extend(planned.notes);
             own = Some((schedule, casts));
         }
