@@ -5,6 +5,7 @@ mod announcements;
 mod app;
 mod browser;
 mod editing;
+mod mixed;
 mod oidc;
 mod repeats;
 mod sheets;

@@ -19,6 +19,13 @@ STABLE RETURN jsonb_build_object(
 COMMENT ON FUNCTION attendrix_impl.place_of IS
     'When, where and with whom a version was, in local time.';
 
+CREATE FUNCTION attendrix_impl.is_taken_over(item attendrix_impl.published, gone jsonb)
+RETURNS boolean
+STABLE RETURN (gone ->> 'app_id')::uuid <> (item).app_id
+    AND (gone ->> 'starts_at')::timestamptz <> (item).starts_at;
+COMMENT ON FUNCTION attendrix_impl.is_taken_over IS
+    'Whether an item that had gone is now another class, which only reuses its calendar events.';
+
 CREATE FUNCTION attendrix_impl.last_change(item attendrix_impl.published) RETURNS jsonb
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -30,7 +37,8 @@ BEGIN
     was := attendrix_impl.place_of(latest.before);
     RETURN CASE
         WHEN latest.is_announced IS NOT TRUE OR NOT item.is_on THEN '{}'
-        WHEN latest.verb = 'restored' THEN '{"mark": "back"}'
+        WHEN latest.verb = 'restored' AND NOT attendrix_impl.is_taken_over(item, latest.before)
+            THEN '{"mark": "back"}'
         WHEN latest.verb = 'moved' AND was <> attendrix_impl.place_of(attendrix_impl.version(item))
             THEN jsonb_build_object('mark', 'moved', 'was', was)
         ELSE '{}'::jsonb
@@ -57,7 +65,8 @@ BEGIN
         JOIN attendrix_impl.published AS item ON item.item_id = ANY (ARRAY[own.item_id])
     ), vacated AS (
         -- Their classes that were deleted, or went to another day, leave no row where they were.
-        SELECT DISTINCT ON (item.item_id, was.starts_at) item, was.*, before
+        SELECT DISTINCT ON (item.item_id, was.starts_at) item, was.*, before,
+               verb = 'removed' AND attendrix_impl.is_taken_over(item, before) AS is_taken_over
         FROM (SELECT course_id FROM attendrix_impl.seat WHERE user_id = person
               UNION
               SELECT course_id FROM attendrix_impl.published WHERE teacher_id = person) AS own
@@ -99,9 +108,11 @@ BEGIN
     SELECT starts_at::date, starts_at::date, starts_at, false,
            attendrix_impl.entry(item) || attendrix_impl.place_of(before) || jsonb_build_object(
                'is_over', ends_at <= now(), 'reason', attendrix_impl.reason_of(item))
-           || CASE WHEN attendrix_impl.is_served(item) THEN jsonb_build_object(
-                  'mark', 'left', 'goes_to', attendrix_impl.place_of(attendrix_impl.version(item)))
-                      ELSE '{}'
+           || CASE WHEN is_taken_over THEN '{"mark": "cancelled", "reason": null}'
+                   WHEN attendrix_impl.is_served(item) THEN jsonb_build_object(
+                       'mark', 'left',
+                       'goes_to', attendrix_impl.place_of(attendrix_impl.version(item)))
+                   ELSE '{}'
               END
     FROM vacated
     -- Beside a row that has taken its place, it would say that the class is off.

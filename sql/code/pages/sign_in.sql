@@ -80,7 +80,7 @@ BEGIN
         WHERE secret_hash = attendrix_impl.hashed(sign_out.session)
     ), ended AS (
         DELETE FROM attendrix_impl.session AS known USING own
-        WHERE known.address = own.address
+        WHERE (known.address = own.address OR known.user_id = own.user_id)
           AND (known.secret_hash = own.secret_hash OR everywhere AND own.expires_at > now())
         RETURNING known.user_id, known.device_id
     )

@@ -165,6 +165,13 @@ BEGIN
     SET cancelled_at = now()
     WHERE announcement.id = earlier.id AND cancelled_at IS NULL;
     PERFORM attendrix_impl.schedule_announcement(earlier.id);
+    -- Or they would seem to wait until quiet hours end.
+    UPDATE attendrix.notification_log SET due_at = now()
+    WHERE (user_id, dedup_key) IN (
+        SELECT user_id, dedup_key FROM attendrix.notification_log
+        WHERE expires_at = earlier.expires_at AND subject = 'announcement:' || earlier.id
+          AND due_at > now() AND outcome = 'held'
+        FOR UPDATE SKIP LOCKED);
 END $$;
 COMMENT ON FUNCTION attendrix.cancel_announcement IS
     'Cancels an announcement that has not left. With stop_rest it may have, and those who are '

@@ -29,10 +29,11 @@ pub fn with_edits(edited: &Class, old: &Class, new: Class) -> Class {
     if edited.starts_at == old.starts_at {
         take_changed!(starts_at ends_at);
     }
-    // A holiday on its slot's day is nothing to a class that was moved off it.
-    if edited.starts_at.date_naive() == old.starts_at.date_naive() && !edited.is_cancelled
-        || old.is_cancelled
-    {
+    // A holiday that comes or goes is nothing to a class that was moved off its day, or that was
+    // called off or put on by hand.
+    let why_off = |class: &Class| class.is_cancelled.then(|| class.reason.clone());
+    let is_same_day = edited.starts_at.date_naive() == old.starts_at.date_naive();
+    if why_off(edited) == why_off(old) && (is_same_day || old.is_cancelled) {
         take_changed!(is_cancelled reason);
     }
     class.as_imported = serde_json::to_string(&new).ok().map(Text::from);

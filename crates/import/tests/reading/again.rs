@@ -177,6 +177,24 @@ fn an_edit_by_hand_lasts_until_the_sheet_changes_its_slot() {
 }
 
 #[test]
+fn a_holiday_that_comes_and_goes_leaves_what_was_decided_by_hand() {
+    let mut office = Office::usual();
+    edit(&mut office, "2027-01-18 09", |class| class.is_cancelled = true);
+    edit(&mut office, "2027-01-25 09", |class| class.room = Some("Annexe".into()));
+    let before = office.classes();
+    office.import(&[(Holidays, "Name,Date\nSnow,2027-01-18\nSnow,2027-01-25")]);
+    assert!(!office.classes().concat().contains("Annexe"));
+    office.import(&[(Holidays, "Name,Date\nSnow,2027-01-23")]);
+    assert_eq!(office.classes(), before);
+
+    office.import(&[(Holidays, "Name,Date\nSnow,2027-02-01")]);
+    edit(&mut office, "2027-02-01 09", |class| class.is_cancelled = false);
+    let before = office.classes();
+    office.import(&[(Holidays, "Name,Date\nIce,2027-02-01")]);
+    assert_eq!(office.classes(), before);
+}
+
+#[test]
 fn a_class_that_was_added_by_hand_follows_its_group_to_a_new_name() {
     let mut office = Office::usual();
     let of_a = office.college.classes.iter().find(|class| class.lab_group.as_deref() == Some("A"));

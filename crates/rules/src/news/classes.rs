@@ -30,6 +30,8 @@ pub struct Circumstances<'a, 'c> {
     pub is_announced: &'c dyn Fn(&Version) -> bool,
     /// A gain that is told however routine it looks.
     pub is_pressing: &'c dyn Fn(&Version) -> bool,
+    /// Whether a loss and a gain that share neither row nor start may be one move.
+    pub may_pair: &'c dyn Fn(&Version, &Version) -> bool,
     /// Whose weeks the weekly slots follow.
     pub zone: Zone,
     pub now: Instant,
@@ -114,7 +116,9 @@ pub fn compare<'a>(
     let mut all: Vec<_> = changes_of_teacher(&old, &new, at.now).map(moved).collect();
 
     let same_id = |old: &Entry<'_>, new: &Entry<'_>| old.class.course == new.class.course;
-    let is_near = |old: &Entry<'_>, new: &Entry<'_>| (old.start - new.start).abs() <= LONGEST_MOVE;
+    let is_near = |old: &Entry<'_>, new: &Entry<'_>| {
+        (old.start - new.start).abs() <= LONGEST_MOVE && (at.may_pair)(old.class, new.class)
+    };
     let (lost, gained) = (&mut lost, &mut gained);
     let mut pairs = pair(lost, gained, |old, new| old.class.app_id == new.class.app_id);
     pairs.extend(pair(lost, gained, |old, new| same_id(old, new) && old.start == new.start));
@@ -122,6 +126,19 @@ pub fn compare<'a>(
     let is_silent = |entry: &mut &Entry<'_>| !(at.is_announced)(entry.class);
     let silently_lost: Vec<_> = lost.extract_if(.., is_silent).collect();
     let silently_gained: Vec<_> = gained.extract_if(.., is_silent).collect();
+    // Where one has no partner, the order of time would give each later class the wrong one.
+    let mut surplus: HashMap<Course, i32> = HashMap::new();
+    lost.iter().for_each(|old| *surplus.entry(old.course).or_default() += 1);
+    gained.iter().for_each(|new| *surplus.entry(new.course).or_default() -= 1);
+    for days in [1, 7] {
+        let period = |entry: &Entry<'_>| (at.zone.local(entry.start).num_days_from_ce() - 1) / days;
+        pairs.extend(pair(lost, gained, |old, new| {
+            surplus[&old.course] != 0
+                && same_id(old, new)
+                && is_near(old, new)
+                && period(old) == period(new)
+        }));
+    }
     pairs.extend(pair(lost, gained, |old, new| same_id(old, new) && is_near(old, new)));
     pairs.extend(pair(lost, gained, |old, new| old.start == new.start));
     pairs.extend(pair(lost, gained, is_near));

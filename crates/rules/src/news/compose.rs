@@ -20,6 +20,7 @@ use crate::zone::Zone;
 
 /// News of a class that begins this soon may use the places that the cap keeps for it.
 const IMMINENT: TimeDelta = TimeDelta::hours(1);
+const MOVE: &str = "class_rescheduled";
 
 /// What to note once a student's news has been sent, or dropped for good.
 #[derive(Clone, Debug, Serialize)]
@@ -127,12 +128,14 @@ pub fn word(
             candidate.facts = Some(Facts::Superseded("a newer change took its place".into()));
             continue;
         };
-        let key = (&person.standing, timetable.name_of(person));
+        let hears_of_moves = !person.switches.contains_key(MOVE)
+            && catalogue.types.get(MOVE).is_none_or(|kind| kind.enabled);
+        let key = (&person.standing, timetable.name_of(person), hears_of_moves);
         alike.entry(key).or_default().push((candidate, person));
     }
     let mut tellings = Vec::new();
-    for ((standing, name), members) in alike {
-        let outcome = timetable.outcome(standing, name);
+    for ((standing, name, hears_of_moves), members) in alike {
+        let outcome = timetable.outcome(standing, name, hears_of_moves);
         for (candidate, person) in members {
             tellings.push(desk.word(candidate, person, &outcome));
         }
@@ -327,7 +330,7 @@ fn type_of(change: &Change<'_>) -> &'static str {
     match (change.subject().kind, change.verb) {
         (Kind::Class, Verb::Cancelled) => "class_cancelled",
         (Kind::Class, Verb::Added) => "extra_class_added",
-        (Kind::Class, Verb::Restored | Verb::Moved) => "class_rescheduled",
+        (Kind::Class, Verb::Restored | Verb::Moved) => MOVE,
         (Kind::AcademicEvent, _) => "academic_event_changed",
         (_, Verb::Added) => "task_published",
         _ => "task_changed",

@@ -231,7 +231,12 @@ impl<'a> Timetable<'a> {
         self.named.get(&person.user_id).copied()
     }
 
-    pub fn outcome(&self, standing: &'a Standing, name: Option<Uuid>) -> Outcome<'a> {
+    pub fn outcome(
+        &self,
+        standing: &'a Standing,
+        name: Option<Uuid>,
+        hears_of_moves: bool,
+    ) -> Outcome<'a> {
         let of_courses = standing.courses.iter().filter_map(|id| self.by_course.get(id.as_str()));
         let mut items: Vec<&Item> = of_courses.flatten().copied().collect();
         items.sort_by_key(|item| item.now.item_id);
@@ -240,6 +245,7 @@ impl<'a> Timetable<'a> {
             timetable: self,
             standing,
             name,
+            hears_of_moves,
             first_news: items.iter().filter_map(|it| standing.first_news(it, self.through)).min(),
             items,
             had: standing.seats_after(standing.since),
@@ -258,6 +264,7 @@ struct Student<'a, 't> {
     timetable: &'t Timetable<'a>,
     standing: &'a Standing,
     name: Option<Uuid>,
+    hears_of_moves: bool,
     first_news: Option<i64>,
     items: Vec<&'a Item>,
     had: Vec<&'a Seat>,
@@ -342,6 +349,15 @@ impl<'a> Student<'a, '_> {
                     || is_handed_over
                     || is_declared
                     || knowledge.in_doubt.contains(&class.item_id)
+            },
+            may_pair: &|old, new| {
+                let item = |class: &Version| self.timetable.items.get(&class.item_id);
+                let title = |class| item(class)?.details.as_ref()?.get("title")?.as_str();
+                let titles = title(old).zip(title(new));
+                // As half of a move, a cancellation would be lost on whoever switched moves off.
+                let is_off = item(old).is_some_and(|item| !item.now.is_on);
+                titles.is_none_or(|(old, new)| fold(Some(old)) == fold(Some(new)))
+                    && (self.hears_of_moves || !is_off)
             },
             zone,
             now,

@@ -87,6 +87,7 @@ impl Case {
             met: &past.map(|class| class.course.as_str()).collect::<HashSet<_>>(),
             is_announced: &|class| !self.silent.contains(&class.app_id.as_u128()),
             is_pressing: &|class| self.extra.contains(&class.app_id.as_u128()),
+            may_pair: &|_, _| true,
             zone,
             now: NOW,
         };
@@ -129,6 +130,8 @@ fn each_pair_of_agendas_has_its_news() {
         ("a longer break", case(wed, "1 alg 9 09:00-09:40 R1, 2 alg 9 10:00-10:40 R1"), "1>1 >2"),
         ("half is elsewhere", case(wed, "1 alg 9 09:00-09:50 R1, 2 alg 9 09:50-10:40 R9"), "1>1 >2"),
         ("one half goes", case(halves, "1 alg 9 09:00-09:45 R1"), "2>"),
+        ("another group, with a week off", case("1 alg 9 12:00-13:00 R1, 2 alg 16 12:00-13:00 R1, 3 alg 23 12:00-13:00 R1", "4 alg 10 11:00-12:00 R1, 6 alg 24 11:00-12:00 R1"), "1>4 2> 3>6"),
+        ("one with an extra class", case("1 alg 9 12:00-13:00 R1", "4 alg 7 11:00-12:00 R1, 5 alg 9 11:00-12:00 R1"), ">4 1>5"),
         ("ids shift by one", case(wed, "2 alg 9 09:00-10:40 R1, 1 alg 10 09:00-10:40 R1"), ">1"),
         ("a course's name", bare(wed, "1 alg=Geometry 9 09:00-10:40 R1"), ""),
         ("a course's id", seats("alg", "x", bare(wed, "1 x=alg 9 09:00-10:40 R1")), ""),

@@ -98,9 +98,9 @@ impl<'r> Reader<'r> {
         let lines: Vec<Vars> =
             lines.iter().take(LINES).map(|line| compact(self.vars_of_line(line))).collect();
 
-        let explained = all
-            .iter()
-            .filter(|one| one.change.verb == Verb::Cancelled || self.reason(one).is_some());
+        let explained = all.iter().filter(|one| {
+            matches!(one.change.verb, Verb::Cancelled | Verb::Moved) || self.reason(one).is_some()
+        });
         let reasons: Vec<Option<&str>> = explained.map(|one| self.reason(one)).collect();
         let is_shared = reasons.windows(2).all(|pair| pair[0] == pair[1]);
         // An event's name is as grave as a reason may be: a day of mourning.

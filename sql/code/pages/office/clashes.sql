@@ -1,6 +1,6 @@
 -- What the office is warned of before it puts a class somewhere.
 
-CREATE FUNCTION attendrix_impl.clashes_of(steps attendrix_impl.step[], is_undoing boolean)
+CREATE FUNCTION attendrix_impl.clashes_of(steps attendrix_impl.step[], undone bigint)
 RETURNS jsonb
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_custom_plan AS $$
 BEGIN
@@ -60,8 +60,9 @@ BEGIN
             SELECT starts_at, jsonb_build_object(
                 'title', concat('closed', ' (' || reason || ')'), 'starts_at', starts_at,
                 'is_holiday', true)
-            FROM placed JOIN attendrix_impl.closures() ON starts_at < until AND ends_at > since
-            WHERE has_new_time AND NOT is_undoing
+            FROM placed
+            JOIN attendrix_impl.closures() AS closure ON starts_at < until AND ends_at > since
+            WHERE has_new_time AND closure.id IS DISTINCT FROM undone
         )
         SELECT coalesce(jsonb_agg(shown ORDER BY at, shown), '[]') FROM clash);
 END $$;

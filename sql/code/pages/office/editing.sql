@@ -152,8 +152,9 @@ BEGIN
     END IF;
 
     warning := jsonb_build_object(
-        'steps', attendrix_impl.shown_steps(steps), 'clashes',
-        attendrix_impl.clashes_of(steps, action = 'undo'),
+        'steps', attendrix_impl.shown_steps(steps),
+        'clashes', attendrix_impl.clashes_of(
+            steps, undone => CASE action WHEN 'undo' THEN (form ->> 'id')::bigint END),
         'skipped', skipped);
     IF (action = 'close' OR cardinality(steps) > 1 AND action <> 'undo' OR skipped > 0
         OR warning -> 'clashes' <> '[]')
@@ -167,9 +168,9 @@ BEGIN
         WHEN 'close' THEN to_json((attendrix_impl.typed_day(form)
             + coalesce(attendrix_impl.typed_time(form, 'start'), '00:00'))::timestamptz) #>> '{}'
     END;
-    made := attendrix_impl.record_action(actor, action,
-                                         attendrix_impl.edit_in_words(action, steps, form), reason,
-                               subject, fingerprint);
+    made := attendrix_impl.record_action(
+        actor, action, attendrix_impl.edit_in_words(action, steps, form), reason, subject,
+        fingerprint);
     PERFORM attendrix_impl.take_steps(steps, made, reason);
     RETURN '{}';
 END $$;

@@ -20,12 +20,12 @@ STABLE RETURN (
 COMMENT ON FUNCTION attendrix_impl.undoing_of IS 'The action that undid this one, if any.';
 
 CREATE FUNCTION attendrix_impl.closures()
-RETURNS TABLE (since timestamptz, until timestamptz, reason text)
+RETURNS TABLE (id bigint, since timestamptz, until timestamptz, reason text)
 STABLE BEGIN ATOMIC
-    SELECT at, (at::date + 1)::timestamptz, reason
-    FROM (SELECT subject::timestamptz, reason FROM attendrix_impl.office_action
+    SELECT id, at, (at::date + 1)::timestamptz, reason
+    FROM (SELECT id, subject::timestamptz, reason FROM attendrix_impl.office_action
           WHERE action = 'close' AND attendrix_impl.undoing_of(id) IS NULL OFFSET 0)
-        AS closed (at, reason)
+        AS closed (id, at, reason)
     WHERE at::date >= current_date;
 END;
 COMMENT ON FUNCTION attendrix_impl.closures IS 'The days to come that the office has closed.';

@@ -150,8 +150,8 @@ DECLARE
 BEGIN
     SELECT * INTO item FROM attendrix_impl.current_classes(ARRAY[attendrix_impl.as_uuid(model[1])]);
     IF NOT FOUND THEN
-        PERFORM attendrix_impl.refuse('Choose again whom the class is for. The timetable has '
-            'changed.');
+        PERFORM attendrix_impl.refuse(
+            'Choose again whom the class is for. The timetable has changed.');
     END IF;
     item.lab_group := CASE WHEN model[2] IS NULL THEN item.lab_group END;
     wanted := attendrix_impl.typed_state(form,
