@@ -98,8 +98,10 @@ impl<'r> Reader<'r> {
         let lines: Vec<Vars> =
             lines.iter().take(LINES).map(|line| compact(self.vars_of_line(line))).collect();
 
+        // A digest gives it as the reason for cancelling, or else as that of all its changes.
+        let cancelled = count(&[Kind::Class], Some(Verb::Cancelled));
         let explained = all.iter().filter(|one| {
-            matches!(one.change.verb, Verb::Cancelled | Verb::Moved) || self.reason(one).is_some()
+            cancelled == 0 || one.change.verb == Verb::Cancelled || self.reason(one).is_some()
         });
         let reasons: Vec<Option<&str>> = explained.map(|one| self.reason(one)).collect();
         let is_shared = reasons.windows(2).all(|pair| pair[0] == pair[1]);
@@ -108,7 +110,7 @@ impl<'r> Reader<'r> {
         let mut vars = changes.first().cloned().unwrap_or_default();
         vars.extend(object(json!({
             "count": all.len(),
-            "cancelled": count(&[Kind::Class], Some(Verb::Cancelled)),
+            "cancelled": cancelled,
             "moved": count(&[Kind::Class], Some(Verb::Moved)),
             "restored": count(&[Kind::Class], Some(Verb::Restored)),
             "added": count(&[Kind::Class], Some(Verb::Added)),
