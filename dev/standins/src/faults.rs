@@ -33,6 +33,12 @@ pub enum Effect {
     Trickle,
 }
 
+impl Effect {
+    fn applies_first(&self) -> bool {
+        matches!(self, Self::ReplyAfter(_) | Self::HangAfter | Self::DropAfter | Self::RubbishAfter)
+    }
+}
+
 impl From<Reply> for Effect {
     fn from(reply: Reply) -> Self {
         Effect::Reply(reply)
@@ -147,6 +153,7 @@ pub struct FaultId(pub(crate) usize);
 struct Rule {
     /// `None` once cleared; the count outlives the rule.
     fault: Option<Fault>,
+    drawn: u64,
     fired: u64,
 }
 
@@ -159,7 +166,7 @@ pub(crate) struct Script {
 impl Script {
     pub fn add(&self, fault: Fault) -> FaultId {
         let mut rules = self.rules.lock();
-        rules.push(Rule { fault: Some(fault), fired: 0 });
+        rules.push(Rule { fault: Some(fault), drawn: 0, fired: 0 });
         FaultId(rules.len() - 1)
     }
 
@@ -187,13 +194,13 @@ impl Script {
     ) -> Option<(FaultId, Effect)> {
         for (index, rule) in self.rules.lock().iter_mut().enumerate() {
             let Some(fault) = &mut rule.fault else { continue };
-            if fault.times == Some(rule.fired) || !fault.matches(route, request, &concerns) {
+            if fault.times == Some(rule.drawn) || !fault.matches(route, request, &concerns) {
                 continue;
             }
             if fault.skip > 0 {
                 fault.skip -= 1;
             } else if fault.chance.as_mut().is_none_or(|(chance, rng)| rng.f64() < *chance) {
-                rule.fired += 1;
+                rule.drawn += 1;
                 return Some((FaultId(index), fault.effect.clone()));
             }
         }
@@ -207,31 +214,23 @@ impl Script {
         apply: impl Future<Output = Outcome>,
     ) -> Outcome {
         let Some((id, effect)) = drawn else { return apply.await };
-        let rubbish = || Outcome::Reply(Reply::new(200, &b"\xff\xfe{\"id\":\x00\xc3\x28"[..]));
-        let instead = match effect {
-            Effect::Reply(reply) => return Outcome::Reply(reply),
-            Effect::DropBefore => return Outcome::Drop,
-            Effect::RubbishBefore => return rubbish(),
+        let mut apply = pin!(apply);
+        let applied = if effect.applies_first() { Some((&mut apply).await) } else { None };
+        self.rules.lock()[id.0].fired += 1;
+        match effect {
+            Effect::Reply(reply) | Effect::ReplyAfter(reply) => return Outcome::Reply(reply),
+            Effect::DropBefore | Effect::DropAfter => return Outcome::Drop,
+            Effect::RubbishBefore | Effect::RubbishAfter => {
+                return Outcome::Reply(Reply::new(200, &b"\xff\xfe{\"id\":\x00\xc3\x28"[..]));
+            }
             Effect::Trickle => return Outcome::Trickle,
-            Effect::Hang => {
-                self.until_cleared(id).await;
-                return apply.await;
-            }
-            Effect::Delay(delay) => {
-                tokio::time::sleep(delay).await;
-                return apply.await;
-            }
-            Effect::HangAfter => {
-                let outcome = apply.await;
-                self.until_cleared(id).await;
-                return outcome;
-            }
-            Effect::ReplyAfter(reply) => Outcome::Reply(reply),
-            Effect::DropAfter => Outcome::Drop,
-            Effect::RubbishAfter => rubbish(),
-        };
-        apply.await;
-        instead
+            Effect::Hang | Effect::HangAfter => self.until_cleared(id).await,
+            Effect::Delay(delay) => tokio::time::sleep(delay).await,
+        }
+        match applied {
+            Some(outcome) => outcome,
+            None => apply.await,
+        }
     }
 
     async fn until_cleared(&self, id: FaultId) {

@@ -176,7 +176,8 @@ impl Standins {
         self.world.script.clear(None);
     }
 
-    /// How often this rule has fired; `counts().faults` is the total.
+    /// How often this rule has fired; `counts().faults` is the total. An effect that applies its
+    /// request first counts only once that is done, so a test that waits for it sees the writes.
     pub fn fired(&self, id: FaultId) -> u64 {
         self.world.script.fired(Some(id))
     }

@@ -284,6 +284,34 @@ fn a_push_is_delivered_once_per_key_and_mistakes_are_recorded() {
     assert_eq!(push(&s, &message(5, "Hi")).unwrap().headers["retry-after"], "1");
 }
 
+#[track_caller]
+fn wait_until(has_fired: impl Fn() -> bool) {
+    let started = Instant::now();
+    while !has_fired() {
+        assert!(started.elapsed() < Duration::from_secs(30), "the fault never fired");
+        std::thread::yield_now();
+    }
+}
+
+#[test]
+fn a_fault_that_follows_its_request_has_fired_only_once_that_is_applied() {
+    let student = Student::new();
+    let s = &student.0;
+    let reply = s.inject(Fault::google(Effect::HangAfter).route(Route::Batch));
+    let part = s.inject(Fault::google(Effect::Hang).parts());
+    let seen = std::thread::scope(|scope| {
+        scope.spawn(|| student.insert_batch(2));
+        wait_until(|| s.fired(part) == 1);
+        let early = s.fired(reply);
+        s.clear_fault(part);
+        wait_until(|| s.fired(reply) == 1);
+        let writes = s.counts().google.writes;
+        s.clear_faults();
+        (early, writes)
+    });
+    assert_eq!(seen, (0, 2));
+}
+
 #[test]
 fn a_request_hangs_until_the_fault_is_cleared() {
     let s = Standins::start();
@@ -291,11 +319,7 @@ fn a_request_hangs_until_the_fault_is_cleared() {
     try_send(&s, "POST /control/faults", &[("content-type", "application/json")], order).unwrap();
     std::thread::scope(|scope| {
         let held = scope.spawn(|| push(&s, &message(1, "Hi")).unwrap().status);
-        let started = Instant::now();
-        while s.counts().faults == 0 {
-            assert!(started.elapsed() < Duration::from_secs(30), "the push never arrived");
-            std::thread::yield_now();
-        }
+        wait_until(|| s.counts().faults == 1);
         let during = s.counts().onesignal;
         s.clear_faults();
         assert_eq!((during.in_flight, during.deliveries, held.join().unwrap()), (1, 0, 200));
