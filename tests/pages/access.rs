@@ -7,7 +7,7 @@ use attendrix_sandbox::{Visitor, workspace};
 use attendrix_tests::OrFail;
 
 use crate::browser::Browser;
-use crate::support::{AARAV, AKHIL, OFFICE, Site, assert_says, sent_on, token};
+use crate::support::{AARAV, AKHIL, OFFICE, Site, act, assert_says, sent_on, token};
 
 const OWN: [&str; 8] =
     ["/", "/day", "/week", "/inbox", "/attendance", "/settings", "/export", "/report"];
@@ -21,9 +21,7 @@ fn office_pages(site: &Site, clerk: &Visitor, words: &str) -> Vec<String> {
         ("title", words),
         ("body", words),
     ];
-    let confirm = clerk.submit("/office/announce", &typed).or_fail();
-    let announcement =
-        sent_on(&clerk.post("/office/announce", &Visitor::form(&confirm, &typed)).or_fail());
+    let announcement = act(clerk, "/office/announce", &typed);
     let action = sent_on(
         &clerk.submit(&site.class_page(4), &[("action", "cancel"), ("reason", words)]).or_fail(),
     );

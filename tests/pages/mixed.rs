@@ -3,17 +3,7 @@
 use attendrix_sandbox::Visitor;
 use attendrix_tests::{OrFail, eventually};
 
-use crate::support::{AARAV, AKHIL, OFFICE, Site, assert_page, assert_says, sent_on};
-
-/// Sends a form, and confirms it if asked to. Returns the action's page.
-#[track_caller]
-fn act(clerk: &Visitor, page: &str, typed: &[(&str, &str)]) -> String {
-    let answer = clerk.submit(page, typed).or_fail();
-    if answer.status == 303 {
-        return sent_on(&answer);
-    }
-    sent_on(&clerk.post(page, &Visitor::form(&answer, typed)).or_fail())
-}
+use crate::support::{AARAV, AKHIL, OFFICE, Site, act, assert_page, assert_says, sent_on};
 
 /// A class like the first of one day, in the afternoon of another.
 fn add(site: &Site, clerk: &Visitor, like: u64, day: u64) -> String {

@@ -6,7 +6,7 @@ use attendrix_tests::{OrFail, World};
 
 use crate::at_each_width;
 use crate::browser::Browser;
-use crate::support::{AARAV, AKHIL, OFFICE, Site, assert_page, sent_on, token};
+use crate::support::{AARAV, AKHIL, OFFICE, Site, act, assert_page, sent_on, token};
 
 at_each_width!(the_office_uploads_a_sheet_sees_what_is_wrong_and_publishes, with_no_script);
 fn the_office_uploads_a_sheet_sees_what_is_wrong_and_publishes(width: u32) {
@@ -125,8 +125,7 @@ fn a_closed_day_stays_closed_and_can_be_reopened_after_a_sheet() {
     let site = Site::college();
     let (clerk, tuesday) = (site.visitor(OFFICE), site.day(1));
     let typed = [("action", "close"), ("day", &*tuesday), ("reason", "Snow")];
-    let confirm = clerk.submit("/office/close", &typed).or_fail();
-    let closure = sent_on(&clerk.post("/office/close", &Visitor::form(&confirm, &typed)).or_fail());
+    let closure = act(&clerk, "/office/close", &typed);
     site.assert_mailed(AKHIL, 1, &["Snow"]);
     let moved = [("action", "move"), ("day", &*tuesday), ("start", "15:00"), ("end", "16:00")];
     assert_page(&clerk.submit(&site.class_page(4), &moved).or_fail(), 200, "it is closed (Snow)");
@@ -180,9 +179,7 @@ fn a_sheet_that_catches_up_keeps_a_cancellation_and_a_shared_address_needs_a_tic
         ("end", "16:30"),
         ("room", "Great Hall"),
     ];
-    let page = site.class_page(1);
-    let confirm = clerk.submit(&page, &typed).or_fail();
-    sent_on(&clerk.post(&page, &Visitor::form(&confirm, &typed)).or_fail());
+    act(&clerk, &site.class_page(1), &typed);
     site.sql(&format!("UPDATE attendrix_timetable.classes SET is_cancelled = true WHERE starts_at = '{wednesday} 15:00 Europe/London'"));
     let told = site.mailed(AKHIL).len();
     let sheet =

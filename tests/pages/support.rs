@@ -168,6 +168,16 @@ pub fn sent_on(page: &Page) -> String {
     page.header("location").to_owned()
 }
 
+/// Sends a form, and confirms it if asked to. Returns the action's page.
+#[track_caller]
+pub fn act(clerk: &Visitor, page: &str, typed: &[(&str, &str)]) -> String {
+    let answer = clerk.submit(page, typed).or_fail();
+    if answer.status == 303 {
+        return sent_on(&answer);
+    }
+    sent_on(&clerk.post(page, &Visitor::form(&answer, typed)).or_fail())
+}
+
 #[track_caller]
 pub fn assert_says(text: &str, words: &str) {
     assert!(text.contains(words), "no \"{words}\" in:\n{text}");

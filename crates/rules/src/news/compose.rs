@@ -128,8 +128,7 @@ pub fn word(
             candidate.facts = Some(Facts::Superseded("a newer change took its place".into()));
             continue;
         };
-        let hears_of_moves = !person.switches.contains_key(MOVE)
-            && catalogue.types.get(MOVE).is_none_or(|kind| kind.enabled);
+        let hears_of_moves = switched_off(MOVE, Some(MOVE), person, catalogue).is_none();
         let key = (&person.standing, timetable.name_of(person), hears_of_moves);
         alike.entry(key).or_default().push((candidate, person));
     }
@@ -353,13 +352,23 @@ fn type_of_all(all: &[&Difference<'_>]) -> Option<&'static str> {
 /// Why the student is not to hear this.
 fn stop(change: &Change<'_>, person: &Person, catalogue: &Catalogue) -> Option<Facts> {
     let name = type_of(change);
+    let switch = match (change.subject().kind, change.verb) {
+        (_, Verb::Restored) => None,
+        (Kind::Exam, Verb::Cancelled | Verb::Moved) => Some("exam_reminder"),
+        _ => Some(name),
+    };
+    switched_off(name, switch, person, catalogue)
+}
+
+/// Whether a type is off for everyone, or the student's own switch for it is.
+fn switched_off(
+    name: &str,
+    switch: Option<&str>,
+    person: &Person,
+    catalogue: &Catalogue,
+) -> Option<Facts> {
     if catalogue.types.get(name).is_some_and(|kind| !kind.enabled) {
         return Some(Facts::SwitchedOff("this type is switched off for everyone".into()));
     }
-    let switch = match (change.subject().kind, change.verb) {
-        (_, Verb::Restored) => return None,
-        (Kind::Exam, Verb::Cancelled | Verb::Moved) => "exam_reminder",
-        _ => name,
-    };
-    person.switches.get(switch).cloned()
+    person.switches.get(switch?).cloned()
 }
