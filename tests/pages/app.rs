@@ -71,6 +71,23 @@ fn the_office_edits_the_stock_tables(schema: Schema) {
     assert_page(&clerk.get("/office/sheets").or_fail(), 200, "kept by an app");
 }
 
+#[test]
+fn an_apps_group_with_a_plus_in_its_name_is_shown_among_what_waits() {
+    let world = World::new();
+    let algebra = world.add_course("Algebra");
+    let asha = world.add_student("Asha Nair", &[&algebra]);
+    world.add_lab(&algebra, "A + B", 600);
+    let site = open_office(world);
+    site.wait_until_idle();
+    site.sql("SELECT attendrix.hold_changes()");
+    let seat = serde_json::json!([{"courseId": algebra.id, "labSubBatch": {"sub_batch": "A + B"}}]);
+    site.rows("UPDATE users SET enrolled_courses = $2 WHERE id = $1", &[&asha, &seat]);
+    let clerk = site.visitor(OFFICE);
+    let page = || clerk.get("/office/waiting").or_fail().body;
+    eventually("her new seat waits", || page().contains("Joins"));
+    assert_says(&page().to_uppercase(), "(GROUP A + B)");
+}
+
 at_each_width!(a_student_of_an_app_sees_exams_attendance_and_reports);
 fn a_student_of_an_app_sees_exams_attendance_and_reports(width: u32) {
     let world = World::builder().with_example_timetable().without_setup().start();

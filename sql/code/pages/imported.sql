@@ -38,7 +38,8 @@ COMMENT ON FUNCTION attendrix_impl.take_turn_to_edit IS
 
 CREATE FUNCTION attendrix_impl.is_reading_bulk() RETURNS boolean
 STABLE RETURN (
-    SELECT (sum(cardinality(keys)) > 5000 OR bool_or(keys IS NULL AND xact IS NOT NULL)) IS TRUE
+    SELECT (sum(cardinality(keys)) > attendrix_impl.bulk_size()
+            OR bool_or(keys IS NULL AND xact IS NOT NULL)) IS TRUE
     FROM attendrix_impl.touch WHERE source = ANY (attendrix_impl.sources())
 );
 COMMENT ON FUNCTION attendrix_impl.is_reading_bulk IS

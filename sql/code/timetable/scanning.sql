@@ -40,10 +40,13 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION attendrix_impl.waiting_rows IS 'The same for the rows that wait.';
 
+CREATE FUNCTION attendrix_impl.bulk_size() RETURNS integer IMMUTABLE RETURN 5000;
+COMMENT ON FUNCTION attendrix_impl.bulk_size IS 'The most changes that are read one by one.';
+
 CREATE FUNCTION attendrix_impl.touched_ids(of_kind text) RETURNS uuid[]
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    most constant integer := 5000;
+    most constant integer := attendrix_impl.bulk_size();
     ids uuid[];
 BEGIN
     IF (SELECT sum(cardinality(keys)) FROM attendrix_impl.touch WHERE source = of_kind) > most THEN

@@ -47,6 +47,8 @@ DECLARE
     );
     review text := 'attendrix.pending_changes lists them. Undo them in the app, or run SELECT '
                    'attendrix.release_changes().';
+    is_accident boolean :=
+        figures.held_at IS NULL AND figures.vanished + figures.changed + figures.students > 0;
     pending bigint := 0;
 BEGIN
     IF attendrix_impl.is_attached() THEN
@@ -62,14 +64,13 @@ BEGIN
         IF FOUND THEN
             RETURN;
         END IF;
-        -- Listing a whole semester takes too long.
-        SELECT coalesce(sum(changes), 0) INTO pending FROM attendrix_impl.waiting_courses();
-        IF pending <= 5000 THEN
-            -- Whatever keeps the workers from reading them becomes a finding here.
-            SELECT count(*) INTO pending FROM attendrix.pending_changes
-            WHERE why <> 'problem' AND (
-                figures.held_at IS NOT NULL
-                OR figures.vanished + figures.changed + figures.students = 0);
+        IF NOT is_accident THEN
+            SELECT coalesce(sum(changes), 0) INTO pending FROM attendrix_impl.waiting_courses();
+            -- Listing a whole semester takes too long.
+            IF pending <= attendrix_impl.bulk_size() THEN
+                -- Whatever keeps the workers from reading them becomes a finding here.
+                SELECT count(*) INTO pending FROM attendrix.pending_changes WHERE why <> 'problem';
+            END IF;
         END IF;
     END IF;
 
@@ -78,7 +79,7 @@ BEGIN
             format('held since %s, with %s pending',
                    date_trunc('second', figures.held_at), pending),
             review);
-    ELSIF figures.vanished + figures.changed + figures.students > 0 THEN
+    ELSIF is_accident THEN
         RETURN NEXT attendrix_impl.warning('changes',
             format('a change looks like an accident: %s vanished and %s changed items, and the '
                    'seats of %s students, wait %s',

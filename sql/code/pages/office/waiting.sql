@@ -81,6 +81,7 @@ BEGIN
     RETURN json_build_object(
         'seen', mark, 'courses', whole.courses, 'changes', whole.changes,
         'last_shown', whole.last_shown, 'is_reading', attendrix_impl.is_reading_bulk(),
+        'is_imported', attendrix_impl.imported_schema() IS NOT NULL,
         'seats', (SELECT count(*) FROM attendrix_impl.waiting_seat),
         'shown', ARRAY(
             SELECT to_jsonb(one) || jsonb_build_object('name', CASE kind
