@@ -125,6 +125,7 @@ fn those_whom_a_shared_call_skips_are_passed_on_and_then_asked_about_alone() {
 fn a_type_narrows_the_channels_and_no_reminder_is_mailed() {
     let world = world("email, webhook");
     let asha = world.add_student("Asha Nair", &[]);
+    world.want_overviews(asha);
     let narrow = |kind: &str, channels: &str| {
         format!(
             "INSERT INTO attendrix.notification_types (notification_type, channels) VALUES ('{kind}', '{channels}')

@@ -37,6 +37,7 @@ fn the_figures_are_those_of_the_apps_formulas() {
          '{% for c in courses %}{{ c.attended }}/{{ c.held }} at {{ c.target }}: skip {{ c.can_skip }}, {% if c.out_of_reach %}at best {{ c.best_percent }}{% else %}attend {{ c.must_attend }}{% endif %}{% endfor %}')",
     );
     world.mark_absent(asha, &uncounted);
+    world.want_overviews(asha);
     let summary = || -> String {
         world.value_with(
             "SELECT body FROM attendrix.preview_notification($1, 'weekly_summary')",

@@ -19,6 +19,7 @@ fn students_with_odd_rows_get_the_defaults_and_hold_up_nobody() {
     ];
     let mut students = world.add_students(oddities.len(), &[&algebra]);
     students.iter().zip(oddities).for_each(|(student, oddity)| world.prefer(*student, oddity));
+    students.iter().for_each(|student| world.want_overviews(*student));
     let long = "Asha".repeat(500_000);
     students.extend(["", " \t", &long].map(|name| world.add_student(name, &[&algebra])));
     let malformed = world.add_student("Omar Example", &[]);

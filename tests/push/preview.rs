@@ -52,6 +52,7 @@ fn a_preview_draws_on_the_real_class_task_meal_or_course_and_says_why_nothing_wo
         "INSERT INTO messes VALUES ('lakeside', 'Lakeside Mess');
          INSERT INTO mess_menu SELECT 'lakeside', day, 'lunch', 'Biryani' FROM generate_series(1, 7) day",
     );
+    world.want_overviews(asha);
     world.prefer(asha, "user_mess = E'Lakeside\\n', notif_exam_reminder = false");
 
     let check = |student, kind, vars: Value, outcome: &str, words: &str| {

@@ -13,6 +13,8 @@ fn in_quiet_hours_each_type_bypasses_is_dropped_or_is_held() {
     let algebra = world.add_course("Algebra");
     let [asha, awake] =
         ["Asha Nair", "Ravi Menon"].map(|name| world.add_student(name, &[&algebra]));
+    world.want_overviews(asha);
+    world.want_overviews(awake);
     world.prefer(asha, "timezone = 'America/La_Paz'");
     world.quiet_for(asha, "5 hours");
     world.quiet_for(awake, "5 hours");

@@ -15,6 +15,7 @@ fn a_brief_and_a_meal_at_half_past_two_come_once_on_the_nights_when_clocks_chang
     let world = World::builder().set("attendrix.bulk_delay", "0").start().with_own_types();
     let algebra = world.add_course("Algebra");
     let nora = world.add_student("Nora Example", &[&algebra]);
+    world.want_overviews(nora);
     world.prefer(
         nora,
         "timezone = 'Europe/Oslo', daily_brief_time = '02:30', user_mess = 'lakeside',

@@ -33,7 +33,7 @@ pub trait Pushing {
     fn hurry(&self, kind: &str);
     fn pause_pushes(&self);
     fn resume_pushes(&self);
-    /// A tick may add a brief or a summary at some times of day, so stories look at one type.
+    /// A tick may add other reminders, so stories look at one type.
     fn got(&self, student: Uuid, kind: &str) -> Vec<Arc<Push>>;
     #[track_caller]
     fn only(&self, student: Uuid, kind: &str) -> Arc<Push>;

@@ -41,6 +41,7 @@ fn eventful_morning(world: &World, zone: Tz, preferences: &[String]) -> Vec<Uuid
     world.wait_until_idle();
     let past = world.add_past_classes(&algebra, 20);
     for (student, preference) in students.iter().zip(preferences) {
+        world.want_overviews(*student);
         world.prefer(*student, preference);
         world.mark_absent(*student, &past[..5]);
     }

@@ -29,6 +29,7 @@ impl College {
 
     /// The words of their weekly push, which counts all of the semester.
     fn weekly(&self, student: Uuid) -> String {
+        self.want_overviews(student);
         let preview = "SELECT body FROM attendrix.preview_notification($1, 'weekly_summary')";
         self.value_with(preview, &[&student])
     }

@@ -228,6 +228,7 @@ impl History<'_> {
         if !listed.is_empty() {
             let (attended, held) = total(&counts);
             listed.insert(0, format!("{attended}/{held}"));
+            self.world.want_overviews(student.id);
             let preview = "SELECT body FROM attendrix.preview_notification($1, 'weekly_summary')";
             let told: String = self.world.value_with(preview, &[&student.id]);
             let mut told: Vec<_> = told.split(", ").collect();

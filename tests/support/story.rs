@@ -46,7 +46,8 @@ impl World {
         Course { id, code }
     }
 
-    /// A student with the default preferences, but no quiet hours, so that a test passes at night.
+    /// A student with the default preferences, but for those that depend on when a test runs: no
+    /// quiet hours, and no daily brief or weekly summary until [`Self::want_overviews`].
     #[track_caller]
     pub fn add_student(&self, full_name: &str, courses: &[&Course]) -> Uuid {
         self.add_batch();
@@ -56,7 +57,8 @@ impl World {
                  INSERT INTO users (id, email, full_name, batch_id, enrolled_courses)
                  VALUES ($1, $2, $3, $4, $5)
              )
-             INSERT INTO user_preferences (user_id, quiet_hours_enabled) VALUES ($1, false)",
+             INSERT INTO user_preferences (user_id, quiet_hours_enabled, notif_daily_brief, notif_weekly_summary)
+             VALUES ($1, false, false, false)",
             &[&id, &format!("{id}@example.edu"), &full_name, &BATCH, &enrolment(courses)],
         );
         id
@@ -94,6 +96,12 @@ impl World {
             "INSERT INTO user_preferences (user_id) VALUES ('{student}') ON CONFLICT DO NOTHING;
              UPDATE user_preferences SET {assignments} WHERE user_id = '{student}'"
         ));
+    }
+
+    /// Switches on the daily brief and the weekly summary, which a tick adds at some hours.
+    #[track_caller]
+    pub fn want_overviews(&self, student: Uuid) {
+        self.prefer(student, "notif_daily_brief = DEFAULT, notif_weekly_summary = DEFAULT");
     }
 
     /// An hour's class in `Room 1`, this many minutes from now.

@@ -278,6 +278,7 @@ fn keep_cancelled_leaves_a_cancelled_class_in_calendars_and_feeds_marked_and_fre
     let mut reply = agent.get(format!("{}/calendar/{secret}.ics", gateway.url())).call().unwrap();
     let marked = "TRANSP:TRANSPARENT\r\nSTATUS:CANCELLED\r\nSUMMARY:Cancelled: Algebra\r\n";
     assert_eq!(reply.body_mut().read_to_string().unwrap().matches(marked).count(), 1);
+    term.want_overviews(term.ravi);
     let brief = "SELECT would_send FROM attendrix.preview_notification($1, 'daily_brief', at => at(1, 2, '07:00'))";
     assert!(!term.value_with::<bool>(brief, &[&term.ravi]));
 

@@ -19,6 +19,7 @@ fn a_holiday_is_told_and_in_the_brief_and_the_classes_that_are_left_on_it_are_pr
         term.hears(term.ravi, "1 added", &[&format!("Harvest Day is on {}.", term.date(0, 2))]);
     assert_eq!(push.data["type"], "academic_event_changed");
 
+    term.want_overviews(term.ravi);
     let brief = "SELECT body FROM attendrix.preview_notification($1, 'daily_brief', at => at(0, 2, '07:00'))";
     let brief: String = term.value_with(brief, &[&term.ravi]);
     assert!(brief.contains("\nToday: Harvest Day\n09:00 Algebra"), "{brief}");

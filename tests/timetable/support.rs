@@ -40,8 +40,7 @@ impl Office {
             ["Asha Nair", "Ravi Menon"].map(|name| world.add_student(name, &[&algebra]));
         world.sql(&format!(
             "UPDATE users SET lab_group = CASE id WHEN '{asha}' THEN 'L1' ELSE 'L2' END;
-             UPDATE user_preferences SET time_format = '24h', timezone = 'UTC', action_tone = 'direct',
-                                         notif_daily_brief = false, notif_weekly_summary = false;
+             UPDATE user_preferences SET time_format = '24h', timezone = 'UTC', action_tone = 'direct';
              INSERT INTO classes (batch_id, semester_id, course_id, venue, scheduled_start, scheduled_end)
              SELECT '{BATCH}', '{SEMESTER}', '{}', 'Room 1', starts, starts + interval '1 hour'
              FROM generate_series(2, 38) day, LATERAL (SELECT current_date + day + time '10:00') at (starts)",

@@ -109,6 +109,7 @@ fn no_headers_can_stop_a_queue() {
             r#"SELECT pgmq.send('{queue}', '{{}}', '{{"attendrix_suspect": true}}', 'infinity'::timestamptz)"#
         ));
     }
+    world.want_overviews(class.students[0]);
     world.sql(&format!(
         r#"SELECT pgmq.send('notification_queue', '{{"user_ids": ["{}"], "notification_type": "daily_brief", "dedup_key": "old"}}',
                             '-infinity'::timestamptz)"#,

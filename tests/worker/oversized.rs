@@ -167,7 +167,6 @@ fn names_menus_and_preferences_are_cut() {
          SET action_tone = words, language = words, timezone = words, time_format = words,
              user_mess = 'north'
          FROM huge WHERE user_id = '{asha}';
-         UPDATE user_preferences SET notif_daily_brief = false, notif_weekly_summary = false;
          UPDATE courses SET course_name = 'Algebra ' || words FROM huge;
          INSERT INTO messes SELECT 'north', words FROM huge;
          INSERT INTO mess_menu SELECT 'north', day, 'lunch', words FROM huge, generate_series(1, 7) day;

@@ -51,9 +51,6 @@ fn burst_after(earlier: u64) {
         World::builder().set("autovacuum", "off").set("attendrix.push_concurrency", "256").start();
     let algebra = world.add_course("Algebra");
     world.add_students(STUDENTS, &[&algebra]);
-    // At some times of day a tick would add these to the count.
-    world
-        .sql("UPDATE user_preferences SET notif_daily_brief = false, notif_weekly_summary = false");
     let class = world.add_class(&algebra, 600);
     world.sql(&format!(
         "SELECT attendrix.notify(ARRAY(SELECT id FROM users LIMIT {earlier}), 'class_cancelled', '{{}}', n::text)
