@@ -6,8 +6,9 @@ DECLARE
     phrase record;
 BEGIN
 FOR phrase IN SELECT * FROM (VALUES
--- "Algebra (Lab)".
-('class title', '{% if title %} ({{ title }}){% endif %}'),
+-- "Algebra (Lab)", and to a teacher "Algebra (Lab) for 1A".
+('class title',
+    '{% if title %} ({{ title }}){% endif %}{% if group %} for {{ group }}{% endif %}'),
 
 ('class details',
     '{% if teacher_name and not teacher_changed and not teaching %} Teacher: {{ teacher_name }}.'
@@ -75,6 +76,7 @@ FOR phrase IN SELECT * FROM (VALUES
     E'{% for x in lines %}\n'
     '{% if x.times and not x.weekly %}Every class of {% endif %}'
     '{{ x.name }}{% if x.title %} ({{ x.title }}){% endif %}'
+    '{% if x.group %} for {{ x.group }}{% endif %}'
     '{% if x.task_title and x.course_name %} for {{ x.course_name }}{% endif %}'
     '{% if x.due_date and x.known_date %} due{% endif %}'
     '{% if x.weekly %} on {{ x.known_weekday }}s at {{ x.known_time }}'
@@ -129,7 +131,8 @@ SET title = '{% if teaching and (added or reassigned) %}Teaching: {{ course_name
     body = '{% if teaching and (added or reassigned) %}'
            '{% if first_name %}{{ first_name }}: {% endif %}'
            'You are {% if reassigned %}no longer {% endif %}teaching {{ course_name }}'
-           '{% if title %} ({{ title }}){% endif %} on {{ start_date }} at {{ start_time }}'
+           '{% if title %} ({{ title }}){% endif %}{% if group %} for {{ group }}{% endif %}'
+           ' on {{ start_date }} at {{ start_time }}'
            '{% if venue %} in {{ venue }}{% endif %}.'
            '{% if added and link %} {{ link }}{% endif %}'
            '{% if added and note %} Note: {{ note }}{% endif %}'

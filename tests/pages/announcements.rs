@@ -4,7 +4,7 @@ use attendrix_tests::OrFail;
 
 use crate::at_each_width;
 use crate::browser::Browser;
-use crate::support::{AARAV, AKHIL, OFFICE, Site, TEACHER, sent_on};
+use crate::support::{AARAV, AKHIL, OFFICE, Site, TEACHER, act, assert_page, sent_on};
 
 at_each_width!(the_office_announces_corrects_cancels_and_sees_who_was_reached, with_no_script);
 fn the_office_announces_corrects_cancels_and_sees_who_was_reached(width: u32) {
@@ -60,4 +60,27 @@ fn the_office_announces_corrects_cancels_and_sees_who_was_reached(width: u32) {
     site.assert_mailed(AKHIL, 1, &["Welcome"]);
     site.assert_mailed(TEACHER, 0, &[]);
     desk.press("Announcements").says("Never mind Cancelled").says("reached 3 of 4");
+}
+
+#[test]
+fn a_correction_starts_as_urgent_as_the_first_and_the_office_is_told_who_waits() {
+    let site = Site::college();
+    let clerk = site.visitor(OFFICE);
+    let typed = [
+        ("action", "announce"),
+        ("to", r#"["HI103", null, null]"#),
+        ("title", "Bus"),
+        ("body", "At 8."),
+        ("urgent", "on"),
+    ];
+    for (typed, says, is_urgent) in
+        [(&typed[..], "quiet hours too.", true), (&typed[..4], "gets it afterwards.", false)]
+    {
+        assert_page(&clerk.submit("/office/announce", typed).or_fail(), 200, says);
+        let page = act(&clerk, "/office/announce", typed);
+        site.wait_until_idle();
+        let page = clerk.get(&page).or_fail();
+        assert_page(&page, 200, "Send a correction");
+        assert_eq!(page.body.contains(r#"name="urgent" checked"#), is_urgent);
+    }
 }

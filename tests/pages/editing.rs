@@ -129,9 +129,9 @@ fn the_office_changes_a_weekly_slot_and_closes_a_day(width: u32) {
 
     desk.press("Classes");
     desk.press("Close a day");
-    desk.fill(&[("Day", &site.day(6)), ("Reason", "Snow")])
+    desk.fill(&[("Day", "2020-01-06"), ("Reason", "Snow")])
         .press("Close the day")
-        .says("No class is on then");
+        .says("That day is over");
     desk.fill(&[("Day", &thursday)]).press("Close the day").says("This would change 2 classes.");
     desk.press("Close the day: confirm").says("(2 classes)");
     site.assert_mailed(AARAV, 2, &["2 cancelled", "Snow"]);

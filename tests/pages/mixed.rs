@@ -3,7 +3,7 @@
 use attendrix_sandbox::Visitor;
 use attendrix_tests::{OrFail, eventually};
 
-use crate::support::{AARAV, AKHIL, OFFICE, Site, act, assert_page, assert_says, sent_on};
+use crate::support::{AARAV, AKHIL, OFFICE, Site, TEACHER, act, assert_page, assert_says, sent_on};
 
 /// A class like the first of one day, in the afternoon of another.
 fn add(site: &Site, clerk: &Visitor, like: u64, day: u64) -> String {
@@ -150,4 +150,153 @@ fn signing_out_everywhere_takes_the_sessions_of_an_earlier_address() {
     readdress(address, AARAV);
     assert_eq!(sent_on(&old.get("/").or_fail()), "/sign-in");
     assert_eq!(other.get("/").or_fail().status, 200);
+}
+
+/// Moves the first class of a day of the term, or its slot, to the afternoon of another.
+fn shift(site: &Site, clerk: &Visitor, [from, to]: [u64; 2], scope: &str) -> String {
+    let day = site.day(to);
+    let typed =
+        [("action", "move"), ("scope", scope), ("day", &day), ("start", "17:00"), ("end", "18:00")];
+    act(clerk, &site.class_page(from), &typed)
+}
+
+fn close(site: &Site, clerk: &Visitor, day: u64) -> String {
+    act(clerk, "/office/close", &[("action", "close"), ("day", &site.day(day)), ("reason", "Snow")])
+}
+
+#[test]
+fn a_holiday_that_is_on_hold_is_warned_of() {
+    let site = Site::college();
+    let (clerk, saturday) = (site.visitor(OFFICE), site.day(5));
+    act(&clerk, "/office/waiting", &[("action", "hold")]);
+    act(&clerk, &site.upload(&clerk, "holidays", &[("2040-03-07", &saturday)]), &[]);
+    let moved = [("action", "move"), ("day", &*saturday), ("start", "15:00"), ("end", "16:00")];
+    assert_page(&clerk.submit(&site.class_page(4), &moved).or_fail(), 200, "it is Founders");
+}
+
+#[test]
+fn an_undo_leaves_a_later_edit_that_chose_the_same() {
+    let site = Site::college();
+    let (clerk, page, day) = (site.visitor(OFFICE), site.class_page(4), site.day(4));
+    let into = |room| {
+        let times = [("action", "move"), ("day", &*day), ("start", "09:00"), ("end", "09:50")];
+        act(&clerk, &page, &[&times[..], &[("room", room)]].concat())
+    };
+    let [first, second, third] = ["Annexe", "Shed", "Annexe"].map(into);
+    assert_page(&clerk.get(&first).or_fail(), 200, "so it cannot be undone");
+    let id = first.rsplit('=').next().unwrap();
+    let undo = clerk.post(
+        &first,
+        &Visitor::form(&clerk.get(&third).or_fail(), &[("action", "undo"), ("id", id)]),
+    );
+    assert_page(&undo.or_fail(), 422, "have changed again");
+    for edit in [third, second, first] {
+        act(&clerk, &edit, &[("action", "undo")]);
+    }
+    assert_eq!(site.count("attendrix_timetable.classes WHERE room IN ('Annexe', 'Shed')"), 0);
+    // Nothing is left of them for a sheet to overrule.
+    let sheet = site.upload(&clerk, "timetable", &[("Friday,09:00,09:50", "Friday,11:00,11:50")]);
+    let preview = clerk.get(&sheet).or_fail();
+    assert_page(&preview, 200, "Publish");
+    assert!(!preview.body.contains("give way"));
+}
+
+#[test]
+fn a_closure_stays_on_its_day_when_a_class_was_moved_there_or_back() {
+    let site = Site::college();
+    let clerk = site.visitor(OFFICE);
+    let moved = shift(&site, &clerk, [1, 5], "weekly");
+    site.assert_mailed(AKHIL, 1, &["Saturdays"]);
+    close(&site, &clerk, 5);
+    site.assert_mailed(AKHIL, 2, &["Snow"]);
+    let akhil = site.visitor(AKHIL);
+    let tuesday = || akhil.get(&format!("/day?day={}", site.day(1))).or_fail().body;
+    assert_says(&tuesday(), ", and then cancelled");
+    assert!(!tuesday().contains("Snow"));
+
+    assert_page(
+        &clerk.submit(&moved, &[("action", "undo")]).or_fail(),
+        200,
+        "1 other is over or changed",
+    );
+    act(&clerk, &moved, &[("action", "undo")]);
+    let off = "SELECT starts_at::date::text FROM attendrix_timetable.classes WHERE reason = 'Snow'";
+    assert_eq!(site.column::<String>(off), [site.day(5)]);
+}
+
+#[test]
+fn a_day_with_no_class_is_closed_once_and_opened_again() {
+    let site = Site::college();
+    let clerk = site.visitor(OFFICE);
+    let cancelled = act(&clerk, &site.class_page(4), &[("action", "cancel")]);
+    let closed = close(&site, &clerk, 4);
+    assert_page(&clerk.get(&closed).or_fail(), 200, "The day is closed.");
+    let again = clerk.submit("/office/close", &[("action", "close"), ("day", &site.day(4))]);
+    assert_page(&again.or_fail(), 422, "closed already");
+    let undo = |page| clerk.submit(page, &[("action", "undo")]).or_fail();
+    assert_says(&undo(&cancelled).body, "closed (Snow)");
+    sent_on(&undo(&closed));
+    sent_on(&undo(&cancelled));
+
+    let noon = [("action", "close"), ("day", &site.day(2)), ("start", "12:00")];
+    assert_page(
+        &clerk.get(&act(&clerk, "/office/close", &noon)).or_fail(),
+        200,
+        "from 12:00 (1 class)",
+    );
+}
+
+#[test]
+fn a_slot_that_was_moved_by_hand_keeps_a_later_holiday_until_that_is_withdrawn() {
+    let site = Site::college();
+    let clerk = site.visitor(OFFICE);
+    shift(&site, &clerk, [1, 5], "weekly");
+    site.assert_mailed(AKHIL, 1, &["Saturdays"]);
+    act(&clerk, &site.upload(&clerk, "holidays", &[("2040-03-07", &site.day(12))]), &[]);
+    site.assert_mailed(AKHIL, 2, &[&site.date(12), "cancelled", "Founders"]);
+    act(&clerk, &site.upload(&clerk, "holidays", &[]), &[]);
+    site.assert_mailed(AKHIL, 3, &[&site.date(12), "back on"]);
+}
+
+#[test]
+fn a_teacher_hears_which_group_it_is_and_of_no_move_from_one_to_another() {
+    let site = Site::college();
+    let clerk = site.visitor(OFFICE);
+    act(&clerk, &site.class_page(2), &[("action", "cancel")]);
+    site.assert_mailed(TEACHER, 1, &["Algebra (Seminar) for 1A "]);
+    site.assert_mailed(AARAV, 1, &["Algebra (Seminar) on "]);
+    together(&clerk, || {
+        act(&clerk, &site.class_page(9), &[("action", "cancel")]);
+        site.sql(&format!(
+            "INSERT INTO attendrix_timetable.classes (id, course_id, lab_group, starts_at, ends_at, title, teacher_id)
+             SELECT gen_random_uuid(), course_id, lab_group, starts_at + '2 days', ends_at + '2 days', title, teacher_id
+             FROM attendrix_timetable.classes WHERE lab_group = '1B' AND starts_at::date = '{}'",
+            site.day(9)
+        ));
+    });
+    site.assert_mailed(TEACHER, 2, &["1 cancelled", "1 extra", "for 1A", "for 1B"]);
+}
+
+#[test]
+fn the_inbox_lists_a_new_length() {
+    let site = Site::college();
+    let clerk = site.visitor(OFFICE);
+    together(&clerk, || {
+        act(&clerk, &site.class_page(0), &[("action", "cancel")]);
+        site.sql("UPDATE attendrix_timetable.classes SET ends_at = ends_at + '1 hour' WHERE course_id = 'HI103'");
+    });
+    site.assert_mailed(AARAV, 1, &["until 10:50"]);
+    assert_page(&site.visitor(AARAV).get("/inbox").or_fail(), 200, "09:00–10:50");
+}
+
+#[test]
+fn a_sheet_that_breaks_a_rule_of_the_tables_is_shown_with_that_rule() {
+    let site = Site::college();
+    let clerk = site.visitor(OFFICE);
+    site.sql(
+        "ALTER TABLE attendrix_timetable.classes ADD CONSTRAINT no_sheds CHECK (room <> 'Shed')",
+    );
+    let sheet = site.upload(&clerk, "timetable", &[("Room 7", "Shed")]);
+    assert_page(&clerk.get(&sheet).or_fail(), 200, "no_sheds");
+    assert_page(&clerk.submit(&sheet, &[]).or_fail(), 422, "no_sheds");
 }

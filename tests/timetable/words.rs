@@ -97,17 +97,23 @@ fn a_pattern_is_said_as_a_pattern() {
     let algebra = format!("course_id = '{ALGEBRA}' AND scheduled_start > at(1, 0, '0:00')");
     for (round, tone) in (0..).zip(TONES) {
         term.prefer(term.asha, &format!("action_tone = '{tone}'"));
-        let (by, was, is) = match round % 2 {
-            0 => ("30h", "Wednesdays at 09:00", "Thursdays at 15:00"),
-            _ => ("-30h", "Thursdays at 15:00", "Wednesdays at 09:00"),
+        let [wed, last_wed, thu, last_thu] =
+            [(1, 2), (12, 2), (1, 3), (12, 3)].map(|(week, day)| term.date(week, day).split_off(4));
+        // The last date is always that of a class that takes place.
+        let (by, line) = match round % 2 {
+            0 => (
+                "30h",
+                format!("Wednesdays at 09:00 is now Thursdays at 15:00, from {wed} to {last_thu}."),
+            ),
+            _ => (
+                "-30h",
+                format!(
+                    "Thursdays at 15:00 from {thu} to {last_thu} is now Wednesdays at 09:00, from {wed} to {last_wed}."
+                ),
+            ),
         };
         term.edits(&[&set(&later(by), &algebra)]);
-        let [from, to] = [term.date(1, 2), term.date(12, 3)].map(|mut date| date.split_off(4));
-        term.hears(
-            term.asha,
-            "12 moved",
-            &[&format!("Algebra on {was} is now {is}, from {from} to {to}.")],
-        );
+        term.hears(term.asha, "12 moved", &[&format!("Algebra on {line}")]);
     }
 }
 

@@ -65,7 +65,7 @@ BEGIN
         JOIN attendrix_impl.published AS item ON item.item_id = ANY (ARRAY[own.item_id])
     ), vacated AS (
         -- Their classes that were deleted, or went to another day, leave no row where they were.
-        SELECT DISTINCT ON (item.item_id, was.starts_at) item, was.*, before,
+        SELECT DISTINCT ON (item.item_id, was.starts_at) item, was.*, before, verb,
                verb = 'removed' AND attendrix_impl.is_taken_over(item, before) AS is_taken_over
         FROM (SELECT course_id FROM attendrix_impl.seat WHERE user_id = person
               UNION
@@ -111,6 +111,10 @@ BEGIN
            || CASE WHEN is_taken_over THEN '{"mark": "cancelled", "reason": null}'
                    WHEN attendrix_impl.is_served(item) THEN jsonb_build_object(
                        'mark', 'left',
+                       'goes_to', attendrix_impl.place_of(attendrix_impl.version(item)))
+                   -- It was called off where it had gone, and the reason is that day's.
+                   WHEN verb = 'moved' AND NOT (item).is_gone THEN jsonb_build_object(
+                       'mark', 'left', 'reason', NULL, 'is_called_off', true,
                        'goes_to', attendrix_impl.place_of(attendrix_impl.version(item)))
                    ELSE '{}'
               END

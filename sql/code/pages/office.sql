@@ -63,7 +63,7 @@ BEGIN
     EXCEPTION
         WHEN lock_not_available THEN
             closed := 'a large change has the timetable locked';
-        WHEN object_not_in_prerequisite_state THEN
+        WHEN object_not_in_prerequisite_state OR integrity_constraint_violation THEN
             closed := SQLERRM;
     END;
     RETURN json_build_object(

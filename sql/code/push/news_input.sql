@@ -94,6 +94,7 @@ BEGIN
                 ORDER BY revision.item_id, change),
             'is_extra', is_extra,
             'task_type', task_type,
+            'group', CASE kind WHEN 'class' THEN nullif(attendrix_impl.trimmed(lab_group), '') END,
             'reason', CASE WHEN kind <> 'class' THEN NULL
                            WHEN has_edits AND item.item_id IN (TABLE revised)
                                THEN attendrix_impl.reason_of(item)

@@ -143,15 +143,12 @@ async fn show_or_publish(visit: &Visit) -> Result<Response, Refusal> {
     let is_unchanged = block_in_place(|| {
         report.changes.is_empty() && !Changes::between(&before, &after).has_rows()
     });
-    let messages = samples(visit, &report, [&before, &after]).await?;
+    extend(&mut shown, samples(visit, &report, [&before, &after]).await?);
     // Freeing a university takes a while.
     tokio::task::spawn_blocking(move || drop((before, after)));
     let alarms: Vec<_> = report.alarms.iter().map(for_a_page).collect();
     report.notes = report.notes.iter().map(for_a_page).collect();
-    extend(
-        &mut shown,
-        json!({ "alarms": alarms, "messages": messages, "is_unchanged": is_unchanged }),
-    );
+    extend(&mut shown, json!({ "alarms": alarms, "is_unchanged": is_unchanged }));
     extend(&mut shown, cut_short(&report));
     office::show_as(visit, "upload", shown, answer)
 }
@@ -253,21 +250,22 @@ async fn publish(
     visit.gateway.database.office_action(visit.session()?, "import", &form, Some(changes)).await
 }
 
-/// None while the database is too busy to word them.
+/// The page's `messages`: null while the database is too busy to word them, or refuses the rows.
 async fn samples(
     visit: &Visit,
     report: &Report,
     [before, after]: [&College; 2],
-) -> Result<Option<Vec<Message>>, Refusal> {
+) -> Result<Value, Refusal> {
     let people = report.people_to_sample();
     if people.is_empty() || report.is_new_term {
-        return Ok(Some(Vec::new()));
+        return Ok(json!({ "messages": [] }));
     }
     let changes = block_in_place(|| Changes::concerning(&people, before, after).json());
     let asked = Fields::from_iter([("people".to_owned(), json!(people))]);
     let database = &visit.gateway.database;
     let tried = database.office_page(visit.session()?, "trial", &asked, Some(changes)).await?;
-    Ok(Vec::deserialize(&tried["page"]).ok().map(|messages| report.samples(messages)))
+    let messages = Vec::<Message>::deserialize(&tried["page"]).ok().map(|all| report.samples(all));
+    Ok(json!({ "messages": messages, "refusal_of_trial": tried["closed"] }))
 }
 
 /// The report with the beginning of each list, and how long each is.

@@ -5,10 +5,11 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
 use attendrix_rules::Instant;
 use attendrix_rules::identity::pair_up;
-use chrono::{Datelike, TimeDelta};
+use chrono::{Datelike, NaiveDate, TimeDelta};
 use uuid::Uuid;
 
-use super::edits::{SetAside, unedited, with_edits};
+use super::edits::{MovedSlots, SetAside, unedited, with_edits};
+use super::planned::closed_days;
 use crate::college::{Class, College, Course};
 use crate::memory::Memory;
 use crate::term::Calendar;
@@ -51,6 +52,7 @@ pub fn merge(
     before: &College,
     mut terms: Vec<Vec<(Class, usize)>>,
     courses: &[Course],
+    closed: &HashMap<NaiveDate, Text>,
     memory: &mut Memory,
     calendar: Calendar,
     now: Instant,
@@ -74,6 +76,10 @@ pub fn merge(
     let partners = partners(&stored, &planned, &before.courses, courses, calendar);
     let rooms: HashSet<_> = planned.iter().filter_map(|class| class.room.clone()).collect();
     let mut aside = SetAside::of(&memory.set_aside, now);
+
+    let was_closed = closed_days(&before.holidays);
+    let edits = stored.iter().filter_map(|one| Some((one.class, one.unedited.as_deref()?)));
+    let moved = MovedSlots::of(edits, [&was_closed, closed], calendar);
 
     let mut is_paired = vec![false; stored.len()];
     // By course and label, what its classes are now for, unless they differ in that.
@@ -104,7 +110,9 @@ pub fn merge(
                 let is_rehoused =
                     rooms[0] != rooms[1] && rooms[1] != rooms[2] && rooms[2] != rooms[0];
                 merged.overruled.extend(is_rehoused.then(|| old.class.clone()));
-                with_edits(old.class, sheet, class)
+                let mut class = with_edits(old.class, sheet, class);
+                moved.follow_holidays(old.class, sheet, &mut class);
+                class
             }
             // The sheet now lists a class that was added by hand, and then called off.
             None if !old.class.is_imported && old.class.is_cancelled => old.class.clone(),

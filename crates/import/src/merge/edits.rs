@@ -1,10 +1,12 @@
 //! Classes that were edited by hand.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use attendrix_rules::Instant;
+use chrono::{Datelike, NaiveDate, Weekday};
 
 use crate::college::Class;
+use crate::term::Calendar;
 use crate::text::Text;
 
 /// Of an edited class, how the sheet has it.
@@ -40,6 +42,55 @@ pub fn with_edits(edited: &Class, old: &Class, new: Class) -> Class {
     class
 }
 
+/// Weekly slots that were moved by hand to another day, which then follow that day's holidays.
+pub struct MovedSlots<'a> {
+    /// How many classes each has.
+    slots: HashMap<(Text, Option<Text>, Weekday), usize>,
+    /// Before the import, and after it.
+    closed: [&'a HashMap<NaiveDate, Text>; 2],
+    calendar: Calendar,
+}
+
+impl<'a> MovedSlots<'a> {
+    /// From each edited class, with how the sheet had it.
+    pub fn of<'c>(
+        edits: impl Iterator<Item = (&'c Class, &'c Class)>,
+        closed: [&'a HashMap<NaiveDate, Text>; 2],
+        calendar: Calendar,
+    ) -> Self {
+        let mut moved = Self { slots: HashMap::new(), closed, calendar };
+        for (edited, sheet) in edits {
+            if let Some(slot) = moved.slot(edited, sheet) {
+                *moved.slots.entry(slot).or_default() += 1;
+            }
+        }
+        moved
+    }
+
+    fn slot(&self, edited: &Class, sheet: &Class) -> Option<(Text, Option<Text>, Weekday)> {
+        let day = self.calendar.day_of(edited.starts_at);
+        (day != self.calendar.day_of(sheet.starts_at))
+            .then(|| (edited.course_id.clone(), edited.lab_group.clone(), day.weekday()))
+    }
+
+    /// Calls `class` off for a holiday that is new, or puts it back on if that has gone. One that
+    /// was put on a holiday knowingly stays.
+    pub fn follow_holidays(&self, edited: &Class, sheet: &Class, class: &mut Class) {
+        if self.slot(edited, sheet).is_none_or(|slot| self.slots[&slot] < 2) {
+            return;
+        }
+        let day = self.calendar.day_of(class.starts_at);
+        let [was, is] = self.closed.map(|days| days.get(&day));
+        let is_as_its_day = match was {
+            Some(name) => edited.is_cancelled && edited.reason.as_ref() == Some(name),
+            None => !edited.is_cancelled,
+        };
+        if was != is && is_as_its_day {
+            (class.is_cancelled, class.reason) = (is.is_some(), is.cloned());
+        }
+    }
+}
+
 /// Edits whose slot the sheet no longer has, by that slot.
 pub struct SetAside(BTreeMap<(Instant, Text, Option<Text>), Class>);
 
@@ -58,7 +109,10 @@ impl SetAside {
 
     /// Returns it if it was edited.
     pub fn put(&mut self, class: &Class) -> Option<Class> {
-        self.0.insert(slot(&unedited(class)?), class.clone());
+        // An edit that was undone, or that a sheet has replaced, still has its `as_imported`.
+        let sheet = unedited(class)
+            .filter(|sheet| *sheet != Class { as_imported: None, ..class.clone() })?;
+        self.0.insert(slot(&sheet), class.clone());
         Some(class.clone())
     }
 

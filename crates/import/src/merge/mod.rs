@@ -114,8 +114,8 @@ pub fn apply(
     let (schedule, casts) = own.expect("there is always a season");
     people::respell_groups(&mut people, &mut names.groups);
     let courses = merge_courses(&before.courses, courses);
-    let merged = classes::merge(before, classes, &courses, &mut memory, calendar, now);
     let closed = planned::closed_days(&holidays);
+    let merged = classes::merge(before, classes, &courses, &closed, &mut memory, calendar, now);
     let is_on_holiday = |class: &&Class| {
         let is_by_hand = !class.is_imported || class.as_imported.is_some();
         is_by_hand

@@ -201,7 +201,13 @@ impl<'a> Desk<'a, '_> {
         candidate.change_lists = lists.iter().map(|list| list.id).collect();
 
         let zone = self.zone.unless_named(candidate.time_zone.as_deref());
-        let reader = Reader { user_id: person.user_id, items: &self.timetable.items, zone, now };
+        let reader = Reader {
+            user_id: person.user_id,
+            is_teacher: candidate.is_teacher,
+            items: &self.timetable.items,
+            zone,
+            now,
+        };
         let mut stops = unwanted.iter().filter_map(stop);
         let must_wait = must_follow_a_notice(person, &wanted);
         candidate.facts = Some(if must_wait {

@@ -45,6 +45,8 @@ pub struct Item {
     pub task_type: Option<String>,
     /// Why a class is cancelled.
     pub reason: Option<String>,
+    /// A class's group, as it is written.
+    pub group: Option<String>,
     /// All that a class only shows.
     pub details: Option<Vars>,
 }
@@ -333,6 +335,10 @@ impl<'a> Student<'a, '_> {
         known.classes.extend(knowledge.believed.iter().filter(|old| old.kind == Kind::Class));
 
         let has_met = |class: &&Version| class.starts_at <= Some(now);
+        let is_teacher = self.name.is_some() || self.has.iter().any(|seat| seat.is_teacher);
+        let group = |class: &Version| (class.course.clone(), class.lab_group.clone());
+        let taught: HashSet<_> =
+            are.iter().filter(|_| is_teacher).map(|class| group(class)).collect();
         let circumstances = Circumstances {
             off: &knowledge.off,
             met: &were.iter().copied().filter(has_met).map(|class| class.course.as_str()).collect(),
@@ -356,7 +362,10 @@ impl<'a> Student<'a, '_> {
                 let titles = title(old).zip(title(new));
                 // As half of a move, a cancellation would be lost on whoever switched moves off.
                 let is_off = item(old).is_some_and(|item| !item.now.is_on);
+                // A student goes from one group to another, but a teacher has both.
+                let is_for_others = old.lab_group != new.lab_group && taught.contains(&group(old));
                 titles.is_none_or(|(old, new)| fold(Some(old)) == fold(Some(new)))
+                    && !is_for_others
                     && (self.hears_of_moves || !is_off)
             },
             zone,

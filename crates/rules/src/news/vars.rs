@@ -22,6 +22,7 @@ const HALF_A_YEAR: TimeDelta = TimeDelta::days(183);
 /// The student for whom news is worded.
 pub struct Reader<'r> {
     pub user_id: Uuid,
+    pub is_teacher: bool,
     pub items: &'r HashMap<Uuid, &'r Item>,
     pub zone: Zone,
     pub now: Instant,
@@ -53,6 +54,7 @@ impl<'r> Reader<'r> {
             "restored": change.verb == Verb::Restored,
             "added": change.verb == Verb::Added,
             "teaching": subject.teacher_id == Some(self.user_id),
+            "group": self.group(one),
             "reassigned": self.is_reassigned(one),
             "still_on": one.twin().is_some(),
             "next_venue": one.next.and_then(|next| next.venue.as_ref()),
@@ -92,8 +94,9 @@ impl<'r> Reader<'r> {
         };
         let changes: Vec<Vars> =
             all.iter().take(CHANGES).map(|one| compact(self.vars_of_one(one))).collect();
-        let lines =
-            patterns::lines(all, |one| (self.reason(one), self.is_reassigned(one)), self.zone);
+        let remark =
+            |one: &Difference<'_>| (self.reason(one), self.is_reassigned(one), self.group(one));
+        let lines = patterns::lines(all, remark, self.zone);
         let unlisted: usize = lines.iter().skip(LINES).map(|line| line.changes.len()).sum();
         let lines: Vec<Vars> =
             lines.iter().take(LINES).map(|line| compact(self.vars_of_line(line))).collect();
@@ -166,7 +169,8 @@ impl<'r> Reader<'r> {
     }
 
     /// One span serves a pattern's old times and its new, unless they are a week or more apart.
-    /// It would then take in a week in which one of the two slots does not change.
+    /// It would then take in a week in which one of the two slots does not change. Nor may it end
+    /// on an old day, which would be read as that of the last class.
     fn put_span(&self, vars: &mut Vars, first: &Difference<'_>, last: &Difference<'_>) {
         let starts = |one: &Difference<'_>| -> Vec<Instant> {
             one.change.sides().filter_map(|side| side.starts_at).collect()
@@ -175,7 +179,9 @@ impl<'r> Reader<'r> {
         let is_far = |old, new| (day(new) - day(old)).num_weeks() != 0;
         let (first, last) = (starts(first), starts(last));
         if let ([old_first, new_first], [old_last, new_last]) = (&first[..], &last[..])
-            && (is_far(old_first, new_first) || is_far(old_last, new_last))
+            && (is_far(old_first, new_first)
+                || is_far(old_last, new_last)
+                || day(new_last) < day(old_last))
         {
             self.put_instant(vars, "known_last", Some(*old_last));
             self.put_instant(vars, "first", Some(*new_first));
@@ -208,6 +214,11 @@ impl<'r> Reader<'r> {
                 item.now.is_on
                     && (&item.now.course, item.now.starts_at) == (&lost.course, lost.starts_at)
             })
+    }
+
+    /// A teacher may have one course with several groups.
+    fn group(&self, one: &Difference<'_>) -> Option<&'r str> {
+        self.items.get(&one.change.subject().item_id).filter(|_| self.is_teacher)?.group.as_deref()
     }
 
     /// Why the class that the student knew is cancelled.

@@ -51,11 +51,12 @@ BEGIN
             SELECT placed.starts_at, jsonb_build_object(
                 'title', event.title, 'starts_at', placed.starts_at, 'is_holiday', true)
             FROM placed
-            JOIN attendrix_impl.published AS event
-              ON event.kind = 'academic_event' AND attendrix_impl.is_served(event)
-             AND event.starts_at AT TIME ZONE 'UTC' <= placed.starts_at::date
-             AND event.ends_at AT TIME ZONE 'UTC' > placed.starts_at::date
-            WHERE has_new_time AND event.app_id IN (SELECT event_id FROM attendrix_app.holidays)
+            -- As the app has them, for one may be waiting.
+            JOIN (SELECT DISTINCT left(title, 200) AS title, first_day, last_day
+                  FROM attendrix_app.academic_events
+                  WHERE event_id IN (SELECT event_id FROM attendrix_app.holidays)) AS event
+              ON placed.starts_at::date BETWEEN first_day AND last_day
+            WHERE has_new_time
             UNION ALL
             SELECT starts_at, jsonb_build_object(
                 'title', concat('closed', ' (' || reason || ')'), 'starts_at', starts_at,

@@ -65,7 +65,9 @@ BEGIN
             SELECT summary FROM attendrix_impl.office_action WHERE id = (form ->> 'id')::bigint);
     END IF;
     RETURN CASE action
-        WHEN 'close' THEN format('Closed %s (%s)', to_char(at, 'Dy FMDD Mon YYYY'), classes)
+        WHEN 'close' THEN format('Closed %s%s (%s)',
+            to_char(attendrix_impl.typed_day(form), 'Dy FMDD Mon YYYY'),
+            ' from ' || to_char(attendrix_impl.typed_time(form, 'start'), 'HH24:MI'), classes)
         ELSE concat_ws(' ',
             CASE WHEN action = 'add' THEN 'Added'
                  WHEN action = 'cancel' THEN 'Cancelled'
@@ -142,7 +144,7 @@ BEGIN
             AS step
         WHERE before IS DISTINCT FROM after
         ORDER BY coalesce((before).starts_at, (after).starts_at), class_id);
-    IF steps = '{}' THEN
+    IF steps = '{}' AND action NOT IN ('close', 'undo') THEN
         PERFORM attendrix_impl.refuse('That is how the class is already. Change its day, time or '
             'room.');
     ELSIF action = 'undo' THEN
@@ -165,13 +167,12 @@ BEGIN
     END IF;
     subject := CASE action
         WHEN 'undo' THEN (form ->> 'id')::bigint::text
-        WHEN 'close' THEN to_json((attendrix_impl.typed_day(form)
-            + coalesce(attendrix_impl.typed_time(form, 'start'), '00:00'))::timestamptz) #>> '{}'
+        WHEN 'close' THEN to_json(attendrix_impl.closed_since(form)) #>> '{}'
     END;
     made := attendrix_impl.record_action(
         actor, action, attendrix_impl.edit_in_words(action, steps, form), reason, subject,
         fingerprint);
-    PERFORM attendrix_impl.take_steps(steps, made, reason);
+    PERFORM attendrix_impl.take_steps(steps, made, reason) WHERE steps <> '{}';
     RETURN '{}';
 END $$;
 COMMENT ON FUNCTION attendrix_impl.edit_classes IS
@@ -186,7 +187,8 @@ DECLARE
 BEGIN
     RETURN (
         SELECT to_jsonb(done) - 'fingerprint' || jsonb_build_object(
-            'undone_by', attendrix_impl.undoing_of(id),
+            'undone_by', attendrix_impl.undoing_of(id), 'is_closure', attendrix_impl.is_closure(id),
+            'stands', action = 'undo' OR EXISTS (SELECT FROM attendrix_impl.undoing_steps(id)),
             'steps', attendrix_impl.shown_steps(ARRAY(
                 SELECT ROW(class_id, item,
                            jsonb_populate_record(NULL::attendrix_impl.class_state, before),

@@ -168,11 +168,19 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION attendrix_impl.plan_addition IS 'Adding one class.';
 
+CREATE FUNCTION attendrix_impl.closed_since(form jsonb) RETURNS timestamptz
+STABLE RETURN attendrix_impl.typed_day(form)
+    + coalesce(attendrix_impl.typed_time(form, 'start'), '00:00');
+COMMENT ON FUNCTION attendrix_impl.closed_since IS 'From when a form closes its day.';
+
 CREATE FUNCTION attendrix_impl.plan_closure(form jsonb) RETURNS SETOF attendrix_impl.step
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     day date := attendrix_impl.typed_day(form);
 BEGIN
+    IF day IS NULL THEN
+        PERFORM attendrix_impl.refuse('Choose the day to close.');
+    END IF;
     RETURN QUERY
     SELECT class_id, item, before,
            ROW((before).starts_at, (before).ends_at, (before).venue, true,
@@ -180,27 +188,31 @@ BEGIN
     FROM attendrix_impl.as_they_stand(ARRAY(
         SELECT class_id FROM attendrix_app.classes
         WHERE starts_at >= day AND starts_at < day + 1 AND is_cancelled IS NOT TRUE
-          AND ends_at > greatest(now(), day + attendrix_impl.typed_time(form, 'start'))));
-    IF NOT FOUND THEN
-        PERFORM attendrix_impl.refuse('No class is on then, or all of them are over.');
+          AND ends_at > greatest(now(), attendrix_impl.closed_since(form))));
+    -- A day with no class is closed all the same, so that none is put on it unawares.
+    IF FOUND THEN
+        RETURN;
+    ELSIF day < current_date THEN
+        PERFORM attendrix_impl.refuse('That day is over.');
+    ELSIF EXISTS (SELECT FROM attendrix_impl.closures()
+                  WHERE since <= attendrix_impl.closed_since(form) AND since::date = day) THEN
+        PERFORM attendrix_impl.refuse('That day is closed already.');
     END IF;
 END $$;
 COMMENT ON FUNCTION attendrix_impl.plan_closure IS
     'Cancelling all that is left of a day, or from a time on.';
 
-CREATE FUNCTION attendrix_impl.undone_state(stands jsonb, before jsonb, after jsonb) RETURNS jsonb
-IMMUTABLE BEGIN ATOMIC
-    SELECT stands || jsonb_object_agg(field, before -> field)
+CREATE FUNCTION attendrix_impl.edited_fields(edit attendrix_impl.class_edit) RETURNS text[]
+IMMUTABLE RETURN ARRAY(
+    SELECT unnest(fields)
     FROM (VALUES ('{starts_at,ends_at}'::text[]), ('{venue}'),
-                 ('{is_cancelled,cancellation_reason}')) AS together (fields),
-         unnest(fields) AS field
-    WHERE EXISTS (SELECT FROM unnest(fields) AS one WHERE before -> one <> after -> one)
-    HAVING bool_and(stands -> field = after -> field);
-END;
-COMMENT ON FUNCTION attendrix_impl.undone_state IS
-    'A class with what an edit changed put back; NULL if any of that has changed again.';
+                 ('{is_cancelled,cancellation_reason}')) AS together (fields)
+    WHERE EXISTS (SELECT FROM unnest(fields) AS one
+                  WHERE (edit).before -> one IS DISTINCT FROM (edit).after -> one));
+COMMENT ON FUNCTION attendrix_impl.edited_fields IS
+    'The fields that an edit changed, and those that go with them.';
 
-CREATE FUNCTION attendrix_impl.plan_undoing(undone bigint) RETURNS SETOF attendrix_impl.step
+CREATE FUNCTION attendrix_impl.undoing_steps(undone bigint) RETURNS SETOF attendrix_impl.step
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN QUERY
@@ -209,21 +221,48 @@ BEGIN
         SELECT class_id FROM attendrix_impl.class_edit WHERE action_id = undone)) AS stands
     JOIN attendrix_impl.class_edit AS edit
       ON edit.class_id = stands.class_id AND edit.action_id = undone
-    CROSS JOIN jsonb_populate_record(
-        NULL::attendrix_impl.class_state,
-        attendrix_impl.undone_state(to_jsonb(stands.before), edit.before, edit.after)) AS earlier
-    WHERE CASE WHEN edit.before IS NULL THEN to_jsonb(stands.before) = edit.after
-               ELSE earlier.ends_at > now()
-          END
-      AND (stands.before).ends_at > now() AND attendrix_impl.undoing_of(undone) IS NULL
+    CROSS JOIN attendrix_impl.edited_fields(edit) AS fields
+    CROSS JOIN jsonb_populate_record(stands.before, (
+        SELECT jsonb_object_agg(field, edit.before -> field) FROM unnest(fields) AS field
+    )) AS earlier
+    WHERE (stands.before).ends_at > now() AND (edit.before IS NULL OR earlier.ends_at > now())
+      AND (SELECT bool_and(to_jsonb(stands.before) -> field = edit.after -> field)
+           FROM unnest(fields) AS field)
+      -- What has called it off since is a matter of its new day.
+      AND (earlier.is_cancelled AND edit.before -> 'is_cancelled' = 'false'
+           AND earlier.starts_at::date <> (stands.before).starts_at::date) IS NOT TRUE
+      -- A later edit may have chosen the very same.
+      AND NOT EXISTS (
+          SELECT FROM attendrix_impl.class_edit AS later
+          JOIN attendrix_impl.office_action AS done ON done.id = later.action_id
+          WHERE later.class_id = edit.class_id AND later.action_id > undone
+            AND done.action <> 'undo' AND attendrix_impl.undoing_of(done.id) IS NULL
+            AND attendrix_impl.edited_fields(later) && fields);
+END $$;
+COMMENT ON FUNCTION attendrix_impl.undoing_steps IS
+    'Putting back what an action changed, in those of its classes that are to come and still so.';
+
+CREATE FUNCTION attendrix_impl.is_closure(action bigint) RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM attendrix_impl.closures() WHERE id = action);
+END $$;
+COMMENT ON FUNCTION attendrix_impl.is_closure IS
+    'Whether an action keeps a day closed. It can then be undone though no class would change.';
+
+CREATE FUNCTION attendrix_impl.plan_undoing(undone bigint) RETURNS SETOF attendrix_impl.step
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY
+    SELECT * FROM attendrix_impl.undoing_steps(undone)
+    WHERE attendrix_impl.undoing_of(undone) IS NULL
       AND (SELECT action <> 'undo' FROM attendrix_impl.office_action WHERE id = undone);
-    IF NOT FOUND THEN
+    IF NOT FOUND AND NOT attendrix_impl.is_closure(undone) THEN
         PERFORM attendrix_impl.refuse('It cannot be undone: that has been done already, or its '
                                       'classes are over or have changed again.');
     END IF;
 END $$;
-COMMENT ON FUNCTION attendrix_impl.plan_undoing IS
-    'Putting back what an action changed, in those of its classes that are to come and still so.';
+COMMENT ON FUNCTION attendrix_impl.plan_undoing IS 'undoing_steps(), or a refusal.';
 
 CREATE FUNCTION attendrix_impl.planned_steps(
     action text, form jsonb, class attendrix_impl.step, new_id uuid
