@@ -1,5 +1,31 @@
 -- Wording that several templates of notifications/ share. They name a phrase as <name>.
--- At the end are two cases whose wording takes the place of their type's.
+-- First come two cases whose wording takes the place of their type's.
+
+-- One of a class's two rooms has gone, as when its new row was typed long before the old one went.
+UPDATE attendrix_impl.stock_template
+SET title = '{% if still_on %}Room change: {{ course_name }}{% else %}' || title || '{% endif %}',
+    body = '{% if still_on %}{% if first_name %}{{ first_name }}: {% endif %}'
+           '{{ course_name }} on {{ start_date }} at {{ start_time }} is still on'
+           '{% if next_venue %} in {{ next_venue }}{% endif %}'
+           '{% if venue %}, and no longer in {{ venue }}{% endif %}.'
+           '{% if reason %} Reason: {{ reason }}{% endif %}{% else %}' || body || '{% endif %}'
+WHERE notification_type = 'class_cancelled';
+
+-- A class that is handed to or from a teacher is neither extra nor cancelled. Only the direct tone
+-- says so, since teachers get no other.
+UPDATE attendrix_impl.stock_template
+SET title = '{% if teaching and (added or reassigned) %}Teaching: {{ course_name }}{% else %}'
+            || title || '{% endif %}',
+    body = '{% if teaching and (added or reassigned) %}'
+           '{% if first_name %}{{ first_name }}: {% endif %}'
+           'You are {% if reassigned %}no longer {% endif %}teaching {{ course_name }}'
+           '<class title> on {{ start_date }} at {{ start_time }}'
+           '{% if venue %} in {{ venue }}{% endif %}.'
+           '{% if added and link %} {{ link }}{% endif %}'
+           '{% if added and note %} Note: {{ note }}{% endif %}'
+           '{% if added and reason %} Reason: {{ reason }}{% endif %}{% else %}' || body
+           || '{% endif %}'
+WHERE notification_type IN ('class_cancelled', 'extra_class_added') AND tone = 'direct';
 
 DO $$
 DECLARE
@@ -112,30 +138,3 @@ FOR phrase IN SELECT * FROM (VALUES
     SET body = replace(body, '<' || phrase.name || '>', phrase.wording);
 END LOOP;
 END $$;
-
--- One of a class's two rooms has gone, as when its new row was typed long before the old one went.
-UPDATE attendrix_impl.stock_template
-SET title = '{% if still_on %}Room change: {{ course_name }}{% else %}' || title || '{% endif %}',
-    body = '{% if still_on %}{% if first_name %}{{ first_name }}: {% endif %}'
-           '{{ course_name }} on {{ start_date }} at {{ start_time }} is still on'
-           '{% if next_venue %} in {{ next_venue }}{% endif %}'
-           '{% if venue %}, and no longer in {{ venue }}{% endif %}.'
-           '{% if reason %} Reason: {{ reason }}{% endif %}{% else %}' || body || '{% endif %}'
-WHERE notification_type = 'class_cancelled';
-
--- A class that is handed to or from a teacher is neither extra nor cancelled. Only the direct tone
--- says so, since teachers get no other.
-UPDATE attendrix_impl.stock_template
-SET title = '{% if teaching and (added or reassigned) %}Teaching: {{ course_name }}{% else %}'
-            || title || '{% endif %}',
-    body = '{% if teaching and (added or reassigned) %}'
-           '{% if first_name %}{{ first_name }}: {% endif %}'
-           'You are {% if reassigned %}no longer {% endif %}teaching {{ course_name }}'
-           '{% if title %} ({{ title }}){% endif %}{% if group %} for {{ group }}{% endif %}'
-           ' on {{ start_date }} at {{ start_time }}'
-           '{% if venue %} in {{ venue }}{% endif %}.'
-           '{% if added and link %} {{ link }}{% endif %}'
-           '{% if added and note %} Note: {{ note }}{% endif %}'
-           '{% if added and reason %} Reason: {{ reason }}{% endif %}{% else %}' || body
-           || '{% endif %}'
-WHERE notification_type IN ('class_cancelled', 'extra_class_added') AND tone = 'direct';

@@ -18,6 +18,18 @@ fn add(site: &Site, clerk: &Visitor, like: u64, day: u64) -> String {
     act(clerk, "/office/add?course=MA101", &typed)
 }
 
+fn close(site: &Site, clerk: &Visitor, day: u64) -> String {
+    act(clerk, "/office/close", &[("action", "close"), ("day", &site.day(day)), ("reason", "Snow")])
+}
+
+#[track_caller]
+fn assert_undo_warns_until_reopened(clerk: &Visitor, cancelled: &str, closed: &str) {
+    let undo = |page| clerk.submit(page, &[("action", "undo")]).or_fail();
+    assert_says(&undo(cancelled).body, "closed (Snow)");
+    sent_on(&undo(closed));
+    sent_on(&undo(cancelled));
+}
+
 fn together(clerk: &Visitor, edits: impl FnOnce()) {
     act(clerk, "/office/waiting", &[("action", "hold")]);
     edits();
@@ -90,12 +102,8 @@ fn an_undo_that_puts_a_class_on_a_closed_day_is_first_shown() {
     let site = Site::college();
     let clerk = site.visitor(OFFICE);
     let cancelled = act(&clerk, &site.class_page(2), &[("action", "cancel")]);
-    let close = [("action", "close"), ("day", &site.day(2)), ("reason", "Snow")];
-    let closed = act(&clerk, "/office/close", &close);
-    let undo = |page| clerk.submit(page, &[("action", "undo")]).or_fail();
-    assert_says(&undo(&cancelled).body, "closed (Snow)");
-    sent_on(&undo(&closed));
-    sent_on(&undo(&cancelled));
+    let closed = close(&site, &clerk, 2);
+    assert_undo_warns_until_reopened(&clerk, &cancelled, &closed);
 }
 
 #[test]
@@ -152,16 +160,17 @@ fn signing_out_everywhere_takes_the_sessions_of_an_earlier_address() {
     assert_eq!(other.get("/").or_fail().status, 200);
 }
 
-/// Moves the first class of a day of the term, or its slot, to the afternoon of another.
-fn shift(site: &Site, clerk: &Visitor, [from, to]: [u64; 2], scope: &str) -> String {
+/// Moves the weekly slot of a day's first class to the afternoon of another.
+fn shift(site: &Site, clerk: &Visitor, [from, to]: [u64; 2]) -> String {
     let day = site.day(to);
-    let typed =
-        [("action", "move"), ("scope", scope), ("day", &day), ("start", "17:00"), ("end", "18:00")];
+    let typed = [
+        ("action", "move"),
+        ("scope", "weekly"),
+        ("day", &day),
+        ("start", "17:00"),
+        ("end", "18:00"),
+    ];
     act(clerk, &site.class_page(from), &typed)
-}
-
-fn close(site: &Site, clerk: &Visitor, day: u64) -> String {
-    act(clerk, "/office/close", &[("action", "close"), ("day", &site.day(day)), ("reason", "Snow")])
 }
 
 #[test]
@@ -205,7 +214,7 @@ fn an_undo_leaves_a_later_edit_that_chose_the_same() {
 fn a_closure_stays_on_its_day_when_a_class_was_moved_there_or_back() {
     let site = Site::college();
     let clerk = site.visitor(OFFICE);
-    let moved = shift(&site, &clerk, [1, 5], "weekly");
+    let moved = shift(&site, &clerk, [1, 5]);
     site.assert_mailed(AKHIL, 1, &["Saturdays"]);
     close(&site, &clerk, 5);
     site.assert_mailed(AKHIL, 2, &["Snow"]);
@@ -233,10 +242,7 @@ fn a_day_with_no_class_is_closed_once_and_opened_again() {
     assert_page(&clerk.get(&closed).or_fail(), 200, "The day is closed.");
     let again = clerk.submit("/office/close", &[("action", "close"), ("day", &site.day(4))]);
     assert_page(&again.or_fail(), 422, "closed already");
-    let undo = |page| clerk.submit(page, &[("action", "undo")]).or_fail();
-    assert_says(&undo(&cancelled).body, "closed (Snow)");
-    sent_on(&undo(&closed));
-    sent_on(&undo(&cancelled));
+    assert_undo_warns_until_reopened(&clerk, &cancelled, &closed);
 
     let noon = [("action", "close"), ("day", &site.day(2)), ("start", "12:00")];
     assert_page(
@@ -250,7 +256,7 @@ fn a_day_with_no_class_is_closed_once_and_opened_again() {
 fn a_slot_that_was_moved_by_hand_keeps_a_later_holiday_until_that_is_withdrawn() {
     let site = Site::college();
     let clerk = site.visitor(OFFICE);
-    shift(&site, &clerk, [1, 5], "weekly");
+    shift(&site, &clerk, [1, 5]);
     site.assert_mailed(AKHIL, 1, &["Saturdays"]);
     act(&clerk, &site.upload(&clerk, "holidays", &[("2040-03-07", &site.day(12))]), &[]);
     site.assert_mailed(AKHIL, 2, &[&site.date(12), "cancelled", "Founders"]);

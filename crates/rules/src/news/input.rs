@@ -336,9 +336,9 @@ impl<'a> Student<'a, '_> {
 
         let has_met = |class: &&Version| class.starts_at <= Some(now);
         let is_teacher = self.name.is_some() || self.has.iter().any(|seat| seat.is_teacher);
-        let group = |class: &Version| (class.course.clone(), class.lab_group.clone());
-        let taught: HashSet<_> =
-            are.iter().filter(|_| is_teacher).map(|class| group(class)).collect();
+        let taught: HashSet<_> = (are.iter().filter(|_| is_teacher))
+            .map(|class| (&class.course, &class.lab_group))
+            .collect();
         let circumstances = Circumstances {
             off: &knowledge.off,
             met: &were.iter().copied().filter(has_met).map(|class| class.course.as_str()).collect(),
@@ -363,7 +363,8 @@ impl<'a> Student<'a, '_> {
                 // As half of a move, a cancellation would be lost on whoever switched moves off.
                 let is_off = item(old).is_some_and(|item| !item.now.is_on);
                 // A student goes from one group to another, but a teacher has both.
-                let is_for_others = old.lab_group != new.lab_group && taught.contains(&group(old));
+                let is_for_others = old.lab_group != new.lab_group
+                    && taught.contains(&(&old.course, &old.lab_group));
                 titles.is_none_or(|(old, new)| fold(Some(old)) == fold(Some(new)))
                     && !is_for_others
                     && (self.hears_of_moves || !is_off)

@@ -188,7 +188,7 @@ BEGIN
     RETURN (
         SELECT to_jsonb(done) - 'fingerprint' || jsonb_build_object(
             'undone_by', attendrix_impl.undoing_of(id), 'is_closure', attendrix_impl.is_closure(id),
-            'stands', action = 'undo' OR EXISTS (SELECT FROM attendrix_impl.undoing_steps(id)),
+            'stands', EXISTS (SELECT FROM attendrix_impl.undoing_steps(id)),
             'steps', attendrix_impl.shown_steps(ARRAY(
                 SELECT ROW(class_id, item,
                            jsonb_populate_record(NULL::attendrix_impl.class_state, before),

@@ -215,6 +215,11 @@ COMMENT ON FUNCTION attendrix_impl.edited_fields IS
 CREATE FUNCTION attendrix_impl.undoing_steps(undone bigint) RETURNS SETOF attendrix_impl.step
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
+    IF attendrix_impl.undoing_of(undone) IS NOT NULL
+       OR (SELECT action = 'undo' FROM attendrix_impl.office_action WHERE id = undone)
+    THEN
+        RETURN;
+    END IF;
     RETURN QUERY
     SELECT stands.class_id, item, stands.before, CASE WHEN edit.before IS NOT NULL THEN earlier END
     FROM attendrix_impl.as_they_stand(ARRAY(
@@ -243,20 +248,14 @@ COMMENT ON FUNCTION attendrix_impl.undoing_steps IS
     'Putting back what an action changed, in those of its classes that are to come and still so.';
 
 CREATE FUNCTION attendrix_impl.is_closure(action bigint) RETURNS boolean
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN EXISTS (SELECT FROM attendrix_impl.closures() WHERE id = action);
-END $$;
+STABLE RETURN EXISTS (SELECT FROM attendrix_impl.closures() WHERE id = action);
 COMMENT ON FUNCTION attendrix_impl.is_closure IS
     'Whether an action keeps a day closed. It can then be undone though no class would change.';
 
 CREATE FUNCTION attendrix_impl.plan_undoing(undone bigint) RETURNS SETOF attendrix_impl.step
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    RETURN QUERY
-    SELECT * FROM attendrix_impl.undoing_steps(undone)
-    WHERE attendrix_impl.undoing_of(undone) IS NULL
-      AND (SELECT action <> 'undo' FROM attendrix_impl.office_action WHERE id = undone);
+    RETURN QUERY SELECT * FROM attendrix_impl.undoing_steps(undone);
     IF NOT FOUND AND NOT attendrix_impl.is_closure(undone) THEN
         PERFORM attendrix_impl.refuse('It cannot be undone: that has been done already, or its '
                                       'classes are over or have changed again.');
