@@ -51,6 +51,8 @@ fn every_operation_wants_a_token_and_serves_only_its_student() {
             app.call(*asha, &method, &path, json!({"user_id": ravi}))
                 .assert_refused(403, "user_id");
         }
+        // A revocation that is not done when she begins to connect again waits ten minutes for her.
+        site.wait_until_idle();
     }
     assert_eq!(of_ravi(), before);
 }
