@@ -117,9 +117,9 @@ fn mail_that_waits_for_its_turn_is_in_the_inbox_and_urgent_mail_goes_first() {
     let students = world.add_students(6, &[]);
     world.tell(&students, "Bulk");
     eventually("all inboxes have it", || students.iter().all(|one| world.inbox(*one) == ["Bulk"]));
+    eventually("the first has left", || world.standins.mails().len() == 1);
     world.notify(&students[..1], "alarm", json!({"text": "Urgent"}), "a");
     world.wait_for_fate(students[0], "a", "sending by email");
-    eventually("the first has left", || world.standins.mails().len() == 1);
     world.set("attendrix.email_rate", "600");
     world.wait_until_idle();
     let subjects: Vec<_> = world.standins.mails().into_iter().map(|mail| mail.subject).collect();
