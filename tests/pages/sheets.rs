@@ -191,3 +191,14 @@ fn a_sheet_that_catches_up_keeps_a_cancellation_and_a_shared_address_needs_a_tic
     let people = site.upload(&clerk, "people", &[("aditi@", "AARAV@")]);
     assert_page(&clerk.submit(&people, &[]).or_fail(), 422, "signs nobody in: aarav@example.edu");
 }
+
+#[test]
+fn a_line_about_many_classes_has_a_title_only_if_they_all_have_it() {
+    let site = Site::college();
+    site.sql(
+        "UPDATE attendrix_timetable.classes SET room = 'Annexe'
+         WHERE course_id = 'MA101' OR course_id = 'HI103'",
+    );
+    // Algebra has lectures and seminars, and History only lectures.
+    site.assert_mailed(AARAV, 1, &["Every class of Algebra from", "History (Lecture) on Fridays"]);
+}

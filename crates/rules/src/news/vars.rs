@@ -30,6 +30,22 @@ pub struct Reader<'r> {
 
 impl<'r> Reader<'r> {
     pub fn vars_of_one(&self, one: &Difference<'_>) -> Vars {
+        self.vars_over(self.shared_details(&[one]), one)
+    }
+
+    /// The details that are true of each of these. A lecture's title is not that of the labs.
+    fn shared_details(&self, all: &[&Difference<'_>]) -> Vars {
+        let details = |one: &Difference<'_>| {
+            self.items.get(&one.change.subject().item_id).and_then(|item| item.details.as_ref())
+        };
+        let mut shared = details(all[0]).cloned().unwrap_or_default();
+        for one in &all[1..] {
+            shared.retain(|name, value| details(one).and_then(|its| its.get(name)) == Some(value));
+        }
+        shared
+    }
+
+    fn vars_over(&self, mut vars: Vars, one: &Difference<'_>) -> Vars {
         let (change, subject) = (&one.change, one.change.subject());
         let item = self.items.get(&subject.item_id);
         let is_off = change.verb == Verb::Cancelled;
@@ -38,7 +54,6 @@ impl<'r> Reader<'r> {
             Kind::Task | Kind::Exam => ("task_id", "task_title"),
             Kind::AcademicEvent => ("id", "event_title"),
         };
-        let mut vars = item.and_then(|item| item.details.clone()).unwrap_or_default();
         vars.extend(object(json!({
             id: item.map_or(subject.app_id, |item| item.now.app_id),
             title: subject.title,
@@ -131,7 +146,7 @@ impl<'r> Reader<'r> {
 
     fn vars_of_line(&self, line: &Line<'_, '_>) -> Vars {
         let (first, last) = (line.changes[0], line.changes[line.changes.len() - 1]);
-        let mut vars = self.vars_of_one(first);
+        let mut vars = self.vars_over(self.shared_details(&line.changes), first);
         // The time by which the student knows it.
         let known =
             |one: &Difference<'_>| one.change.sides().next().and_then(|side| side.starts_at);
