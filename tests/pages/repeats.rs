@@ -120,6 +120,26 @@ fn a_release_sends_only_what_its_page_showed() {
 }
 
 #[test]
+fn a_hold_or_a_release_that_is_sent_again_later_says_that_it_does_not_apply_now() {
+    let site = Site::college();
+    let (clerk, page) = (site.visitor(OFFICE), "/office/waiting");
+    let form = |action| Visitor::form(&clerk.get(page).or_fail(), &[("action", action)]);
+    let send = |form| clerk.get(&sent_on(&clerk.post(page, form).or_fail())).or_fail();
+    let hold = form("hold");
+    assert_page(&send(&hold), 200, "Changes are on hold");
+    let release = form("release");
+    assert_page(&send(&release), 200, "Released. The messages are leaving.");
+    assert_page(&send(&hold), 200, "Changes are not on hold");
+
+    sent_on(&clerk.submit(page, &[("action", "hold")]).or_fail());
+    sent_on(&clerk.submit(&site.class_page(0), &[("action", "cancel")]).or_fail());
+    let again = send(&release);
+    assert_page(&again, 200, "A new hold has begun since.");
+    assert!(!again.body.contains("The messages are leaving"));
+    site.assert_mailed(AARAV, 0, &[]);
+}
+
+#[test]
 fn a_stale_form_of_choices_is_refused_and_a_repeated_one_is_not() {
     let site = Site::college();
     let aarav = site.visitor(AARAV);
