@@ -30,9 +30,11 @@ fn assert_undo_warns_until_reopened(clerk: &Visitor, cancelled: &str, closed: &s
     sent_on(&undo(cancelled));
 }
 
-fn together(clerk: &Visitor, edits: impl FnOnce()) {
+fn together(site: &Site, clerk: &Visitor, edits: impl FnOnce()) {
     act(clerk, "/office/waiting", &[("action", "hold")]);
     edits();
+    // A release is refused unless its page showed them.
+    site.wait_until_idle();
     act(clerk, "/office/waiting", &[("action", "release")]);
 }
 
@@ -40,7 +42,7 @@ fn together(clerk: &Visitor, edits: impl FnOnce()) {
 fn a_cancelled_lecture_and_an_extra_seminar_are_no_move() {
     let site = Site::college();
     let clerk = site.visitor(OFFICE);
-    together(&clerk, || {
+    together(&site, &clerk, || {
         act(&clerk, &site.class_page(0), &[("action", "cancel")]);
         add(&site, &clerk, 2, 4);
     });
@@ -56,7 +58,7 @@ fn whoever_has_switched_moves_off_hears_of_a_cancellation_that_is_made_up_for() 
            WHERE person_id = '{}'"#,
         site.person(AARAV)
     ));
-    together(&clerk, || {
+    together(&site, &clerk, || {
         add(&site, &clerk, 0, 4);
         act(&clerk, &site.class_page(0), &[("action", "cancel")]);
     });
@@ -68,7 +70,7 @@ fn whoever_has_switched_moves_off_hears_of_a_cancellation_that_is_made_up_for() 
 fn a_reason_stays_with_its_own_change() {
     let site = Site::college();
     let clerk = site.visitor(OFFICE);
-    together(&clerk, || {
+    together(&site, &clerk, || {
         for (days, reason) in [(0, "A leak"), (1, "")] {
             let day = site.day(days);
             let place = [("day", &*day), ("start", "16:00"), ("end", "17:00"), ("room", "Annexe")];
@@ -112,7 +114,7 @@ fn a_change_of_group_names_both_and_the_week_that_is_off() {
     let clerk = site.visitor(OFFICE);
     act(&clerk, &site.class_page(9), &[("action", "cancel")]);
     site.assert_mailed(AARAV, 1, &["Seminar"]);
-    together(&clerk, || {
+    together(&site, &clerk, || {
         act(&clerk, &site.upload(&clerk, "enrolments", &[("0103,MA101,1B", "0103,MA101,1A")]), &[]);
         let waiting = clerk.get("/office/waiting").or_fail();
         assert_page(&waiting, 200, "Leaves MA101 (group 1B).");
@@ -271,7 +273,7 @@ fn a_teacher_hears_which_group_it_is_and_of_no_move_from_one_to_another() {
     act(&clerk, &site.class_page(2), &[("action", "cancel")]);
     site.assert_mailed(TEACHER, 1, &["Algebra (Seminar) for 1A "]);
     site.assert_mailed(AARAV, 1, &["Algebra (Seminar) on "]);
-    together(&clerk, || {
+    together(&site, &clerk, || {
         act(&clerk, &site.class_page(9), &[("action", "cancel")]);
         site.sql(&format!(
             "INSERT INTO attendrix_timetable.classes (id, course_id, lab_group, starts_at, ends_at, title, teacher_id)
@@ -287,7 +289,7 @@ fn a_teacher_hears_which_group_it_is_and_of_no_move_from_one_to_another() {
 fn the_inbox_lists_a_new_length() {
     let site = Site::college();
     let clerk = site.visitor(OFFICE);
-    together(&clerk, || {
+    together(&site, &clerk, || {
         act(&clerk, &site.class_page(0), &[("action", "cancel")]);
         site.sql("UPDATE attendrix_timetable.classes SET ends_at = ends_at + '1 hour' WHERE course_id = 'HI103'");
     });

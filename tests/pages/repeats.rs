@@ -97,6 +97,7 @@ fn each_form_that_is_sent_many_times_at_once_is_done_once() {
         assert!(answers.iter().all(|answer| *answer == answers[0]), "{answers:?}");
         assert_eq!(site.count("attendrix_impl.office_action"), done, "{page}");
         sent.push((page, form));
+        site.wait_until_idle();
     }
     site.assert_mailed(AARAV, 2, &[]);
     // Much later too, when the class is again as the form found it.

@@ -15,6 +15,7 @@ fn the_office_holds_reads_the_very_message_and_releases(width: u32) {
     desk.press("Hold all changes").says("Changes are on hold");
     desk.open(&site.class_page(4));
     desk.fill(&[("Room", "Annexe")]).press("Move").says("when the hold ends");
+    site.wait_until_idle();
     desk.open("/office/week?course=HI103").says("Annexe").says("Not sent yet");
     desk.press("Waiting")
         .says("1 change in 1 course")
@@ -42,6 +43,7 @@ fn the_office_holds_reads_the_very_message_and_releases(width: u32) {
     desk.press("Hold all changes");
     desk.open(&site.class_page(0));
     desk.press("Cancel the class");
+    site.wait_until_idle();
     desk.press("Waiting");
     desk.press("Release without messages");
     site.assert_mailed(AARAV, 1, &[]);
