@@ -20,6 +20,15 @@ pub fn groups_of(label: &str) -> &str {
     label.split_once(WITH).map_or(label, |(groups, _)| groups)
 }
 
+/// Whether a class with the one label is for all the groups of the other.
+pub fn covers(whole: &Option<Text>, part: &Option<Text>) -> bool {
+    let [whole, part] = [whole, part].map(|label| {
+        let groups = label.as_deref().map(groups_of).filter(|groups| *groups != "all");
+        groups.map(|groups| BTreeSet::from_iter(groups.split(" + ")))
+    });
+    whole.is_none_or(|whole| part.is_some_and(|part| part.is_subset(&whole)))
+}
+
 /// A teacher's name as it is shown, and who that is among the people.
 #[derive(Clone, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
 pub struct Teacher {

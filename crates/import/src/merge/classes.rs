@@ -8,7 +8,8 @@ use attendrix_rules::identity::pair_up;
 use chrono::{Datelike, NaiveDate, TimeDelta};
 use uuid::Uuid;
 
-use super::edits::{MovedSlots, SetAside, unedited, with_edits};
+use super::audiences::covers;
+use super::edits::{Edited, MovedSlots, SetAside, differs, unedited, with_edits, with_edits_of};
 use super::planned::closed_days;
 use crate::college::{Class, College, Course};
 use crate::memory::Memory;
@@ -28,6 +29,8 @@ pub struct Merged {
     pub steps: Vec<Step>,
     /// Edits by hand that are lost.
     pub overruled: Vec<Class>,
+    /// Edited classes to which the sheet has added a group.
+    pub widened: Vec<Class>,
 }
 
 /// A stored class, and how the last sheet had it.
@@ -79,7 +82,8 @@ pub fn merge(
 
     let was_closed = closed_days(&before.holidays);
     let edits = stored.iter().filter_map(|one| Some((one.class, one.unedited.as_deref()?)));
-    let moved = MovedSlots::of(edits, [&was_closed, closed], calendar);
+    let moved = MovedSlots::of(edits.clone(), [&was_closed, closed], calendar);
+    let edited = Edited::of(edits, now);
 
     let mut is_paired = vec![false; stored.len()];
     // By course and label, what its classes are now for, unless they differ in that.
@@ -89,9 +93,12 @@ pub fn merge(
     });
     for ((mut class, lesson), partner) in planned.zip(partners) {
         let Some(partner) = partner else {
+            class.id = Uuid::new_v4();
+            if let Some(whole) = edited.whole_of(&class) {
+                merged.put(None, with_edits_of(whole.clone(), class), lesson);
             // Nobody need hear of a class that was never on.
-            if !class.is_cancelled {
-                merged.put(None, aside.restore(Class { id: Uuid::new_v4(), ..class }), lesson);
+            } else if !class.is_cancelled {
+                merged.put(None, aside.restore(class), lesson);
             }
             continue;
         };
@@ -110,6 +117,10 @@ pub fn merge(
                 let is_rehoused =
                     rooms[0] != rooms[1] && rooms[1] != rooms[2] && rooms[2] != rooms[0];
                 merged.overruled.extend(is_rehoused.then(|| old.class.clone()));
+                let is_wider = is_part(&sheet.lab_group, &class.lab_group);
+                if is_wider && differs(old.class, sheet) {
+                    merged.widened.push(old.class.clone());
+                }
                 let mut class = with_edits(old.class, sheet, class);
                 moved.follow_holidays(old.class, sheet, &mut class);
                 class
@@ -130,8 +141,11 @@ pub fn merge(
             merged.overruled.extend(aside.put(old.class));
             merged.steps.push(Step { was: Some(old.at), becomes: None });
         } else {
-            // One that was added by hand follows its group to a new name.
-            let heir = heirs.get(&audience(old.class)).cloned().flatten();
+            // One that was added by hand follows its group to a new name. It neither loses a group
+            // nor gains one when the sheet splits or joins other classes.
+            let own = &old.class.lab_group;
+            let heir = (heirs.get(&audience(old.class)).cloned().flatten())
+                .filter(|(_, new)| !is_part(own, new) && !is_part(new, own));
             let (course_id, lab_group) = heir.unwrap_or_else(|| audience(old.class));
             merged.put(Some(old), Class { course_id, lab_group, ..old.class.clone() }, None);
         }
@@ -145,6 +159,11 @@ pub fn merge(
 fn keeps_edit(edited: &Class, old: &Class, new: &Class, calendar: Calendar) -> bool {
     let is_same_day = calendar.day_of(edited.starts_at) == calendar.day_of(new.starts_at);
     [old.starts_at, edited.starts_at].contains(&new.starts_at) || edited.is_cancelled && is_same_day
+}
+
+/// Whether the one label has only some of the other's groups.
+fn is_part(part: &Option<Text>, whole: &Option<Text>) -> bool {
+    covers(whole, part) && !covers(part, whole)
 }
 
 fn audience(class: &Class) -> (Text, Option<Text>) {
@@ -214,6 +233,21 @@ fn partners(
     let mut is_taken = vec![false; stored.len()];
     for (old, new) in pair_up(&gone, &come) {
         (partners[new], is_taken[old]) = (Some(old), true);
+    }
+
+    // One that was added by hand for everyone is the sheet's, if that names all the course's groups.
+    let is_for_all = |class: &Class| !class.is_imported && class.lab_group.is_none();
+    let mut added: HashMap<_, _> = (stored.iter().enumerate())
+        .filter(|(at, one)| !is_taken[*at] && is_for_all(one.class))
+        .map(|(at, one)| ((&one.class.course_id, one.class.starts_at), at))
+        .collect();
+    for (partner, class) in partners.iter_mut().zip(planned).filter(|(own, _)| own.is_none()) {
+        let key = (&class.course_id, class.starts_at);
+        let of_course = planned.iter().filter(|other| other.course_id == class.course_id);
+        let mut labels = of_course.filter(|other| other.lab_group.is_some());
+        if added.contains_key(&key) && labels.all(|it| covers(&class.lab_group, &it.lab_group)) {
+            *partner = added.remove(&key);
+        }
     }
 
     // What is left of a slot pairs in order of time, as far apart as news would call a move.

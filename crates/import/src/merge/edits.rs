@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use attendrix_rules::Instant;
 use chrono::{Datelike, NaiveDate, Weekday};
 
+use super::audiences::covers;
 use crate::college::Class;
 use crate::term::Calendar;
 use crate::text::Text;
@@ -12,6 +13,11 @@ use crate::text::Text;
 /// Of an edited class, how the sheet has it.
 pub fn unedited(class: &Class) -> Option<Class> {
     serde_json::from_str(class.as_imported.as_ref()?).ok()
+}
+
+/// An edit that was undone, or that a sheet has replaced, still has its `as_imported`.
+pub fn differs(edited: &Class, sheet: &Class) -> bool {
+    *sheet != Class { as_imported: None, ..edited.clone() }
 }
 
 /// Takes what the sheet has changed, and keeps the rest of what was edited by hand.
@@ -40,6 +46,42 @@ pub fn with_edits(edited: &Class, old: &Class, new: Class) -> Class {
     }
     class.as_imported = serde_json::to_string(&new).ok().map(Text::from);
     class
+}
+
+/// A planned class, with the edits of one that has another id.
+pub fn with_edits_of(edited: Class, class: Class) -> Class {
+    let (id, Some(sheet)) = (class.id, unedited(&edited)) else { return class };
+    let sheet = Class { id, ..sheet };
+    let as_imported = serde_json::to_string(&sheet).ok().map(Text::from);
+    with_edits(&Class { id, as_imported, ..edited }, &sheet, class)
+}
+
+/// The edited classes that are to come, by the course, title and start that the sheet gave them.
+pub struct Edited<'a>(HashMap<(Text, Option<Text>, Instant), Vec<(&'a Class, &'a Class)>>);
+
+impl<'a> Edited<'a> {
+    /// From each edited class, with how the sheet had it.
+    pub fn of(edits: impl Iterator<Item = (&'a Class, &'a Class)>, now: Instant) -> Self {
+        let mut all = Self(HashMap::new());
+        for (edited, sheet) in edits.filter(|(it, sheet)| it.starts_at > now && differs(it, sheet))
+        {
+            all.0.entry(Self::key(sheet)).or_default().push((edited, sheet));
+        }
+        all
+    }
+
+    fn key(sheet: &Class) -> (Text, Option<Text>, Instant) {
+        (sheet.course_id.clone(), sheet.title.clone(), sheet.starts_at)
+    }
+
+    /// The joint class that a new one has been split from.
+    pub fn whole_of(&self, part: &Class) -> Option<&'a Class> {
+        if self.0.is_empty() {
+            return None;
+        }
+        let mut alike = self.0.get(&Self::key(part))?.iter();
+        Some(alike.find(|(_, sheet)| covers(&sheet.lab_group, &part.lab_group))?.0)
+    }
 }
 
 /// Weekly slots that were moved by hand to another day, which then follow that day's holidays.
@@ -109,9 +151,7 @@ impl SetAside {
 
     /// Returns it if it was edited.
     pub fn put(&mut self, class: &Class) -> Option<Class> {
-        // An edit that was undone, or that a sheet has replaced, still has its `as_imported`.
-        let sheet = unedited(class)
-            .filter(|sheet| *sheet != Class { as_imported: None, ..class.clone() })?;
+        let sheet = unedited(class).filter(|sheet| differs(class, sheet))?;
         self.0.insert(slot(&sheet), class.clone());
         Some(class.clone())
     }
@@ -130,10 +170,7 @@ impl SetAside {
         let renamed = then.find(|(_, edited)| is_in_room(edited)).map(|(key, _)| key.clone());
         let edited = self.0.remove(&own).or_else(|| self.0.remove(&renamed?));
         let Some(edited) = edited else { return class };
-        let (id, Some(sheet)) = (class.id, unedited(&edited)) else { return class };
-        let sheet = Class { id, ..sheet };
-        let as_imported = serde_json::to_string(&sheet).ok().map(Text::from);
-        with_edits(&Class { id, as_imported, ..edited }, &sheet, class)
+        with_edits_of(edited, class)
     }
 
     pub fn into_classes(self) -> Vec<Class> {

@@ -113,6 +113,7 @@ pub fn apply(
     }
     let (schedule, casts) = own.expect("there is always a season");
     people::respell_groups(&mut people, &mut names.groups);
+    let taught: HashSet<_> = courses.iter().map(|course| course.id.clone()).collect();
     let courses = merge_courses(&before.courses, courses);
     let closed = planned::closed_days(&holidays);
     let merged = classes::merge(before, classes, &courses, &closed, &mut memory, calendar, now);
@@ -123,10 +124,24 @@ pub fn apply(
             && class.starts_at > now
             && closed.contains_key(&calendar.day_of(class.starts_at))
     };
+    let is_left_over = |class: &&Class| {
+        !class.is_imported
+            && !class.is_cancelled
+            && class.starts_at > now
+            && !taught.contains(&class.course_id)
+    };
     for (what, classes) in [
         (
             "edits by hand give way where the sheet has changed their slot or room",
             Vec::from_iter(&merged.overruled),
+        ),
+        (
+            "edits by hand now also hold for a group that the sheet has added to their class",
+            Vec::from_iter(&merged.widened),
+        ),
+        (
+            "classes that were added by hand go ahead, though their course is in no sheet",
+            merged.classes.iter().filter(is_left_over).collect(),
         ),
         (
             "classes that were placed by hand go ahead on a holiday",

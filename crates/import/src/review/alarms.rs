@@ -43,6 +43,10 @@ fn large_loss(
     let earlier = before.memory.version_of(season).into_iter();
     let roll: Vec<_> = earlier.flat_map(|known| known.roll.keys()).collect();
     let left = roll.iter().filter(|id| !season.roll.contains_key(id)).count();
+    let addressed: HashSet<_> = (before.people.iter())
+        .filter_map(|person| (person.email.is_some() && !person.has_left).then_some(person.id))
+        .collect();
+    let unaddressed = after.people.iter().filter(|person| person.email.is_none());
     let losses = [
         (
             lost.count(),
@@ -50,6 +54,11 @@ fn large_loss(
             "coming classes would be lost",
         ),
         (left, roll.len(), "people would leave"),
+        (
+            unaddressed.filter(|person| !person.has_left && addressed.contains(&person.id)).count(),
+            addressed.len(),
+            "people would lose their address",
+        ),
         (old.places_lost_in(new), old.places(), "places in coming classes would be lost"),
     ];
     let (lost, of, what) = losses.into_iter().find(|(lost, of, _)| 4 * lost > *of)?;

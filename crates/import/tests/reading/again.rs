@@ -301,3 +301,83 @@ fn a_new_term_repeats_what_is_left_out_and_a_mistaken_one_is_refused_or_withdraw
     office.college.courses.truncate(1);
     assert_eq!(office.college, before);
 }
+
+/// Like the first class of Algebra, on the Friday after it.
+fn add_by_hand(office: &mut Office, label: Option<&str>) {
+    let model = office.college.classes.iter().find(|class| &*class.course_id == "MA1").unwrap();
+    let starts_at = "2027-01-15T16:00:00Z".parse().unwrap();
+    office.college.classes.push(Class {
+        id: uuid::Uuid::nil(),
+        is_imported: false,
+        lab_group: label.map(Into::into),
+        starts_at,
+        ends_at: starts_at + chrono::TimeDelta::hours(1),
+        ..model.clone()
+    });
+}
+
+/// The days and times of someone's classes.
+fn times_of(office: &Office, name: &str) -> Vec<String> {
+    let time = |class: &String| class[class.find("2027-").unwrap()..][..16].to_owned();
+    let mut times: Vec<_> = office.classes_of(name).iter().map(time).collect();
+    times.sort();
+    times
+}
+
+#[test]
+fn splitting_or_joining_a_class_leaves_each_group_what_was_decided_by_hand() {
+    let mut office = Office::usual();
+    add_by_hand(&mut office, Some("A + B"));
+    edit(&mut office, "2027-01-18 09", |class| class.is_cancelled = true);
+    edit(&mut office, "2027-01-25 09", |class| {
+        (class.starts_at, class.ends_at) =
+            (class.starts_at + Days::new(4), class.ends_at + Days::new(4));
+    });
+    let both = |office: &Office| ["Asha", "Ben"].map(|name| times_of(office, name));
+    let before = both(&office);
+    let split = WEEK.replace("\"A, B\"", "A") + "MA1,Algebra,B,Mon,09:00,10:00,,Barn,Femi Ade\n";
+    for week in [&split, &split, WEEK] {
+        office.import(&[(Timetable, week)]);
+        assert_eq!(both(&office), before);
+    }
+
+    let mut office = Office::usual();
+    add_by_hand(&mut office, Some("A"));
+    edit(&mut office, "2027-01-20 14", |class| class.is_cancelled = true);
+    let report = office.import(&[(Timetable, &WEEK.replace("Algebra,A,Wed", "Algebra,A+B,Wed"))]);
+    assert_says(&report.notes.concat(), &["added to their class: MA1 on 2027-01-20"]);
+    let has_it = |name| times_of(&office, name).contains(&"2027-01-15 16:00".to_owned());
+    assert_eq!(["Asha", "Ben"].map(has_it), [true, false]);
+}
+
+#[test]
+fn a_row_for_all_of_a_courses_groups_takes_over_a_class_that_was_added_for_everyone() {
+    for (groups, classes) in [("A+B", 1), ("A", 2)] {
+        let mut office = Office::usual();
+        add_by_hand(&mut office, None);
+        let week = format!("{WEEK}MA1,Algebra,{groups},Fri,16:00,17:00,1,Hall,Eva Ruiz\n");
+        office.import(&[(Timetable, &week)]);
+        let friday = office.classes().concat().matches("2027-01-15 16:00").count();
+        assert_eq!(friday, classes, "{groups}");
+    }
+}
+
+#[test]
+fn a_class_that_was_added_by_hand_is_named_when_it_outlasts_its_course() {
+    let mut office = Office::usual();
+    add_by_hand(&mut office, None);
+    assert!(!office.import(&[(Timetable, WEEK)]).notes.concat().contains("by hand"));
+    let rest = WEEK.lines().filter(|row| !row.contains("MA1")).collect::<Vec<_>>().join("\n");
+    let report = office.send(&Request { force: true, ..request(&[(Timetable, rest)]) }).unwrap();
+    assert_says(&report.notes.concat(), &["their course is in no sheet: MA1 on 2027-01-15"]);
+}
+
+#[test]
+fn blanking_over_a_quarter_of_the_addresses_needs_force() {
+    let mut office = Office::usual();
+    let one = PEOPLE.replace("asha@example.edu", "");
+    let two = one.replace("ben@example.edu", "");
+    let refusal = office.refusal(&[(People, &two)]);
+    assert_says(&refusal, &["2 of 6 people would lose their address", "--force"]);
+    office.import(&[(People, &one)]);
+}
