@@ -120,7 +120,7 @@ fn a_change_of_group_names_both_and_the_week_that_is_off() {
         assert_page(&waiting, 200, "Leaves MA101 (group 1B).");
         assert_page(&waiting, 200, "Joins MA101 (group 1A).");
     });
-    site.assert_mailed(AKHIL, 1, &["1 cancelled"]);
+    site.assert_mailed(AKHIL, 1, &["1 no longer yours"]);
     let lost = "SELECT old_starts_at::date::text FROM attendrix.notification_changes
                 WHERE user_id = $1 AND change = 'cancelled'";
     assert_eq!(site.value_with::<String>(lost, &[&site.person(AKHIL)]), site.day(9));
@@ -307,4 +307,111 @@ fn a_sheet_that_breaks_a_rule_of_the_tables_is_shown_with_that_rule() {
     let sheet = site.upload(&clerk, "timetable", &[("Room 7", "Shed")]);
     assert_page(&clerk.get(&sheet).or_fail(), 200, "no_sheds");
     assert_page(&clerk.submit(&sheet, &[]).or_fail(), 422, "no_sheds");
+}
+
+/// Publishes the example's timetable with some text replaced.
+fn publish(site: &Site, clerk: &Visitor, edits: &[(&str, &str)]) {
+    act(clerk, &site.upload(clerk, "timetable", edits), &[]);
+    site.wait_until_idle();
+}
+
+#[test]
+fn a_class_that_changes_hands_is_neither_cancelled_nor_extra_nor_back_on() {
+    let (site, tutor) = (Site::college(), "tutor@example.edu");
+    let clerk = site.visitor(OFFICE);
+    publish(&site, &clerk, &[("Teacher Example", "Tutor Example")]);
+    site.assert_mailed(TEACHER, 1, &[" no longer yours.", "No longer yours: Algebra"]);
+    site.assert_mailed(tutor, 1, &["classes changed.", "yours to teach"]);
+    site.assert_mailed(AARAV, 1, &["classes changed.", "with Tutor Example"]);
+    assert!(!site.mailed(TEACHER)[0].to_lowercase().contains("cancelled"));
+    assert_page(&site.visitor(TEACHER).get("/inbox").or_fail(), 200, "no longer yours");
+    assert_page(&site.visitor(AARAV).get("/inbox").or_fail(), 200, ", with Tutor Example</li>");
+
+    site.sql(&format!(
+        "UPDATE attendrix_timetable.classes SET teacher_id = '{}', teacher_name = 'Teacher Example'
+         WHERE starts_at::date = '{}'",
+        site.person(TEACHER),
+        site.day(7)
+    ));
+    site.assert_mailed(TEACHER, 2, &["You are teaching Algebra"]);
+}
+
+#[test]
+fn a_teacher_is_not_sent_to_where_a_class_went_once_it_is_anothers() {
+    let site = Site::college();
+    let (clerk, teacher) = (site.visitor(OFFICE), site.visitor(TEACHER));
+    let friday = site.day(4);
+    let typed = [("action", "move"), ("day", &friday), ("start", "17:00"), ("end", "18:00")];
+    act(&clerk, &site.class_page(2), &typed);
+    site.assert_mailed(TEACHER, 1, &[]);
+    let is_marked = |who: &Visitor| {
+        who.get(&format!("/day?day={}", site.day(2))).or_fail().body.contains("Moved")
+    };
+    assert!(is_marked(&teacher));
+    publish(&site, &clerk, &[("11:50,,Room 4,Teacher", "11:50,,Room 4,Tutor")]);
+    assert_eq!([&teacher, &site.visitor(AARAV)].map(is_marked), [false, true]);
+}
+
+#[test]
+fn a_class_that_was_moved_and_called_off_has_not_moved_to_the_one_that_replaces_its_row() {
+    let site = Site::college();
+    let clerk = site.visitor(OFFICE);
+    let (page, saturday) = (site.class_page(28), site.day(33));
+    let typed = [("action", "move"), ("day", &saturday), ("start", "17:00"), ("end", "18:00")];
+    act(&clerk, &page, &typed);
+    site.assert_mailed(AARAV, 1, &[]);
+    act(&clerk, &page, &[("action", "cancel")]);
+    site.assert_mailed(AARAV, 2, &[]);
+    site.sql(&format!(
+        "UPDATE attendrix_timetable.classes
+         SET id = gen_random_uuid(), is_cancelled = false,
+             starts_at = starts_at - interval '28 days', ends_at = ends_at - interval '28 days'
+         WHERE starts_at::date = '{saturday}'"
+    ));
+    site.assert_mailed(AARAV, 3, &[]);
+    let day = site.visitor(AARAV).get(&format!("/day?day={}", site.day(28))).or_fail();
+    assert_page(&day, 200, "Cancelled");
+    assert!(!day.body.contains("Moved"), "{}", day.body);
+}
+
+#[test]
+fn a_class_that_makes_up_for_another_has_no_reason_of_a_third_day() {
+    let site = Site::college();
+    let clerk = site.visitor(OFFICE);
+    together(&site, &clerk, || {
+        site.sql(&format!(
+            "UPDATE attendrix_timetable.classes
+             SET is_cancelled = true, reason = 'Fair',
+                 starts_at = starts_at + '1 day', ends_at = ends_at + '1 day'
+             WHERE starts_at::date = '{}'",
+            site.day(0)
+        ));
+        add(&site, &clerk, 7, 4);
+    });
+    site.assert_mailed(AARAV, 1, &["17:00"]);
+    assert!(!site.mailed(AARAV)[0].contains("Fair"));
+}
+
+#[test]
+fn a_holiday_is_listed_without_a_time_and_warned_of_once() {
+    let site = Site::college();
+    let clerk = site.visitor(OFFICE);
+    let add_holidays = |days: &str| {
+        site.sql(&format!(
+            "INSERT INTO attendrix_timetable.holidays (id, name, first_day, last_day)
+             SELECT gen_random_uuid(), 'Founders', day, day FROM unnest(ARRAY[{days}]) AS day"
+        ));
+    };
+    add_holidays("current_date + 2, current_date + 4");
+    site.assert_mailed(AARAV, 1, &["Founders"]);
+    let inbox = site.visitor(AARAV).get("/inbox").or_fail();
+    assert_page(&inbox, 200, "All 2 changes");
+    let list = inbox.body.split("<details>").nth(1).unwrap();
+    assert!(!list.contains("00:00"), "{list}");
+
+    // Both groups have a seminar that day.
+    let closed = close(&site, &clerk, 2);
+    add_holidays(&format!("date '{}'", site.day(2)));
+    let warned = clerk.submit(&closed, &[("action", "undo")]).or_fail();
+    assert_eq!(warned.body.matches("it is Founders").count(), 1);
 }

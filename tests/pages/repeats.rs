@@ -192,3 +192,18 @@ fn what_was_typed_outlasts_a_sign_out_and_a_locked_table() {
     desk.press("Send it again").says("You are signed out").says("Field trip");
     site.assert_mailed(AARAV, 0, &[]);
 }
+
+#[test]
+fn a_form_that_outlasts_its_upload_or_its_table_says_that_nothing_was_changed() {
+    let site = Site::college();
+    let clerk = site.visitor(OFFICE);
+    let upload = || site.upload(&clerk, "timetable", &[("Room 7", "Room 9")]);
+    let first = upload();
+    let form = Visitor::form(&clerk.get(&first).or_fail(), &[]);
+    (0..3).for_each(|_| drop(upload()));
+    assert_page(&clerk.post(&first, &form).or_fail(), 404, "This upload is no longer kept");
+
+    site.sql("ALTER TABLE attendrix_timetable.classes RENAME room TO venue");
+    let answer = clerk.submit(&site.class_page(0), &[("action", "cancel")]).or_fail();
+    assert_page(&answer, 422, "Tell whoever runs the database.");
+}

@@ -46,6 +46,7 @@ struct Change {
     ends_at: Option<Instant>,
     venue: Option<String>,
     teacher_name: Option<String>,
+    reassigned: bool,
 }
 
 #[derive(Serialize)]
@@ -110,6 +111,7 @@ impl NewsFacts {
         Row {
             verb: match (one.change, one.kind) {
                 (Verb::Cancelled, Kind::Task) => "Withdrawn",
+                (Verb::Cancelled, _) if one.reassigned => "No longer yours",
                 (Verb::Cancelled, _) => "Cancelled",
                 (Verb::Moved, _)
                     if (one.old_starts_at, &one.old_venue) == (one.starts_at, &one.venue) =>

@@ -66,7 +66,12 @@ BEGIN
     ), vacated AS (
         -- Their classes that were deleted, or went to another day, leave no row where they were.
         SELECT DISTINCT ON (item.item_id, was.starts_at) item, was.*, before, verb,
-               verb = 'removed' AND attendrix_impl.is_taken_over(item, before) AS is_taken_over
+               EXISTS (
+                   SELECT FROM attendrix_impl.revision AS later
+                   WHERE later.item_id = item.item_id AND later.change >= revision.change
+                     AND later.verb IN ('removed', 'restored')
+                     AND attendrix_impl.is_taken_over(item, later.before)
+               ) AS is_taken_over
         FROM (SELECT course_id FROM attendrix_impl.seat WHERE user_id = person
               UNION
               SELECT course_id FROM attendrix_impl.published WHERE teacher_id = person) AS own
@@ -119,8 +124,14 @@ BEGIN
                    ELSE '{}'
               END
     FROM vacated
+    -- One that has since become someone else's must not send them to its new place.
+    WHERE ((item).is_gone OR is_taken_over OR (item).teacher_id = person OR EXISTS (
+        SELECT FROM attendrix_impl.enrolment
+        WHERE user_id = person
+          AND attendrix_impl.attends(enrolment, (item).course_id,
+                                     attendrix_impl.group_key((item).lab_group), (item).ends_at)))
     -- Beside a row that has taken its place, it would say that the class is off.
-    WHERE NOT EXISTS (
+    AND NOT EXISTS (
         SELECT FROM shown AS heir
         WHERE (heir.item).course_name = (vacated.item).course_name
           AND (heir.starts_at, heir.ends_at) OVERLAPS (vacated.starts_at, vacated.ends_at));

@@ -97,14 +97,17 @@ SELECT log.user_id, log.dedup_key, one.verb AS change, subject ->> 'course_name'
        (subject ->> 'app_id')::uuid AS id,
        subject ->> 'title' AS title,
        known ->> 'teacher_name' AS old_teacher_name,
-       one.new ->> 'teacher_name' AS teacher_name
+       one.new ->> 'teacher_name' AS teacher_name,
+       one.is_reassigned IS TRUE AS reassigned
 FROM (SELECT user_id, dedup_key, unnest(change_lists) AS list_id FROM attendrix.notification_log)
     AS log
 JOIN attendrix_impl.change_list AS list ON list.id = log.list_id
-CROSS JOIN jsonb_to_recordset(list.changes) AS one (verb text, old jsonb, new jsonb)
+CROSS JOIN jsonb_to_recordset(list.changes)
+    AS one (verb text, old jsonb, new jsonb, is_reassigned boolean)
 CROSS JOIN LATERAL (
     SELECT coalesce(one.new, one.old), CASE WHEN NOT one.old ? 'is_vague' THEN one.old END
 ) AS side (subject, known);
 COMMENT ON VIEW attendrix.notification_changes IS
     'Every change that a push stands for, named in its text or not: cancelled, moved, added or '
-    'restored. A cancellation has only the old values, and a gain only the new.';
+    'restored. A cancellation has only the old values, and a gain only the new. A cancellation '
+    'is reassigned if the class goes ahead for others.';

@@ -10,6 +10,7 @@ WITH phrase AS (
     '{{ count | default(''Some'') }} of your classes{% if tasks %} and tasks{% endif %}'
     '{% if events %} and days{% endif %} changed'
     '{% if cancelled %} · {{ cancelled }} cancelled{% endif %}'
+    '{% if reassigned %} · {{ reassigned }} no longer yours{% endif %}'
     '{% if moved %} · {{ moved }} moved{% endif %}'
     '{% if restored %} · {{ restored }} back on{% endif %}'
     '{% if added %} · {{ added }} extra{% endif %}'

@@ -46,6 +46,7 @@ impl Templates {
         // The log's reason names a switch by its column.
         env.add_filter("reason", |words: &str| {
             let words = words.replace("notifications_enabled", "all messages, or has left");
+            let words = words.replace("capped: ", "").replace("many pushes", "many messages");
             sentence(&words.replace("notif_", "news of the kind ").replace('_', " "))
         });
         times::add_filters(&mut env);

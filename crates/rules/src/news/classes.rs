@@ -30,6 +30,8 @@ pub struct Circumstances<'a, 'c> {
     pub is_announced: &'c dyn Fn(&Version) -> bool,
     /// A gain that is told however routine it looks.
     pub is_pressing: &'c dyn Fn(&Version) -> bool,
+    /// A gain that another teacher had. It is always told, and is not back on, since it was not off.
+    pub is_handed_over: &'c dyn Fn(&Version) -> bool,
     /// Whether a loss and a gain that share neither row nor start may be one move.
     pub may_pair: &'c dyn Fn(&Version, &Version) -> bool,
     /// Whose weeks the weekly slots follow.
@@ -184,12 +186,14 @@ pub fn compare<'a>(
             let continues = old_ends.get(&slot).is_some_and(|last| class.start > *last)
                 && !vacated.iter().any(was_vacated);
             let is_routine = continues || !met.contains(&class.course);
+            let is_handed_over = (at.is_handed_over)(class.class);
             if !is_routine
+                || is_handed_over
                 || short.contains(&class.course)
                 || replacements.contains(&class.class.item_id)
                 || (at.is_pressing)(class.class)
             {
-                let is_back = off.iter().any(|off| off.is(class.class));
+                let is_back = !is_handed_over && off.iter().any(|off| off.is(class.class));
                 all.push(difference(
                     if is_back { Verb::Restored } else { Verb::Added },
                     None,

@@ -65,6 +65,21 @@ pub struct ChangeList {
     owned: Vec<Change<'static>>,
 }
 
+/// A change as it is stored for `attendrix.notification_changes`.
+#[derive(Serialize)]
+struct Listed<'a> {
+    #[serde(flatten)]
+    change: &'a Change<'a>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    is_reassigned: bool,
+}
+
+impl<'a> Listed<'a> {
+    fn course(&self) -> &'a str {
+        &self.change.subject().course
+    }
+}
+
 /// The news of a batch.
 #[derive(Default)]
 pub struct Worded {
@@ -248,12 +263,15 @@ impl<'a> Desk<'a, '_> {
     }
 
     fn lists_of(&mut self, told: &[&Difference<'a>]) -> Vec<Rc<ChangeList>> {
-        let mut changes: Vec<&Change<'a>> = told.iter().map(|one| &one.change).collect();
-        changes.sort_by_key(|one| &one.subject().course);
-        let courses = changes.chunk_by(|one, other| one.subject().course == other.subject().course);
-        let list = |changes: &[&Change<'a>]| {
-            let alike = self.lists.entry(changes[0].subject().item_id).or_default();
-            let is_same = |list: &&Rc<ChangeList>| changes.iter().copied().eq(&list.owned);
+        let mut changes: Vec<Listed<'_>> = (told.iter())
+            .map(|one| Listed { change: &one.change, is_reassigned: one.is_reassigned })
+            .collect();
+        changes.sort_by_key(Listed::course);
+        let courses = changes.chunk_by(|one, other| one.course() == other.course());
+        let list = |changes: &[Listed<'_>]| {
+            let alike = self.lists.entry(changes[0].change.subject().item_id).or_default();
+            let is_same =
+                |list: &&Rc<ChangeList>| changes.iter().map(|one| one.change).eq(&list.owned);
             alike.iter().find(is_same).cloned().unwrap_or_else(|| {
                 let list = Rc::new(ChangeList::new(changes, self.through));
                 alike.push(Rc::clone(&list));
@@ -289,18 +307,18 @@ impl ChangeList {
         self.owned.len()
     }
 
-    fn new(changes: &[&Change<'_>], through: i64) -> Self {
+    fn new(changes: &[Listed<'_>], through: i64) -> Self {
         let json = serde_json::value::to_raw_value(changes).expect("changes are plain data");
         // With the change's number in it, an old list is never taken up again as it is pruned.
         let digest = Sha256::new().chain_update(through.to_be_bytes()).chain_update(json.get());
-        let sides = || changes.iter().flat_map(|change| change.sides());
+        let sides = || changes.iter().flat_map(|one| one.change.sides());
         Self {
             id: Uuid::from_slice(&digest.finalize()[..16]).expect("sixteen bytes"),
             through,
             item_ids: sides().map(|side| side.item_id).collect(),
             courses: sides().map(|side| side.course.clone()).collect(),
             changes: json,
-            owned: changes.iter().copied().cloned().map(Change::into_owned).collect(),
+            owned: changes.iter().map(|one| one.change.clone().into_owned()).collect(),
         }
     }
 }

@@ -138,6 +138,10 @@ impl Item {
         later.map_or(Some(&self.now), |revision| revision.before.as_ref())
     }
 
+    pub(super) fn had_another_teacher(&self) -> bool {
+        self.versions().any(|version| version.teacher_id != self.now.teacher_id)
+    }
+
     fn versions(&self) -> impl Iterator<Item = &Version> {
         self.revisions.iter().filter_map(|revision| revision.before.as_ref()).chain([&self.now])
     }
@@ -258,7 +262,18 @@ impl<'a> Timetable<'a> {
         if !doubts.is_empty() {
             merge(&mut differences, student.differences(&doubts), &doubts);
         }
+        differences.iter_mut().for_each(|one| one.is_reassigned = self.is_reassigned(&one.change));
         Outcome { is_too_late: differences.is_empty() && student.is_too_late(), differences }
+    }
+
+    fn is_reassigned(&self, change: &Change<'_>) -> bool {
+        let lost = change.subject();
+        let Some(Item { now, .. }) = self.items.get(&lost.item_id) else { return false };
+        let is_in_place = (&now.course, now.starts_at) == (&lost.course, lost.starts_at);
+        let is_handed_over = now.app_id == lost.app_id && now.teacher_id != lost.teacher_id;
+        (change.verb, lost.kind) == (Verb::Cancelled, Kind::Class)
+            && now.is_on
+            && (is_in_place || is_handed_over)
     }
 }
 
@@ -339,6 +354,11 @@ impl<'a> Student<'a, '_> {
         let taught: HashSet<_> = (are.iter().filter(|_| is_teacher))
             .map(|class| (&class.course, &class.lab_group))
             .collect();
+        let is_handed_over = |class: &Version| {
+            let before = self.known(self.timetable.items[&class.item_id]);
+            class.teacher_id.is_some_and(|id| Some(id) == self.name)
+                && before.is_some_and(|before| before.teacher_id != self.name)
+        };
         let circumstances = Circumstances {
             off: &knowledge.off,
             met: &were.iter().copied().filter(has_met).map(|class| class.course.as_str()).collect(),
@@ -347,15 +367,10 @@ impl<'a> Student<'a, '_> {
             },
             is_pressing: &|class| {
                 let item = self.timetable.items[&class.item_id];
-                let before = self.known(item);
-                let is_handed_over = class.teacher_id.is_some_and(|id| Some(id) == self.name)
-                    && before.is_some_and(|before| before.teacher_id != self.name);
-                let is_declared = before.is_some_and(|before| before.is_vague);
-                item.is_extra
-                    || is_handed_over
-                    || is_declared
-                    || knowledge.in_doubt.contains(&class.item_id)
+                let is_declared = self.known(item).is_some_and(|before| before.is_vague);
+                item.is_extra || is_declared || knowledge.in_doubt.contains(&class.item_id)
             },
+            is_handed_over: &is_handed_over,
             may_pair: &|old, new| {
                 let item = |class: &Version| self.timetable.items.get(&class.item_id);
                 let title = |class| item(class)?.details.as_ref()?.get("title")?.as_str();

@@ -165,6 +165,8 @@ pub struct Difference<'a> {
     pub slot_offset: i32,
     /// A move has taken away the last class of a weekly slot that has earlier ones.
     pub ends_slot: bool,
+    /// A class that the student loses still takes place, for others.
+    pub is_reassigned: bool,
 }
 
 impl<'a> Difference<'a> {
@@ -188,6 +190,7 @@ impl<'a> Difference<'a> {
             place_in_slot: 0,
             slot_offset: 0,
             ends_slot: false,
+            is_reassigned: false,
         }
     }
 }

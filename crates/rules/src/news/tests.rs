@@ -87,6 +87,7 @@ impl Case {
             met: &past.map(|class| class.course.as_str()).collect::<HashSet<_>>(),
             is_announced: &|class| !self.silent.contains(&class.app_id.as_u128()),
             is_pressing: &|class| self.extra.contains(&class.app_id.as_u128()),
+            is_handed_over: &|_| false,
             may_pair: &|_, _| true,
             zone,
             now: NOW,

@@ -70,7 +70,7 @@ impl<'r> Reader<'r> {
             "added": change.verb == Verb::Added,
             "teaching": subject.teacher_id == Some(self.user_id),
             "group": self.group(one),
-            "reassigned": self.is_reassigned(one),
+            "reassigned": one.is_reassigned,
             "still_on": one.twin().is_some(),
             "next_venue": one.next.and_then(|next| next.venue.as_ref()),
         })));
@@ -103,14 +103,12 @@ impl<'r> Reader<'r> {
     /// `all` is in order of time. A template that knows no digest still tells of the soonest.
     pub fn vars_of_many(&self, all: &[&Difference<'_>]) -> Vars {
         let count = |kinds: &[Kind], verb: Option<Verb>| {
-            let changes = all.iter().map(|one| &one.change);
-            let of_kind = changes.filter(|change| kinds.contains(&change.subject().kind));
-            of_kind.filter(|change| verb.is_none_or(|verb| change.verb == verb)).count()
+            let of_kind = all.iter().filter(|one| kinds.contains(&one.change.subject().kind));
+            of_kind.filter(|one| verb.is_none() || self.counted_as(one) == verb).count()
         };
         let changes: Vec<Vars> =
             all.iter().take(CHANGES).map(|one| compact(self.vars_of_one(one))).collect();
-        let remark =
-            |one: &Difference<'_>| (self.reason(one), self.is_reassigned(one), self.group(one));
+        let remark = |one: &Difference<'_>| (self.reason(one), one.is_reassigned, self.group(one));
         let lines = patterns::lines(all, remark, self.zone);
         let unlisted: usize = lines.iter().skip(LINES).map(|line| line.changes.len()).sum();
         let lines: Vec<Vars> =
@@ -119,7 +117,8 @@ impl<'r> Reader<'r> {
         // A digest gives it as the reason for cancelling, or else as that of all its changes.
         let cancelled = count(&[Kind::Class], Some(Verb::Cancelled));
         let explained = all.iter().filter(|one| {
-            cancelled == 0 || one.change.verb == Verb::Cancelled || self.reason(one).is_some()
+            let is_off = self.counted_as(one) == Some(Verb::Cancelled);
+            cancelled == 0 || is_off || self.reason(one).is_some()
         });
         let reasons: Vec<Option<&str>> = explained.map(|one| self.reason(one)).collect();
         let is_shared = reasons.windows(2).all(|pair| pair[0] == pair[1]);
@@ -129,6 +128,7 @@ impl<'r> Reader<'r> {
         vars.extend(object(json!({
             "count": all.len(),
             "cancelled": cancelled,
+            "reassigned": all.iter().filter(|one| one.is_reassigned).count(),
             "moved": count(&[Kind::Class], Some(Verb::Moved)),
             "restored": count(&[Kind::Class], Some(Verb::Restored)),
             "added": count(&[Kind::Class], Some(Verb::Added)),
@@ -142,6 +142,21 @@ impl<'r> Reader<'r> {
         vars.insert("changes".into(), changes.into());
         vars.insert("lines".into(), lines.into());
         vars
+    }
+
+    /// A class that has only changed hands is neither cancelled, nor extra, nor moved.
+    fn counted_as(&self, one: &Difference<'_>) -> Option<Verb> {
+        let place = |class: &Version| (class.starts_at, class.ends_at, class.room());
+        let has_changed_hands = match (one.change.old.as_deref(), one.change.new.as_deref()) {
+            (Some(old), Some(new)) => old.has_another_teacher(new) && place(old) == place(new),
+            (None, Some(new)) => {
+                one.change.verb == Verb::Added
+                    && new.teacher_id == Some(self.user_id)
+                    && self.items.get(&new.item_id).is_some_and(|item| item.had_another_teacher())
+            }
+            _ => one.is_reassigned,
+        };
+        (!has_changed_hands).then_some(one.change.verb)
     }
 
     fn vars_of_line(&self, line: &Line<'_, '_>) -> Vars {
@@ -220,17 +235,6 @@ impl<'r> Reader<'r> {
         days.windows(2).flat_map::<Vec<_>, _>(between).map(|day| self.date(day, "%-d %b")).collect()
     }
 
-    /// Whether a class that the student loses still takes place, for others.
-    fn is_reassigned(&self, one: &Difference<'_>) -> bool {
-        let lost = one.change.subject();
-        one.change.verb == Verb::Cancelled
-            && lost.kind == Kind::Class
-            && self.items.get(&lost.item_id).is_some_and(|item| {
-                item.now.is_on
-                    && (&item.now.course, item.now.starts_at) == (&lost.course, lost.starts_at)
-            })
-    }
-
     /// A teacher may have one course with several groups.
     fn group(&self, one: &Difference<'_>) -> Option<&'r str> {
         self.items.get(&one.change.subject().item_id).filter(|_| self.is_teacher)?.group.as_deref()
@@ -239,7 +243,10 @@ impl<'r> Reader<'r> {
     /// Why the class that the student knew is cancelled.
     fn reason(&self, one: &Difference<'_>) -> Option<&'r str> {
         let class = one.change.old.as_ref().or(one.change.new.as_ref())?;
-        self.items.get(&class.item_id)?.reason.as_deref()
+        let item = self.items.get(&class.item_id)?;
+        // Where another class makes up for it, its reason is of no other day than the known one.
+        let is_made_up = one.change.new.as_ref().is_some_and(|new| new.item_id != class.item_id);
+        item.reason.as_deref().filter(|_| !is_made_up || item.now.starts_at == class.starts_at)
     }
 
     fn put_times(&self, vars: &mut Vars, prefix: &str, version: &Version) {

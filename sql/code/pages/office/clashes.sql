@@ -48,8 +48,8 @@ BEGIN
             ) AS judged (is_same_room)
             WHERE is_same_room OR people IS NOT NULL
             UNION ALL
-            SELECT placed.starts_at, jsonb_build_object(
-                'title', event.title, 'starts_at', placed.starts_at, 'is_holiday', true)
+            SELECT min(placed.starts_at), jsonb_build_object(
+                'title', event.title, 'starts_at', min(placed.starts_at), 'is_holiday', true)
             FROM placed
             -- As the app has them, for one may be waiting.
             JOIN (SELECT DISTINCT left(title, 200) AS title, first_day, last_day
@@ -57,13 +57,15 @@ BEGIN
                   WHERE event_id IN (SELECT event_id FROM attendrix_app.holidays)) AS event
               ON placed.starts_at::date BETWEEN first_day AND last_day
             WHERE has_new_time
+            GROUP BY placed.starts_at::date, event.title
             UNION ALL
-            SELECT starts_at, jsonb_build_object(
-                'title', concat('closed', ' (' || reason || ')'), 'starts_at', starts_at,
+            SELECT min(starts_at), jsonb_build_object(
+                'title', concat('closed', ' (' || reason || ')'), 'starts_at', min(starts_at),
                 'is_holiday', true)
             FROM placed
             JOIN attendrix_impl.closures() AS closure ON starts_at < until AND ends_at > since
             WHERE has_new_time AND closure.id IS DISTINCT FROM undone
+            GROUP BY starts_at::date, reason
         )
         SELECT coalesce(jsonb_agg(shown ORDER BY at, shown), '[]') FROM clash);
 END $$;
