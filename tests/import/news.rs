@@ -55,7 +55,13 @@ fn each_kind_of_edit_is_one_message_to_those_whom_it_concerns() {
             [0, 0, 1, 1, 1, 0],
             "now Fridays",
         ),
-        ("timetable.csv", "\"1A, 1B\",Tuesday", "1B,Tuesday", [1, 1, 0, 0, 0, 0], "11 cancelled"),
+        (
+            "timetable.csv",
+            "\"1A, 1B\",Tuesday",
+            "1B,Tuesday",
+            [1, 1, 0, 0, 0, 0],
+            "11 no longer yours",
+        ),
         (
             "people.csv",
             "aditi@example.edu,student,1A",
