@@ -56,11 +56,13 @@ pub fn with_edits_of(edited: Class, class: Class) -> Class {
     with_edits(&Class { id, as_imported, ..edited }, &sheet, class)
 }
 
-/// The edited classes that are to come, by the course, title and start that the sheet gave them.
-pub struct Edited<'a>(HashMap<(Text, Option<Text>, Instant), Vec<(&'a Class, &'a Class)>>);
+/// The course, title and start that a sheet gives a class.
+type Key = (Text, Option<Text>, Instant);
+
+/// The edited classes that are to come, each with how the sheet had it.
+pub struct Edited<'a>(HashMap<Key, Vec<(&'a Class, &'a Class)>>);
 
 impl<'a> Edited<'a> {
-    /// From each edited class, with how the sheet had it.
     pub fn of(edits: impl Iterator<Item = (&'a Class, &'a Class)>, now: Instant) -> Self {
         let mut all = Self(HashMap::new());
         for (edited, sheet) in edits.filter(|(it, sheet)| it.starts_at > now && differs(it, sheet))
@@ -70,7 +72,7 @@ impl<'a> Edited<'a> {
         all
     }
 
-    fn key(sheet: &Class) -> (Text, Option<Text>, Instant) {
+    fn key(sheet: &Class) -> Key {
         (sheet.course_id.clone(), sheet.title.clone(), sheet.starts_at)
     }
 
