@@ -76,6 +76,12 @@ pub struct Class {
     pub as_imported: Option<Text>,
 }
 
+impl Class {
+    pub(crate) fn is_coming(&self, now: Instant) -> bool {
+        self.starts_at > now && !self.is_cancelled
+    }
+}
+
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 pub struct Seat {
     pub person_id: Uuid,

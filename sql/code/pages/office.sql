@@ -109,12 +109,14 @@ EXCEPTION
     WHEN lock_not_available OR deadlock_detected THEN
         RETURN json_build_object('refused',
             'Nothing was changed, because another change has the timetable locked. Send it again.');
+    WHEN undefined_column OR undefined_table THEN
+        RETURN json_build_object('refused', format(
+            'Nothing was changed, because the timetable''s tables have been altered: %s. Tell '
+            'whoever runs the database.', SQLERRM));
     -- Among these, whatever the app's own constraints, triggers and policies say.
     WHEN data_exception OR integrity_constraint_violation OR object_not_in_prerequisite_state
       OR plpgsql_error OR syntax_error_or_access_rule_violation THEN
-        RETURN json_build_object('refused', CASE WHEN SQLSTATE IN ('42703', '42P01') THEN format(
-            'Nothing was changed, because the timetable''s tables have been altered: %s. Tell '
-            'whoever runs the database.', SQLERRM) ELSE SQLERRM END);
+        RETURN json_build_object('refused', SQLERRM);
 END $$;
 COMMENT ON FUNCTION attendrix.office_action IS
     'Carries out a form of the office once, and records who did; or says why not, or what to '

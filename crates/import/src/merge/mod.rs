@@ -119,16 +119,10 @@ pub fn apply(
     let merged = classes::merge(before, classes, &courses, &closed, &mut memory, calendar, now);
     let is_on_holiday = |class: &&Class| {
         let is_by_hand = !class.is_imported || class.as_imported.is_some();
-        is_by_hand
-            && !class.is_cancelled
-            && class.starts_at > now
-            && closed.contains_key(&calendar.day_of(class.starts_at))
+        is_by_hand && class.is_coming(now) && closed.contains_key(&calendar.day_of(class.starts_at))
     };
     let is_left_over = |class: &&Class| {
-        !class.is_imported
-            && !class.is_cancelled
-            && class.starts_at > now
-            && !taught.contains(&class.course_id)
+        !class.is_imported && class.is_coming(now) && !taught.contains(&class.course_id)
     };
     for (what, classes) in [
         (

@@ -6,7 +6,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use attendrix_rules::Instant;
 use uuid::Uuid;
 
-use super::{Affected, is_coming};
+use super::Affected;
 use crate::college::{Class, College, Person};
 use crate::memory::{Season, split_id};
 use crate::merge::{groups_of, hash};
@@ -44,7 +44,7 @@ impl<'a> Agendas<'a> {
         let mut of_groups: HashMap<_, (Agenda, bool)> = HashMap::new();
         let mut of_people: HashMap<Uuid, Agenda> = HashMap::new();
         let mut folded = HashMap::new();
-        for class in college.classes.iter().filter(|class| is_coming(class, now)) {
+        for class in college.classes.iter().filter(|class| class.is_coming(now)) {
             let [room, teacher] = [&class.room, &class.teacher_name]
                 .map(|text| *folded.entry(text).or_insert_with(|| hash(text.as_deref().map(fold))));
             let sum =

@@ -5,7 +5,6 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use attendrix_rules::Instant;
 
 use super::agendas::Agendas;
-use super::is_coming;
 use crate::college::{Class, College};
 use crate::memory::{Season, split_id};
 use crate::merge::{Outcome, groups_of};
@@ -35,7 +34,7 @@ fn large_loss(
     Outcome { season, steps, .. }: &Outcome,
     now: Instant,
 ) -> Option<String> {
-    let counts = |class: &Class| is_coming(class, now) && season.has(&class.course_id);
+    let counts = |class: &Class| class.is_coming(now) && season.has(&class.course_id);
     let lost = steps.iter().filter(|step| {
         let is_on = step.becomes.is_some_and(|at| !after.classes[at].is_cancelled);
         !is_on && step.was.is_some_and(|at| counts(&before.classes[at]))
@@ -73,7 +72,7 @@ fn half_renamed(
     season: &Season,
     now: Instant,
 ) -> Option<String> {
-    let counts = |class: &&Class| is_coming(class, now) && season.has(&class.course_id);
+    let counts = |class: &&Class| class.is_coming(now) && season.has(&class.course_id);
     let emptied: Vec<_> =
         after.classes.iter().filter(counts).filter(|c| new.is_unattended(c)).collect();
     emptied.first()?;

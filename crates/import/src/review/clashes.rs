@@ -7,7 +7,6 @@ use chrono::NaiveDate;
 use serde::Serialize;
 
 use super::changes::slot;
-use super::is_coming;
 use crate::college::{Class, College};
 use crate::merge::Outcome;
 use crate::sheets::timetable::STAFF;
@@ -28,7 +27,7 @@ pub struct Clash {
 
 pub fn find(college: &College, outcome: &Outcome, now: Instant) -> Vec<Clash> {
     let mut classes: Vec<_> = college.classes.iter().zip(&outcome.lessons).collect();
-    classes.retain(|(class, _)| is_coming(class, now) && outcome.season.has(&class.course_id));
+    classes.retain(|(class, _)| class.is_coming(now) && outcome.season.has(&class.course_id));
     classes.sort_by_key(|(class, lesson)| (class.starts_at, **lesson));
     // With enrolments, group A of one course is not group A of another, unless people are in it.
     let cohorts: HashSet<_> =

@@ -15,7 +15,7 @@ use serde::Serialize;
 use uuid::Uuid;
 
 use self::agendas::Agendas;
-use crate::college::{Class, College, Person, Role};
+use crate::college::{College, Person, Role};
 use crate::memory::split_id;
 use crate::merge::{Outcome, Step};
 use crate::{Origin, Problem, Term, Text};
@@ -88,10 +88,6 @@ pub struct Affected {
     pub joins_or_leaves: bool,
 }
 
-fn is_coming(class: &Class, now: Instant) -> bool {
-    class.starts_at > now && !class.is_cancelled
-}
-
 pub(crate) fn review(before: &College, after: &College, outcome: Outcome, now: Instant) -> Report {
     let (is_first, season) = (before.memory.is_empty(), &outcome.season);
     // An office waits for this, and at a university each half takes a quarter of a second.
@@ -104,7 +100,7 @@ pub(crate) fn review(before: &College, after: &College, outcome: Outcome, now: I
         (of_classes.join().unwrap_or_else(|panic| resume_unwind(panic)), agendas, edits)
     });
     let own_classes = after.classes.iter().filter(|class| season.has(&class.course_id));
-    let counted: Vec<_> = own_classes.filter(|class| is_coming(class, now) || is_first).collect();
+    let counted: Vec<_> = own_classes.filter(|class| class.is_coming(now) || is_first).collect();
     let own_seats =
         after.seats.iter().filter(|seat| !seat.is_teacher && season.has(&seat.course_id));
     let mut seats: Vec<_> =

@@ -268,12 +268,12 @@ impl<'a> Timetable<'a> {
 
     fn is_reassigned(&self, change: &Change<'_>) -> bool {
         let lost = change.subject();
-        let Some(Item { now, .. }) = self.items.get(&lost.item_id) else { return false };
-        let is_in_place = (&now.course, now.starts_at) == (&lost.course, lost.starts_at);
-        let is_handed_over = now.app_id == lost.app_id && now.teacher_id != lost.teacher_id;
         (change.verb, lost.kind) == (Verb::Cancelled, Kind::Class)
-            && now.is_on
-            && (is_in_place || is_handed_over)
+            && self.items.get(&lost.item_id).is_some_and(|Item { now, .. }| {
+                let is_in_place = (&now.course, now.starts_at) == (&lost.course, lost.starts_at);
+                let is_handed_over = now.app_id == lost.app_id && now.teacher_id != lost.teacher_id;
+                now.is_on && (is_in_place || is_handed_over)
+            })
     }
 }
 
@@ -355,9 +355,9 @@ impl<'a> Student<'a, '_> {
             .map(|class| (&class.course, &class.lab_group))
             .collect();
         let is_handed_over = |class: &Version| {
-            let before = self.known(self.timetable.items[&class.item_id]);
             class.teacher_id.is_some_and(|id| Some(id) == self.name)
-                && before.is_some_and(|before| before.teacher_id != self.name)
+                && (self.known(self.timetable.items[&class.item_id]))
+                    .is_some_and(|before| before.teacher_id != self.name)
         };
         let circumstances = Circumstances {
             off: &knowledge.off,

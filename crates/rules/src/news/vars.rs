@@ -40,7 +40,8 @@ impl<'r> Reader<'r> {
         };
         let mut shared = details(all[0]).cloned().unwrap_or_default();
         for one in &all[1..] {
-            shared.retain(|name, value| details(one).and_then(|its| its.get(name)) == Some(value));
+            let its = details(one);
+            shared.retain(|name, value| its.and_then(|its| its.get(name)) == Some(value));
         }
         shared
     }
@@ -104,7 +105,7 @@ impl<'r> Reader<'r> {
     pub fn vars_of_many(&self, all: &[&Difference<'_>]) -> Vars {
         let count = |kinds: &[Kind], verb: Option<Verb>| {
             let of_kind = all.iter().filter(|one| kinds.contains(&one.change.subject().kind));
-            of_kind.filter(|one| verb.is_none() || self.counted_as(one) == verb).count()
+            of_kind.filter(|one| verb.is_none_or(|verb| self.counts_as(one, verb))).count()
         };
         let changes: Vec<Vars> =
             all.iter().take(CHANGES).map(|one| compact(self.vars_of_one(one))).collect();
@@ -117,8 +118,7 @@ impl<'r> Reader<'r> {
         // A digest gives it as the reason for cancelling, or else as that of all its changes.
         let cancelled = count(&[Kind::Class], Some(Verb::Cancelled));
         let explained = all.iter().filter(|one| {
-            let is_off = self.counted_as(one) == Some(Verb::Cancelled);
-            cancelled == 0 || is_off || self.reason(one).is_some()
+            cancelled == 0 || self.counts_as(one, Verb::Cancelled) || self.reason(one).is_some()
         });
         let reasons: Vec<Option<&str>> = explained.map(|one| self.reason(one)).collect();
         let is_shared = reasons.windows(2).all(|pair| pair[0] == pair[1]);
@@ -145,9 +145,9 @@ impl<'r> Reader<'r> {
     }
 
     /// A class that has only changed hands is neither cancelled, nor extra, nor moved.
-    fn counted_as(&self, one: &Difference<'_>) -> Option<Verb> {
+    fn counts_as(&self, one: &Difference<'_>, verb: Verb) -> bool {
         let place = |class: &Version| (class.starts_at, class.ends_at, class.room());
-        let has_changed_hands = match (one.change.old.as_deref(), one.change.new.as_deref()) {
+        let has_changed_hands = || match (one.change.old.as_deref(), one.change.new.as_deref()) {
             (Some(old), Some(new)) => old.has_another_teacher(new) && place(old) == place(new),
             (None, Some(new)) => {
                 one.change.verb == Verb::Added
@@ -156,7 +156,7 @@ impl<'r> Reader<'r> {
             }
             _ => one.is_reassigned,
         };
-        (!has_changed_hands).then_some(one.change.verb)
+        one.change.verb == verb && !has_changed_hands()
     }
 
     fn vars_of_line(&self, line: &Line<'_, '_>) -> Vars {
